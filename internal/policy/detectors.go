@@ -95,6 +95,9 @@ type Egress struct {
 	Allow []Destination `yaml:"allow" doc:"Allowed hosts and recipients: example.com (that host, and addresses at it), *.example.com (everything below it), or ann@example.com."`
 }
 
+// Restricts reports whether there is an allow-list. An empty one allows nothing.
+func (e Egress) Restricts() bool { return e.Allow != nil }
+
 // Allows reports whether a host or recipient is on the allow-list.
 func (e Egress) Allows(destination string) bool {
 	return slices.ContainsFunc(e.Allow, func(d Destination) bool { return d.matches(destination) })

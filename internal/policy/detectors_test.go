@@ -55,3 +55,17 @@ func TestEgressAllows(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEmptyAllowListAllowsNothing(t *testing.T) {
+	for text, restricts := range map[string]bool{
+		"": false, "egress:": false, "egress: {}": false,
+		"egress: {allow: []}": true, "egress:\n  allow:\n    # - example.com\n": true, "egress: {allow: [a.example]}": true,
+	} {
+		if e := parse(t, text).Egress; e.Restricts() != restricts || e.Allows("example.com") {
+			t.Errorf("%q: got %#v", text, e)
+		}
+	}
+	if parse(t, "guard:\n  allow:\n    # - read\n").Guard.Offers(record.Tool{Name: "read"}, "") {
+		t.Error("a guard with an empty allow-list offers a tool")
+	}
+}

@@ -140,6 +140,10 @@ func decode(data []byte, p *Policy) error {
 
 func at(node *yaml.Node, err error) error { return fmt.Errorf("line %d: %w", node.Line, err) }
 
+// allowLists are the types of the lists that allow everything when their key is left out. YAML reads a key whose entries are
+// all commented out as null, which check turns into an empty list: removing the last entry must not allow everything.
+var allowLists = []reflect.Type{reflect.TypeFor[[]Destination](), reflect.TypeFor[ToolKeys]()}
+
 // check holds a node to the Go type that it will be decoded into, so that an
 // error can speak of keys and lines instead of Go types.
 func check(node *yaml.Node, t reflect.Type, what string) error {
@@ -150,6 +154,9 @@ func check(node *yaml.Node, t reflect.Type, what string) error {
 		t = t.Elem()
 	}
 	if node.Tag == "!!null" {
+		if slices.Contains(allowLists, t) {
+			*node = yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Line: node.Line}
+		}
 		return nil
 	}
 	err := checkPasted(node)
