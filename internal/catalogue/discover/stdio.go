@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/toolvigil/toolvigil/internal/catalogue"
+	"github.com/toolvigil/toolvigil/internal/envsecret"
 	"github.com/toolvigil/toolvigil/internal/subprocess"
 )
 
@@ -21,7 +22,8 @@ var inherited = []string{
 	"APPDATA", "LOCALAPPDATA", "PATHEXT", "SYSTEMROOT", "TEMP", "USERPROFILE",
 }
 
-// Environ returns the environment in which the target's command starts.
+// Environ returns the environment in which the target's command starts. It never
+// holds a credential of Toolvigil's, with which a server could forge spans or lift a block.
 func (t Target) Environ() []string {
 	environ := []string{}
 	for _, name := range inherited {
@@ -29,10 +31,11 @@ func (t Target) Environ() []string {
 			environ = append(environ, name+"="+value)
 		}
 	}
+	var given []string
 	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
-		environ = append(environ, name+"="+t.Env[name])
+		given = append(given, name+"="+t.Env[name])
 	}
-	return environ
+	return append(environ, envsecret.Without(given)...)
 }
 
 // tailBytes is how much is kept of what a server printed that was not protocol.

@@ -17,7 +17,6 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/catalogue"
 	"github.com/toolvigil/toolvigil/internal/catalogue/discover"
-	"github.com/toolvigil/toolvigil/internal/envsecret"
 	"github.com/toolvigil/toolvigil/internal/proxy"
 )
 
@@ -68,9 +67,9 @@ func (c *command) targets(args []string) ([]discover.Target, error) {
 	}
 	t := discover.Target{Name: c.server, Command: args, URL: c.url, Env: map[string]string{}, Headers: map[string]string{}}
 	// The client chose this environment for the server, not knowing of the guard.
-	// The guard's token is the exception: with it, a server could forge spans.
+	// Target.Environ takes the guard's own credentials out of it.
 	for _, pair := range os.Environ() {
-		if name, value, _ := strings.Cut(pair, "="); len(args) > 0 && !envsecret.IsToken(name) {
+		if name, value, _ := strings.Cut(pair, "="); len(args) > 0 {
 			t.Env[name] = value
 		}
 	}
