@@ -71,6 +71,6 @@ func (s *Store) SetAsideCounts(ctx context.Context) (map[string]uint64, error) {
 	counts := map[string]uint64{}
 	var why string
 	var n uint64
-	return counts, s.query(ctx, "SELECT why, count() FROM set_aside GROUP BY why",
+	return counts, s.query(ctx, "SELECT why, sum(spans) FROM set_aside GROUP BY why",
 		func() error { counts[why] = n; return nil }, &why, &n)
 }

@@ -1,0 +1,30 @@
+package record
+
+import "strconv"
+
+// A guard that has had to drop spans says so in one span, with this name and these two attributes.
+const (
+	LossSpan  = "toolvigil.spans_lost"
+	LossCause = "toolvigil.lost.cause"
+	LossCount = "toolvigil.lost.spans"
+)
+
+// The values of LossCause.
+const (
+	LossOverflow = "overflow"
+	LossRefused  = "refused"
+	LossDamaged  = "damaged"
+)
+
+// LossReasons gives the words in which status and the set_aside view show each cause.
+var LossReasons = map[string]string{
+	LossOverflow: "lost by a guard, whose spool overflowed",
+	LossRefused:  "lost by a guard, as the collector refused them for good",
+	LossDamaged:  "lost by a guard, whose spool was damaged",
+}
+
+// StandFor makes s the one row that is set aside for a number of lost spans. The
+// set_aside view reads the number from where any other row has its tool.
+func (s *Span) StandFor(lost int64) {
+	s.Kind, s.Tool = "loss", Tool{Name: strconv.FormatInt(lost, 10)}
+}
