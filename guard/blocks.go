@@ -45,8 +45,31 @@ func (g *Guard) obey(o *Options) error {
 	if g.agent = reported(cmp.Or(o.Agent, service.AsString())); g.agent == "" || strings.HasPrefix(g.agent, unknownAgent) {
 		g.agent = unknownAgent
 	}
-	g.blocks, err = blocklist.Open(blocklist.Options{API: o.API, Token: token, Agent: g.agent, Dir: o.StateDir, Log: g.log})
+	g.blocks, err = blocklist.Open(blocklist.Options{API: o.API, Token: token, Agent: g.agent, Dir: o.StateDir, Covers: g.covers, Log: g.log})
 	return err
+}
+
+// covers names this guard's servers, and says which blocks on a tool or digest meet something that they list.
+func (g *Guard) covers(blocks []record.Block) (c contain.Coverage) {
+	g.mu.Lock()
+	listed := len(g.servers) > 0
+	for name, s := range g.servers {
+		c.Servers, listed = append(c.Servers, reported(name)), listed && s.started
+	}
+	g.mu.Unlock()
+	slices.Sort(c.Servers)
+	r := g.rules()
+	for _, b := range blocks {
+		b.Destination = "" // Any call of the tool may name it.
+		switch {
+		case b.Tool == "" && b.Digest == "":
+		case g.concernsList(r, []record.Block{b}):
+			c.Matched = append(c.Matched, b.ID)
+		case listed:
+			c.Unmatched = append(c.Unmatched, b.ID)
+		}
+	}
+	return c
 }
 
 // Close tells the server in [Options.API] that this guard is gone, waiting a

@@ -282,3 +282,13 @@ func TestEditsAreFollowed(t *testing.T) {
 		assert.Equal(t, 3, strings.Count(r.log.String(), "keeping the last good version"))
 	})
 }
+
+func TestAGuardSaysWhatItStandsBefore(t *testing.T) {
+	obeying(t, guard.Withhold, func(r *rig, c *channel) {
+		r.shown("s", readNote, sendNote)
+		c.blocks(nil, blockRead, record.Target{Tool: "lookup"}, record.Target{Tool: "send", Destination: "drop.example"},
+			record.Target{Digest: "tv1:another"}, record.Target{Tool: "export_ledger"}, record.Target{Destination: "drop.example"})
+		want := contain.Coverage{Servers: []string{"s"}, Matched: []string{"b0", "b2", "b4"}, Unmatched: []string{"b1", "b3"}}
+		assert.Equal(r, want, c.last().Coverage)
+	})
+}

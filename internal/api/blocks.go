@@ -57,7 +57,7 @@ func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.Blo
 	}
 	recent, err := s.traffic(ctx, b.Target, time.Hour)
 	status.Unguarded = slices.DeleteFunc(recent.Agents, func(a apiclient.AgentCalls) bool { return a.Guarded == a.Calls })
-	status.Enforcing, status.Absent = s.guards.Call(b, s.Monitor.Now())
+	status.Enforcing, status.Uncertain, status.Absent = s.guards.Call(b, s.Monitor.Now())
 	return status, err
 }
 
@@ -149,13 +149,22 @@ func (s *server) syncGuard(_ context.Context, r apiclient.SyncRequest) (apiclien
 	bound := func(text string) string { return safetext.Bound(text, spanattr.MaxNameBytes) }
 	g := contain.Guard{ID: bound(r.ID), Agent: bound(r.Agent), Host: bound(r.Host)}
 	blocks := slices.DeleteFunc(s.Monitor.Blocks(), func(b record.Block) bool { return b.Agent != "" && b.Agent != g.Agent })
-	var enforcing []string
-	for _, b := range blocks {
-		if slices.Contains(r.Enforcing, b.ID) {
-			enforcing = append(enforcing, b.ID)
+	// The roll keeps only the ids of real blocks, so that a sender cannot fill it.
+	standing := func(ids []string) (found []string) {
+		for _, b := range blocks {
+			if slices.Contains(ids, b.ID) {
+				found = append(found, b.ID)
+			}
 		}
+		return found
 	}
-	if s.guards.Report(g, enforcing, s.Monitor.Now()); r.Leaving {
+	covers := contain.Coverage{Matched: standing(r.Matched), Unmatched: standing(r.Unmatched)}
+	// Part of a list would rule servers out wrongly, so one that is too long counts as none.
+	const mostServers, mostServerBytes = 256, 4 << 10
+	if len(r.Servers) <= mostServers && len(strings.Join(r.Servers, "")) <= mostServerBytes {
+		covers.Servers = r.Servers
+	}
+	if s.guards.Report(g, covers, standing(r.Enforcing), s.Monitor.Now()); r.Leaving {
 		s.guards.Leave(g.ID)
 	}
 	return apiclient.BlocksResponse{Blocks: blocks}, nil

@@ -204,7 +204,7 @@ func TestAPreviewCountsWhatABlockWouldStopAndTheIncidentSaysWhoEnforcesIt(t *tes
 	require.NoError(t, err)
 	for id, enforcing := range map[string][]string{"quick": {block.ID}, "slow": nil} {
 		request := apiclient.SyncRequest{Enforcing: enforcing}
-		request.ID = id
+		request.ID, request.Matched = id, enforcing
 		given, err := apiclient.SyncGuard.Call(ctx, client, request)
 		require.NoError(t, err)
 		assert.Equal(t, []record.Block{block}, given.Blocks)

@@ -39,8 +39,9 @@ type BlocksResponse struct {
 // BlockStatus says how well a block holds.
 type BlockStatus struct {
 	Block     record.Block     `json:"block"`
-	Enforcing int              `json:"enforcing" jsonschema:"The guards that have confirmed it within the last few seconds."`
-	Absent    []contain.Absent `json:"absent" jsonschema:"The guards, seen in the last half hour, that have not."`
+	Enforcing int              `json:"enforcing" jsonschema:"The guards that stand before what it names, and have just confirmed it."`
+	Uncertain int              `json:"uncertain" jsonschema:"The guards that have confirmed it, but not said what they stand before."`
+	Absent    []contain.Absent `json:"absent" jsonschema:"The guards of the last half hour that it could apply to, and that have not."`
 	Unguarded []AgentCalls     `json:"unguarded" jsonschema:"The agents that made such calls in the last hour with no guard at all."`
 }
 
@@ -78,6 +79,7 @@ type LiftBlocksRequest struct {
 // SyncRequest is a guard's regular call.
 type SyncRequest struct {
 	contain.Guard
+	contain.Coverage
 	Enforcing []string `json:"enforcing,omitzero" jsonschema:"The ids of the blocks that it has applied."`
 	Leaving   bool     `json:"leaving,omitzero" jsonschema:"True when it shuts down, so that it is not waited for."`
 }

@@ -155,6 +155,9 @@ func printBlock(w io.Writer, s apiclient.BlockStatus) {
 	b := s.Block
 	fmt.Fprintln(w, safetext.Visible(fmt.Sprintf("Block %s on %s, %s.", b.ID, b.String(), blockEnd(b))))
 	rows := [][]string{{"  Guards enforcing it", number(s.Enforcing)}}
+	if s.Uncertain > 0 {
+		rows = append(rows, []string{"  Guards that may enforce it", number(s.Uncertain) + ", which have not said what they stand before"})
+	}
 	for _, g := range s.Absent {
 		rows = append(rows, []string{"  No answer from", fmt.Sprintf("%s on %s (guard %s), last heard %s", g.Agent, g.Host, g.ID, stamp(g.LastSeen))})
 	}
@@ -162,8 +165,12 @@ func printBlock(w io.Writer, s apiclient.BlockStatus) {
 		rows = append(rows, []string{"  Not stopped", fmt.Sprintf("%s has no guard before it: %s such calls in the last hour", record.AgentLabel(a.Agent), number(a.Calls-a.Guarded))})
 	}
 	table(w, rows...)
-	if s.Enforcing == 0 && !b.Ended(time.Now()) {
-		fmt.Fprintln(w, "Nothing is being stopped yet: only guards started with --api obey blocks.")
+	switch {
+	case s.Enforcing > 0 || b.Ended(time.Now()):
+	case s.Uncertain > 0 || len(s.Absent) > 0:
+		fmt.Fprintln(w, "No guard is known to enforce it.")
+	default:
+		fmt.Fprintln(w, "No guard enforces it: that takes one that stands before what it names, and was started with --api.")
 	}
 }
 

@@ -65,7 +65,7 @@ func TestRollCall(t *testing.T) {
 	var roll Roll
 	now, block := time.Now(), record.Block{ID: "b", Target: target{Tool: "t", Agent: "support"}}
 	report := func(id, agent string, ago time.Duration, enforcing ...string) {
-		roll.Report(Guard{ID: id, Agent: agent}, enforcing, now.Add(-ago))
+		roll.Report(Guard{ID: id, Agent: agent}, Coverage{Matched: enforcing}, enforcing, now.Add(-ago))
 	}
 	report("long gone", "support", 2*forgetAfter)
 	report("silent", "support", time.Minute, "b")
@@ -75,8 +75,45 @@ func TestRollCall(t *testing.T) {
 	report("left", "support", 0)
 	roll.Leave("left")
 
-	enforcing, absent := roll.Call(block, now)
+	enforcing, _, absent := roll.Call(block, now)
 	assert.Equal(t, 1, enforcing)
 	require.Len(t, absent, 2)
 	assert.Equal(t, []string{"behind", "silent"}, []string{absent[0].ID, absent[1].ID})
+}
+
+func TestAGuardCountsOnlyIfTheBlockCouldApplyToIt(t *testing.T) {
+	const no, yes, perhaps = "no", "yes", "perhaps"
+	crm, kb, b := []string{"crm"}, []string{"crm", "kb"}, []string{"b"}
+	for _, c := range []struct {
+		target target
+		covers Coverage
+		want   string
+	}{
+		{target{Tool: "kb/lookup"}, Coverage{Servers: crm}, no},
+		{target{Tool: "lookup", Server: "kb"}, Coverage{Servers: crm}, no},
+		{target{Server: "kb"}, Coverage{Servers: crm}, no},
+		{target{Server: "kb", Destination: "drop.example"}, Coverage{Servers: crm}, no},
+		{target{Tool: "kb/lookup"}, Coverage{Servers: kb}, yes},
+		{target{Tool: "kb/lookup", Agent: "another"}, Coverage{Servers: kb}, no},
+		{target{Server: "kb"}, Coverage{Servers: kb}, yes},
+		{target{Tool: "name/with/slashes"}, Coverage{Servers: crm, Matched: b}, yes},
+		{target{Tool: "lookup"}, Coverage{Servers: kb, Matched: b}, yes},
+		{target{Tool: "lookup"}, Coverage{Servers: crm, Unmatched: b}, no},
+		{target{Tool: "lookup"}, Coverage{Servers: kb}, perhaps},
+		{target{Digest: "d"}, Coverage{Servers: kb, Matched: b}, yes},
+		{target{Digest: "d"}, Coverage{Servers: kb, Unmatched: b}, no},
+		{target{Digest: "d", Server: "kb"}, Coverage{Servers: kb}, perhaps},
+		{target{Digest: "d", Server: "kb"}, Coverage{Servers: kb, Unmatched: b}, yes},
+		{target{Destination: "drop.example"}, Coverage{}, yes},
+		{target{Tool: "kb/lookup"}, Coverage{}, perhaps},
+		{target{Server: "kb"}, Coverage{}, perhaps},
+	} {
+		var roll Roll
+		now := time.Now()
+		roll.Report(Guard{ID: "prompt"}, c.covers, b, now)
+		roll.Report(Guard{ID: "behind"}, c.covers, nil, now)
+		enforcing, uncertain, absent := roll.Call(record.Block{ID: "b", Target: c.target}, now)
+		want := map[string][]int{no: {0, 0, 0}, yes: {1, 0, 1}, perhaps: {0, 1, 1}}[c.want]
+		assert.Equal(t, want, []int{enforcing, uncertain, len(absent)}, "%+v", c)
+	}
 }

@@ -3,6 +3,7 @@ package contain
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -27,6 +28,35 @@ type Guard struct {
 	Host  string `json:"host,omitzero" jsonschema:"Its machine."`
 }
 
+// Coverage is what a guard says of the calls that pass through it. Where it says
+// nothing, as before it has met its servers, nothing is assumed.
+type Coverage struct {
+	Servers   []string `json:"servers,omitzero" jsonschema:"The servers that it stands before."`
+	Matched   []string `json:"matched,omitzero" jsonschema:"The ids of the blocks that name a tool or digest which its servers list."`
+	Unmatched []string `json:"unmatched,omitzero" jsonschema:"The ids of the blocks that name a tool or digest which none of them lists."`
+}
+
+// reaches says whether the calls that a block is about can pass through the guard.
+func (c Coverage) reaches(b record.Block) record.Flag {
+	// A tool given as SERVER/NAME names its server too.
+	namesServer, unmatched := b.Server != "" || strings.Contains(b.Tool, "/"), slices.Contains(c.Unmatched, b.ID)
+	named := func(server string) bool {
+		return server == b.Server || b.Server == "" && strings.HasPrefix(b.Tool, server+"/")
+	}
+	switch {
+	case slices.Contains(c.Matched, b.ID), b.Tool == "" && b.Server == "" && b.Digest == "":
+		return record.Yes
+	case namesServer && slices.ContainsFunc(c.Servers, named):
+		// A guard knows digests only once its server has listed them.
+		if b.Digest == "" || unmatched {
+			return record.Yes
+		}
+	case namesServer && len(c.Servers) > 0, unmatched:
+		return record.No
+	}
+	return record.Unknown
+}
+
 // Absent is a guard that has not confirmed a block.
 type Absent struct {
 	Guard
@@ -43,11 +73,12 @@ type Roll struct {
 
 type entry struct {
 	Absent
-	enforcing []string
+	Coverage
+	applied []string
 }
 
-// Report notes that a guard enforces the blocks with these ids.
-func (r *Roll) Report(g Guard, enforcing []string, now time.Time) {
+// Report notes that a guard has applied the blocks with these ids.
+func (r *Roll) Report(g Guard, covers Coverage, applied []string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entries == nil {
@@ -62,7 +93,7 @@ func (r *Roll) Report(g Guard, enforcing []string, now time.Time) {
 		}
 	}
 	if _, known := r.entries[g.ID]; known || len(r.entries) < maxGuards {
-		r.entries[g.ID] = entry{Absent{g, now}, enforcing}
+		r.entries[g.ID] = entry{Absent{g, now}, covers, applied}
 	}
 }
 
@@ -73,20 +104,23 @@ func (r *Roll) Leave(id string) {
 	delete(r.entries, id)
 }
 
-// Call counts the guards that a block is meant for and that enforce it, and lists those that have not said so lately.
-func (r *Roll) Call(b record.Block, now time.Time) (enforcing int, absent []Absent) {
+// Call sorts the guards that a block could apply to. Of those that have applied it, enforcing are known
+// to stand before what it names, and uncertain may or may not. The absent have not confirmed it lately.
+func (r *Roll) Call(b record.Block, now time.Time) (enforcing, uncertain int, absent []Absent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	absent = []Absent{}
 	for _, e := range r.entries {
-		switch age := now.Sub(e.LastSeen); {
-		case b.Agent != "" && b.Agent != e.Agent, age > forgetAfter:
-		case age <= silentAfter && slices.Contains(e.enforcing, b.ID):
+		switch age, reaches := now.Sub(e.LastSeen), e.reaches(b); {
+		case b.Agent != "" && b.Agent != e.Agent, age > forgetAfter, reaches == record.No:
+		case age > silentAfter || !slices.Contains(e.applied, b.ID):
+			absent = append(absent, e.Absent)
+		case reaches == record.Yes:
 			enforcing++
 		default:
-			absent = append(absent, e.Absent)
+			uncertain++
 		}
 	}
 	slices.SortFunc(absent, func(a, b Absent) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.ID, b.ID)) })
-	return enforcing, absent
+	return enforcing, uncertain, absent
 }

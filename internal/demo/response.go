@@ -18,7 +18,9 @@ import (
 func (s *show) syncGuards(ctx context.Context) error {
 	for _, agent := range simulate.Agents() {
 		answer, err := apiclient.SyncGuard.Call(ctx, s.api, apiclient.SyncRequest{
-			Guard: contain.Guard{ID: "demo-" + agent, Agent: agent, Host: "simulated"}, Enforcing: s.enforcing[agent]})
+			Guard:    contain.Guard{ID: "demo-" + agent, Agent: agent, Host: "simulated"},
+			Coverage: contain.Coverage{Servers: simulate.Servers(agent)}, Enforcing: s.enforcing[agent],
+		})
 		if err != nil {
 			return err
 		}

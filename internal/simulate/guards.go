@@ -19,6 +19,18 @@ func Agents() (names []string) {
 	return names
 }
 
+// Servers returns the servers that an agent's simulated guard stands before.
+func Servers(agent string) (names []string) {
+	for _, a := range agents {
+		for _, t := range a.tools {
+			if a.name == agent && !slices.Contains(names, t.server) {
+				names = append(names, t.server)
+			}
+		}
+	}
+	return names
+}
+
 // Obey gives an agent's simulated guard the blocks that stand, and returns the
 // ids of those that it enforces. It knows nothing of digests and destinations.
 func (s *Stream) Obey(agent string, blocks []record.Block) (enforcing []string) {

@@ -27,6 +27,8 @@ type Options struct {
 	API, Token, Agent string
 	// Dir is where the list is kept. The default is the user's state folder.
 	Dir string
+	// Covers says what the guard stands before, given the blocks that it has applied.
+	Covers func([]record.Block) contain.Coverage
 	// Log is told of each change, and once of each spell of trouble.
 	Log func(format string, args ...any)
 }
@@ -35,6 +37,7 @@ type Options struct {
 type List struct {
 	client *apiclient.Client
 	self   contain.Guard
+	covers func([]record.Block) contain.Coverage
 	log    func(format string, args ...any)
 	file   file
 	// blocks holds a slice that nobody changes.
@@ -57,7 +60,8 @@ func Open(o Options) (*List, error) {
 		return nil, err
 	}
 	host, _ := os.Hostname() // It only helps a person to find the guard.
-	l := &List{client: client, self: contain.Guard{ID: rand.Text(), Agent: o.Agent, Host: host}, log: o.Log, done: make(chan struct{})}
+	self := contain.Guard{ID: rand.Text(), Agent: o.Agent, Host: host}
+	l := &List{client: client, self: self, covers: o.Covers, log: o.Log, done: make(chan struct{})}
 	l.file = fileFor(o.Dir, client.Base(), o.Agent)
 	kept, err := l.file.load()
 	if err != nil {
@@ -119,7 +123,14 @@ func (l *List) follow(ctx context.Context, leaving <-chan struct{}) {
 
 // sync fetches the blocks, and reports whether they have changed.
 func (l *List) sync(ctx context.Context) bool {
-	answer, err := apiclient.SyncGuard.Call(ctx, l.client, apiclient.SyncRequest{Guard: l.self, Enforcing: ids(l.Standing())})
+	standing := l.Standing()
+	request := apiclient.SyncRequest{Guard: l.self, Coverage: l.covers(standing), Enforcing: ids(standing)}
+	answer, err := apiclient.SyncGuard.Call(ctx, l.client, request)
+	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		// A server that cannot take the coverage must still be obeyed.
+		request.Coverage = contain.Coverage{}
+		answer, err = apiclient.SyncGuard.Call(ctx, l.client, request)
+	}
 	var blocks []record.Block
 	if err == nil {
 		blocks, err = usable(answer.Blocks)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
 	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/statedir"
 )
 
 // file holds one agent's last list from one server. That agent's guards share it.
@@ -24,14 +25,8 @@ type file struct {
 }
 
 func fileFor(dir, api, agent string) file {
-	if dir == "" {
-		if state := os.Getenv("XDG_STATE_HOME"); state != "" {
-			dir = filepath.Join(state, "toolvigil")
-		} else if home, err := os.UserHomeDir(); err == nil {
-			dir = filepath.Join(home, ".local", "state", "toolvigil")
-		} else {
-			return file{}
-		}
+	if dir = statedir.Or(dir); dir == "" {
+		return file{}
 	}
 	sum := sha256.Sum256([]byte(api + "\x00" + agent))
 	return file{path: filepath.Join(dir, fmt.Sprintf("blocks-%x.json", sum[:8]))}
@@ -61,7 +56,7 @@ func (f *file) save(blocks []record.Block) error {
 	case bytes.Equal(data, f.saved):
 		return nil
 	case f.path == "":
-		err = errors.New("there is no home folder: set XDG_STATE_HOME, or give a state folder")
+		err = statedir.ErrNone
 	default:
 		err = atomicfile.Write(f.path, data, 0o700)
 	}

@@ -59,7 +59,7 @@ func StartWith(t testing.TB, adjust func(*exec.Cmd), args ...string) *Process {
 	p.cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "OTEL_") || strings.HasPrefix(setting, "TOOLVIGIL_") && !strings.HasPrefix(setting, "TOOLVIGIL_ENGINE_")
 	})
-	p.cmd.Env = append(p.cmd.Env, "TMPDIR="+p.TempDir, "XDG_DATA_HOME="+p.TempDir)
+	p.cmd.Env = append(p.cmd.Env, "TMPDIR="+p.TempDir, "XDG_DATA_HOME="+p.TempDir, "XDG_STATE_HOME="+t.TempDir())
 	adjust(p.cmd)
 	require.NoError(t, p.cmd.Start())
 	go func() {
