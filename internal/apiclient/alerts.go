@@ -23,6 +23,10 @@ var (
 		Method: "POST", Path: "/api/v1/incidents/{id}/actions", Access: Act, Summary: "Acknowledge, snooze, annotate or end an incident."}
 	AcceptAlert = Endpoint[AcceptRequest, struct{}]{
 		Method: "POST", Path: "/api/v1/alerts/{id}/accept", Access: Act, Summary: "Accept what one alert reports as the new normal."}
+	Exceptions = Endpoint[ExceptionsRequest, ExceptionsResponse]{
+		Method: "GET", Path: "/api/v1/exceptions", Access: Read, Summary: "What false alarms and acceptances have taught, the latest first."}
+	WithdrawException = Endpoint[WithdrawRequest, record.Exception]{
+		Method: "POST", Path: "/api/v1/exceptions/{id}/withdraw", Access: Act, Summary: "Withdraw an exception, so that its cases alert again."}
 	ExpectChange = Endpoint[ExpectRequest, record.ExpectedChange]{
 		Method: "POST", Path: "/api/v1/expected-changes", Access: Act, Summary: "Announce a deploy, so that the shifts it causes do not page."}
 	TestAlert = Endpoint[struct{}, TestAlertResponse]{
@@ -101,9 +105,27 @@ type Signature struct {
 // ActionRequest acts on an incident.
 type ActionRequest struct {
 	ID   string            `json:"id,omitzero"`
-	Kind record.ActionKind `json:"kind" jsonschema:"acknowledge, snooze, note, resolve, false_alarm or accept."`
+	Kind record.ActionKind `json:"kind" jsonschema:"acknowledge, snooze, reopen, note, resolve, false_alarm or accept."`
 	Signature
 	Until time.Time `json:"until,omitzero" jsonschema:"The end of a snooze."`
+	// Revision is optional, so that a script can act on an incident that it has not read.
+	Revision string `json:"revision,omitzero" jsonschema:"The incident's revision as you saw it. The action then covers only that, or is refused with 409."`
+}
+
+// ExceptionsRequest selects exceptions.
+type ExceptionsRequest struct {
+	Incident string `json:"incident,omitzero" jsonschema:"Only those that this incident taught."`
+}
+
+// ExceptionsResponse answers Exceptions.
+type ExceptionsResponse struct {
+	Exceptions []record.Exception `json:"exceptions"`
+}
+
+// WithdrawRequest withdraws one exception.
+type WithdrawRequest struct {
+	ID string `json:"id,omitzero"`
+	Signature
 }
 
 // AcceptRequest accepts one alert.

@@ -63,6 +63,14 @@ type Alert struct {
 	Evidence []Evidence `json:"evidence,omitempty"`
 	// Measure holds the figures of a ratio detector.
 	Measure *Measure `json:"measure,omitempty"`
+	// LastSeen is the time of the latest sign of the concern.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Unpinned is set if the alert says only that its tool is not in the lock.
+	Unpinned bool `json:"unpinned,omitempty"`
+	// Block is the block that denied the alert's calls or, for block_bypass, that they got past.
+	Block string `json:"block,omitempty"`
+	// Lessons is what accepting the alert teaches.
+	Lessons []Lesson `json:"lessons,omitempty"`
 }
 
 // Evidence points to a span behind an alert.

@@ -14,9 +14,11 @@ type Incident struct {
 	// Stage is the furthest that the attack has been seen to get.
 	Stage Stage `json:"stage"`
 	// Suspect is the tool most likely to be hostile. It is empty if none stands out.
-	Suspect Tool    `json:"suspect"`
-	Agents  []Agent `json:"agents"`
-	Team    string  `json:"team"`
+	Suspect Tool `json:"suspect"`
+	// Agents names the first of AgentCount.
+	Agents     []Agent `json:"agents"`
+	AgentCount int     `json:"agent_count"`
+	Team       string  `json:"team"`
 
 	Onset     time.Time `json:"onset"`
 	OpenedAt  time.Time `json:"opened_at"`
@@ -28,6 +30,23 @@ type Incident struct {
 	Resolution   Resolution `json:"resolution"`
 	// MergedInto is the incident that took this one's alerts.
 	MergedInto string `json:"merged_into"`
+	// Absorbed lists the incidents that were merged into this one.
+	Absorbed []string `json:"absorbed,omitempty"`
+	// Blocks lists the blocks whose denials belong to this incident.
+	Blocks []string `json:"blocks,omitempty"`
+
+	// Reopenings counts the times that the incident has asked for attention
+	// again: for new harm, or because a snooze ran out or it came back. Each is a
+	// new page, which no earlier acknowledgement or snooze covers.
+	Reopenings int        `json:"reopenings"`
+	ReopenedAt *time.Time `json:"reopened_at"`
+	// ReopenReason says in a sentence why it last reopened. It may quote an attacker.
+	ReopenReason string `json:"reopen_reason"`
+	// Revision stands for what a reader of this incident has been shown. An action
+	// that gives it covers no more than that.
+	Revision string `json:"revision"`
+	// Covered is the harm that has paged already.
+	Covered Coverage `json:"covered,omitzero"`
 
 	// Containment is the shell command that stops the attack, safely quoted. It is
 	// empty where there is nothing to block.
@@ -41,12 +60,38 @@ type Incident struct {
 	// with every detector represented.
 	Alerts  []Alert  `json:"alerts"`
 	Actions []Action `json:"actions"`
+
+	// Lessons is all that the detectors learn if the incident is marked as a false
+	// alarm or accepted. NotLearnt says, a sentence each, what will alert again all the same.
+	Lessons   []Lesson `json:"lessons"`
+	NotLearnt []string `json:"not_learnt"`
+}
+
+// Coverage is how much harm people have been told of. More than that pages again.
+type Coverage struct {
+	Delivered bool     `json:"delivered,omitempty"`
+	Bypassed  bool     `json:"bypassed,omitempty"`
+	Secrets   []string `json:"secrets,omitempty"`
+	// Environments lists those that are covered.
+	Environments []string `json:"environments,omitempty"`
+	// Next holds the numbers at which the incident pages again. They are zero
+	// until somebody acknowledges or snoozes it.
+	Next Spread `json:"next,omitzero"`
+	// At is when somebody last did.
+	At time.Time `json:"at,omitzero"`
+}
+
+// Spread counts the agents, users and destinations that an incident has reached.
+type Spread struct {
+	Agents       int `json:"agents"`
+	Users        int `json:"users"`
+	Destinations int `json:"destinations"`
 }
 
 // IncidentStatus says who, if anyone, must still act.
 type IncidentStatus string
 
-// The statuses. A rise in severity makes an acknowledged or snoozed incident open again.
+// The statuses. New harm makes an acknowledged or snoozed incident open again.
 const (
 	Open         IncidentStatus = "open"
 	Acknowledged IncidentStatus = "acknowledged"
@@ -80,20 +125,41 @@ const (
 	StageExfiltration Stage = "exfiltration" // data is on its way out
 )
 
-// Impact says what became of the harmful calls that the alerts point to. It
-// covers their evidence, which is a sample in a large incident.
+// Impact says what became of every harmful call in an incident.
 type Impact struct {
 	// Delivered calls went through, Denied ones were stopped by a guard, and
 	// Failed ones ended in an error.
 	Delivered int `json:"delivered"`
 	Denied    int `json:"denied"`
 	Failed    int `json:"failed"`
-	// Destinations are where the calls sent data, or tried to.
-	Destinations []string `json:"destinations"`
+	// Bypassed counts the calls that got past a block.
+	Bypassed int `json:"bypassed"`
+	// Uninspected counts the calls that were not denied and whose arguments were
+	// not seen, so that they may have carried any secret.
+	Uninspected int `json:"uninspected"`
+	// Destinations are where the calls sent data, or tried to: the gravest of
+	// DestinationCount. The next three fields divide them by what became of the calls.
+	Destinations     []string `json:"destinations"`
+	DestinationCount int      `json:"destination_count"`
+	DeliveredTo      Names    `json:"delivered_to"`
+	DeniedTo         Names    `json:"denied_to"`
+	FailedTo         Names    `json:"failed_to"`
 	// Secrets names the classes of secret in calls that were not denied: those to rotate.
 	Secrets []string `json:"secrets"`
-	// LastSeen is the time of the latest evidence.
+	// Users are those in whose tasks the calls were made.
+	Users Names `json:"users"`
+	// LastSeen is the time of the latest call, or other sign of the trouble.
 	LastSeen *time.Time `json:"last_seen"`
+	// Complete is false if the figures are only lower bounds, so that nothing may
+	// be called stopped or clean. That is so for an incident that release 0.1.0
+	// counted from a sample, and past the limit on distinct names.
+	Complete bool `json:"complete"`
+}
+
+// Names holds some of Count names, the gravest first.
+type Names struct {
+	Names []string `json:"names"`
+	Count int      `json:"count"`
 }
 
 // Action is something that a person did about an incident.
@@ -117,6 +183,10 @@ const (
 	ActResolve     ActionKind = "resolve"
 	ActFalseAlarm  ActionKind = "false_alarm"
 	ActAccept      ActionKind = "accept"
+	// ActReopen takes back an acknowledgement or a snooze.
+	ActReopen ActionKind = "reopen"
+	// ActWithdraw is recorded on the incident that taught the exception.
+	ActWithdraw ActionKind = "withdraw"
 	// These two are recorded on the incidents that a block concerns.
 	ActBlock   ActionKind = "block"
 	ActUnblock ActionKind = "unblock"
