@@ -78,3 +78,22 @@ func TestRequestsFinishAfterTheClientsInputEnds(t *testing.T) {
 	assert.EqualValues(t, 1, client.hear().Get("id").Int())
 	assert.NoError(t, client.end())
 }
+
+func TestAReplyWithAnUnknownIDIsLoggedAtOnce(t *testing.T) {
+	for _, mode := range []guard.Mode{guard.Observe, guard.Withhold} {
+		read, written := io.Pipe()
+		log := newPeer(t, read, nil)
+		target, server := puppet(t, "s")
+		client := serve(t, mode, "", Options{Servers: []Server{target}, Stderr: written})
+		client.ask(7, "ping", `{}`)
+		server.hear()
+		server.say(`{"jsonrpc":"2.0","id":"7","result":{"private":"words"}}`)
+		select {
+		case logged := <-log.lines:
+			assert.Contains(t, logged, `server s sent a reply with the unknown id "7"`)
+			assert.NotContains(t, logged, "words")
+		case <-time.After(30 * time.Second):
+			t.Fatal("nothing was logged")
+		}
+	}
+}

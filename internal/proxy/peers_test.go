@@ -115,11 +115,13 @@ func launch(t *testing.T, mode guard.Mode, policy string, o Options, in io.Reade
 	s := &session{spans: tracetest.NewSpanRecorder()}
 	var err error
 	o.Guard, err = guard.New(&guard.Options{
-		Policy: path, Mode: mode, Logger: slog.New(slog.DiscardHandler),
+		Policy: path, Mode: mode, StateDir: t.TempDir(), Logger: slog.New(slog.DiscardHandler),
 		TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(s.spans)),
 	})
 	require.NoError(t, err)
-	o.Stderr = io.Discard
+	if o.Stderr == nil {
+		o.Stderr = io.Discard
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {

@@ -47,6 +47,7 @@ func (u *upstream) note(m *message) {
 func (u *upstream) deliver(m *message) {
 	w := u.take(m.id)
 	if w == nil {
+		u.unexpected(m)
 		// A client might match it to a request all the same, and read it unchecked.
 		if !u.proxy.enforces() && !u.proxy.Qualify {
 			u.proxy.write(m.raw)
@@ -56,6 +57,20 @@ func (u *upstream) deliver(m *message) {
 	held := make(chan struct{})
 	w.done <- outcome{response: m, turn: turn{held}}
 	<-held
+}
+
+// unexpected logs a reply for which no request waits. If the server garbled an id, this is all
+// that explains why the client then waits until its request times out.
+func (u *upstream) unexpected(m *message) {
+	u.mu.Lock()
+	u.strays++
+	strays := u.strays
+	u.mu.Unlock()
+	// A flood is logged at each doubling of its count.
+	if strays <= loggedNoise || strays&(strays-1) == 0 {
+		u.proxy.log("server %s sent a reply with the unknown id %s: no open request has it (%d so far)",
+			u.label(), u.Quote(cmp.Or(string(m.id[:min(len(m.id), tailBytes)]), "null")), strays)
+	}
 }
 
 // relay passes on a request or a notification. Ids of several servers may

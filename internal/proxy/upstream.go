@@ -71,6 +71,8 @@ type upstream struct {
 	questions int
 	spoke     bool
 	noise     int
+	// strays counts the replies that matched no request.
+	strays int
 }
 
 type waiter struct {
@@ -149,16 +151,21 @@ func (u *upstream) close() {
 	}
 }
 
-// explain names the server in an error. What it printed is quoted only to an
-// observer's client, since a model may be given the error.
-func (u *upstream) explain(err error) error {
+// label returns the server's name for a message, even before that name is settled.
+func (u *upstream) label() string {
 	u.mu.Lock()
 	name := u.name
 	u.mu.Unlock()
 	if name == "" {
-		name = u.Rename("")
+		return u.Rename("")
 	}
-	output := u.Quote(u.output.String())
+	return name
+}
+
+// explain names the server in an error. What it printed is quoted only to an
+// observer's client, since a model may be given the error.
+func (u *upstream) explain(err error) error {
+	name, output := u.label(), u.Quote(u.output.String())
 	switch {
 	case output == "":
 		return fmt.Errorf("server %s: %w", name, err)
