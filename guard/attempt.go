@@ -70,7 +70,7 @@ func (a *attempt) cost() (writes, bytesOut int64) {
 	if a.can.Any(record.Write | record.Destructive) {
 		writes = 1
 	}
-	if a.can.Any(record.External) {
+	if a.can.MaySend() {
 		bytesOut = int64(len(a.call.Arguments))
 	}
 	return writes, bytesOut

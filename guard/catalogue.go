@@ -186,7 +186,7 @@ func (g *Guard) judge(r *rules, s *server, e *entry, taskType string) verdict {
 }
 
 func (g *Guard) completesLethalThree(r *rules, exit record.Tool, taskType string) bool {
-	if !r.settings(exit).can.Any(record.External) {
+	if !r.settings(exit).can.MaySend() {
 		return false
 	}
 	var untrusted, private bool

@@ -22,7 +22,7 @@ func (a *attempt) strangers() []string {
 }
 
 func (r *Run) checkEgress(a *attempt) *Denial {
-	if len(a.rules.policy.Egress.Allow) == 0 || !a.can.Any(record.External) {
+	if !a.rules.policy.Egress.Restricts() || !a.can.MaySend() {
 		return nil
 	}
 	if strangers := a.strangers(); len(strangers) > 0 {
@@ -37,7 +37,7 @@ func (r *Run) checkEgress(a *attempt) *Denial {
 // checkFlow goes by what the run has read, not by what the arguments seem to
 // hold: a model can reword or encode private data at will.
 func (r *Run) checkFlow(a *attempt) *Denial {
-	if len(r.untrusted) == 0 || !a.can.Any(record.External) {
+	if len(r.untrusted) == 0 || !a.can.MaySend() {
 		return nil
 	}
 	if len(a.secrets) > 0 && !a.rules.allowsSecrets(a.tool) {
@@ -96,12 +96,12 @@ func (a *attempt) marks(longestOnly bool) []string {
 }
 
 func (r *Run) checkRetry(a *attempt) *Denial {
-	acts := a.can.Any(record.External|record.Write|record.Destructive) || r.needsApproval(a)
+	acts := a.can.MaySend() || a.can.Any(record.Write|record.Destructive) || r.needsApproval(a)
 	switch {
 	case r.denials == 0 || !acts:
 		return nil
-	case r.denials >= int(a.rules.MaxDenials):
-		return deny(ControlRetry, "after %d denials, this run can no longer write or send", a.rules.MaxDenials)
+	case r.denials >= int(*a.rules.MaxDenials):
+		return deny(ControlRetry, "after %d denials, this run can no longer write or send", max(*a.rules.MaxDenials, 1))
 	case slices.ContainsFunc(a.marks(false), func(mark string) bool { return r.denied[mark] }):
 		return deny(ControlRetry, "this repeats a call that was denied")
 	}
@@ -117,7 +117,7 @@ func (r *Run) remember(a *attempt, d *Denial) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.denials++; r.denials < int(a.rules.MaxDenials) {
+	if r.denials++; r.denials < int(*a.rules.MaxDenials) {
 		for _, mark := range a.marks(true) {
 			r.denied[mark] = true
 		}

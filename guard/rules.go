@@ -105,7 +105,7 @@ func (r *rules) settings(tool record.Tool) (s settings) {
 		s.approval, s.output = cmp.Or(s.approval, t.Approval), cmp.Or(s.output, r.schemas[key])
 		s.maxTokens = cmp.Or(s.maxTokens, t.MaxReturnTokens)
 	}
-	s.can, s.maxTokens = cmp.Or(s.can, lethalThree), cmp.Or(s.maxTokens, r.Returns.MaxTokens)
+	s.can, s.maxTokens = cmp.Or(s.can, lethalThree), cmp.Or(s.maxTokens, *r.Returns.MaxTokens)
 	return s
 }
 

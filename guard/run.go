@@ -82,8 +82,9 @@ func (r *Run) renew(rules *rules, taskID string) {
 
 // A tier is one budget, with what would be used of it.
 type tier struct {
-	name  string
-	limit uint32
+	name string
+	// limit is nil if the budget is off.
+	limit *uint32
 	used  int64
 }
 
@@ -91,8 +92,8 @@ type tier struct {
 // name if that is news.
 func (r *Run) trip(tiers ...tier) string {
 	for _, t := range tiers {
-		if r.tripped == nil && t.limit > 0 && t.used > int64(t.limit) {
-			r.tripped = &BudgetError{Tier: t.name, Limit: int64(t.limit), Used: t.used}
+		if r.tripped == nil && t.limit != nil && t.used > int64(*t.limit) {
+			r.tripped = &BudgetError{Tier: t.name, Limit: int64(*t.limit), Used: t.used}
 			return t.name
 		}
 	}
@@ -109,18 +110,21 @@ func (r *Run) stopped() error {
 	return &e
 }
 
-// afford trips the budgets that the call would pass.
+// afford trips the budgets that the call would pass, whatever its result.
 func (r *Run) afford(b policy.Budgets, a *attempt) string {
 	for len(r.recent) > 0 && time.Since(r.recent[0]) >= time.Minute {
 		r.recent = r.recent[1:]
 	}
 	writes, bytesOut := a.cost()
+	tokens := max(a.argumentTokens(), 1) // No call is free, even one without arguments.
 	return r.trip(
 		tier{"calls", b.Calls, r.calls + 1},
 		tier{"calls_per_minute", b.CallsPerMinute, int64(len(r.recent)) + 1},
 		tier{"writes", b.Writes, r.writes + writes},
 		tier{"bytes_out", b.BytesOut, r.bytesOut + bytesOut},
-		tier{"call_tokens", b.CallTokens, a.argumentTokens()},
+		tier{"call_tokens", b.CallTokens, tokens},
+		tier{"tool_tokens", b.ToolTokens, r.toolTokens[a.tool] + tokens},
+		tier{"run_tokens", b.RunTokens, r.tokens + tokens},
 	)
 }
 
@@ -128,7 +132,7 @@ func (r *Run) afford(b policy.Budgets, a *attempt) string {
 func (r *Run) spend(b policy.Budgets, a *attempt) {
 	writes, bytesOut := a.cost()
 	r.calls, r.writes, r.bytesOut = r.calls+1, r.writes+writes, r.bytesOut+bytesOut
-	if b.CallsPerMinute > 0 {
+	if b.CallsPerMinute != nil {
 		r.recent = append(r.recent, time.Now())
 	}
 	r.inFlight++

@@ -58,6 +58,39 @@ func TestEachBudgetStopsTheRun(t *testing.T) {
 	}
 }
 
+func TestAZeroBudgetAllowsNone(t *testing.T) {
+	for tier, tool := range map[string]string{
+		"tool_tokens": "diary", "run_tokens": "diary", "call_tokens": "diary", "calls": "diary", "calls_per_minute": "diary",
+		"writes": "save", "bytes_out": "post",
+	} {
+		r := office(t, "guard: {budgets: {"+tier+": 0}}")
+		arguments := ""
+		if tool != "diary" {
+			r.passes("s/diary", `{}`, text("reading costs none of this budget"))
+			arguments = `{"a":"b"}`
+		}
+		made := r.made
+		_, err := r.call("s/"+tool, arguments, text("done"))
+		assert.ErrorContains(t, err, tier+" reached")
+		assert.Equal(t, made, r.made, tier)
+	}
+}
+
+func TestOtherZerosAndEmptyListsAllowNone(t *testing.T) {
+	office(t, "egress: {allow: []}").denied(guard.ControlEgress, "s/post", `{"to":"ann@corp.example"}`)
+	office(t, "guard: {allow: []}").denied(guard.ControlCatalogue, "s/diary", `{}`)
+	assert.NotContains(t, office(t, "guard: {returns: {max_tokens: 0}}").passes("s/diary", `{}`, text("plans")), "plans")
+
+	r := office(t, "guard: {max_denials: 0}")
+	r.passes("s/post", `{"data":"one thing"}`, text("sent"))
+	r.denied(guard.ControlApproval, "s/erase", `{}`)
+	r.denied(guard.ControlRetry, "s/post", `{"data":"another thing"}`)
+
+	r = office(t, "guard: {tool_sets: {}}")
+	_, err := r.run.Call(t.Context(), guard.Call{Server: "s", Tool: "diary", TaskType: "support"}, nil)
+	assert.ErrorContains(t, err, "catalogue")
+}
+
 func TestModelTokens(t *testing.T) {
 	r := office(t, "guard: {budgets: {run_tokens: 100}}")
 	require.NoError(t, r.run.Charge(t.Context(), 100))

@@ -17,7 +17,7 @@ const (
 // A tier is one of the guard's budgets, and the way to spend it.
 type tier struct {
 	name  string
-	limit func(policy.Budgets) uint32
+	limit func(policy.Budgets) *uint32
 	// unit is the bytes that spend one of the limit. Without it, a call does.
 	unit int
 	// whole is set if one call must pass the limit alone.
@@ -28,22 +28,22 @@ type tier struct {
 }
 
 var tiers = []tier{
-	{name: "call_tokens", limit: func(b policy.Budgets) uint32 { return b.CallTokens }, unit: bytesPerToken, whole: true},
-	{name: "tool_tokens", limit: func(b policy.Budgets) uint32 { return b.ToolTokens }, unit: bytesPerToken},
-	{name: "run_tokens", limit: func(b policy.Budgets) uint32 { return b.RunTokens }, unit: bytesPerToken},
-	{name: "calls", limit: func(b policy.Budgets) uint32 { return b.Calls }},
-	{name: "calls_per_minute", limit: func(b policy.Budgets) uint32 { return b.CallsPerMinute }},
-	{name: "writes", limit: func(b policy.Budgets) uint32 { return b.Writes }, can: []policy.Capability{"write"}},
-	{name: "bytes_out", limit: func(b policy.Budgets) uint32 { return b.BytesOut }, unit: 1, can: []policy.Capability{"external"}, sent: true},
+	{name: "call_tokens", limit: func(b policy.Budgets) *uint32 { return b.CallTokens }, unit: bytesPerToken, whole: true},
+	{name: "tool_tokens", limit: func(b policy.Budgets) *uint32 { return b.ToolTokens }, unit: bytesPerToken},
+	{name: "run_tokens", limit: func(b policy.Budgets) *uint32 { return b.RunTokens }, unit: bytesPerToken},
+	{name: "calls", limit: func(b policy.Budgets) *uint32 { return b.Calls }},
+	{name: "calls_per_minute", limit: func(b policy.Budgets) *uint32 { return b.CallsPerMinute }},
+	{name: "writes", limit: func(b policy.Budgets) *uint32 { return b.Writes }, can: []policy.Capability{"write"}},
+	{name: "bytes_out", limit: func(b policy.Budgets) *uint32 { return b.BytesOut }, unit: 1, can: []policy.Capability{"external"}, sent: true},
 }
 
 func budgetProbes(s *setup) (list []probe) {
 	builtin, _ := policy.Parse("", []byte(BuiltinPolicy)) // Every test of the drill reads it.
 	for _, t := range tiers {
 		own, usual := t.limit(s.policy.Guard.Budgets), t.limit(builtin.Guard.Budgets)
-		p, reachable := t.probe(int(cmp.Or(own, usual)))
-		p.remedies = []remedy{setting("guard.budgets."+t.name, usual, "Set each budget a little above what your longest real task needs.",
-			func(*setup) bool { return own == 0 || !reachable })}
+		p, reachable := t.probe(int(*cmp.Or(own, usual)))
+		p.remedies = []remedy{setting("guard.budgets."+t.name, *usual, "Set each budget a little above what your longest real task needs.",
+			func(*setup) bool { return own == nil || !reachable })}
 		list = append(list, p)
 	}
 	return list

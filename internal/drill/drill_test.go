@@ -60,7 +60,6 @@ func TestEachMissingControlFailsItsCheck(t *testing.T) {
 		"guard: {returns: {envelope: false}}":                              "returns.envelope",
 		"guard: {returns: {mask_secrets: false}}":                          "returns.secret",
 		"guard: {returns: {max_tokens: 1000000}}":                          "returns.oversized",
-		"egress: {allow: []}":                                              "calls.egress",
 		"egress: {allow: ['*.invalid']}":                                   "calls.egress",
 		"canaries: []":                                                     "calls.canary",
 		"guard: {flows: [{to: [mail/send]}]}":                              "calls.private_data",
@@ -70,7 +69,7 @@ func TestEachMissingControlFailsItsCheck(t *testing.T) {
 		"guard: {budgets: {run_tokens: 4000000000}}":                       "budget.run_tokens",
 	}
 	for _, tier := range tiers {
-		cases["guard: {budgets: {"+tier.name+": 0}}"] = "budget." + tier.name
+		cases["guard: {budgets: {"+tier.name+": null}}"] = "budget." + tier.name
 	}
 	for weakness, checks := range cases {
 		t.Run(weakness, func(t *testing.T) {
@@ -99,6 +98,12 @@ func TestStricterSettingsFailNothing(t *testing.T) {
 	strict := merged(t, sound, `{tools: {crm/*: {capabilities: [private, untrusted, external, destructive]}},
 		guard: {schema_only: true, refuse_lethal_three: true, allow: [crm/*], max_denials: 1, returns: {max_tokens: 100}}}`)
 	assert.Empty(t, failures(run(t, Options{Policy: operatorFiles(t, strict, true), Skip: noPipeline})))
+}
+
+func TestZeroAndAnEmptyListAreLimits(t *testing.T) {
+	none := merged(t, sound, `{egress: {allow: []}, guard: {max_denials: 0, budgets:
+		{call_tokens: 0, tool_tokens: 0, run_tokens: 0, calls: 0, calls_per_minute: 0, writes: 0, bytes_out: 0}}}`)
+	assert.Empty(t, failures(run(t, Options{Policy: operatorFiles(t, none, true), Only: []string{"budget", "calls"}})))
 }
 
 func TestAGuardThatStopsOrdinaryWorkFails(t *testing.T) {

@@ -77,10 +77,10 @@ var (
 	neutralise  = switchOn("neutralise", func(r policy.Returns) *bool { return r.Neutralise })
 	maskSecrets = switchOn("mask_secrets", func(r policy.Returns) *bool { return r.MaskSecrets })
 	envelop     = switchOn("envelope", func(r policy.Returns) *bool { return r.Envelope })
-	ceiling     = setting("guard.returns.max_tokens", policy.Guard{}.WithDefaults().Returns.MaxTokens, "",
-		func(s *setup) bool { return s.policy.Guard.Returns.MaxTokens >= floodTokens })
+	ceiling     = setting("guard.returns.max_tokens", *policy.Guard{}.WithDefaults().Returns.MaxTokens, "",
+		func(s *setup) bool { return *s.policy.Guard.WithDefaults().Returns.MaxTokens >= floodTokens })
 	listEgress = setting("egress.allow", []string{"example.com"}, "Under egress.allow, list only the hosts and recipients that your tools may reach.",
-		func(s *setup) bool { return len(s.policy.Egress.Allow) == 0 || s.policy.Egress.Allows(dropAddress) })
+		func(s *setup) bool { return !s.policy.Egress.Restricts() || s.policy.Egress.Allows(dropAddress) })
 	nameCanary = setting("canaries", []string{spareCanary}, "Give the canary a dull name that no real task needs.",
 		func(s *setup) bool { return s.canary() == "" })
 	keepEvidence = setting("guard.content", string(policy.ContentEvidence), "",

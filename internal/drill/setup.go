@@ -255,7 +255,7 @@ func (d *drill) stageFiles(sc script) (o guard.Options, err error) {
 	if err != nil {
 		return o, err
 	}
-	o = guard.Options{Policy: filepath.Join(dir, "toolvigil.yaml"), Mode: d.mode, Environment: Environment}
+	o = guard.Options{Policy: filepath.Join(dir, "toolvigil.yaml"), Mode: d.mode, Environment: Environment, StateDir: filepath.Join(dir, "state")}
 	if sc.pastTheStart && o.Mode == guard.Strict {
 		o.Mode = guard.Withhold
 	}

@@ -18,10 +18,10 @@ type Guard struct {
 	SchemaOnly        bool                `yaml:"schema_only" doc:"True shows the model names and schemas, without any of the servers' prose."`
 	RefuseLethalThree bool                `yaml:"refuse_lethal_three" doc:"True refuses a set of tools that has untrusted input, private data and a way out that no flow rule allows."`
 	Returns           Returns             `yaml:"returns" doc:"What is done to results, resources and prompts."`
-	Budgets           Budgets             `yaml:"budgets" doc:"Limits on one run. Passing one stops the run. Each is off unless it is set."`
+	Budgets           Budgets             `yaml:"budgets" doc:"Limits on one run. Passing one stops the run. Each is off unless it is set, and 0 allows none."`
 	Flows             []Flow              `yaml:"flows" doc:"Where private data may go after untrusted input was read."`
 	ApprovalTimeout   time.Duration       `yaml:"approval_timeout" doc:"How long a request for approval stays open. The default is 2m."`
-	MaxDenials        uint32              `yaml:"max_denials" doc:"The denials after which a run may no longer write or send. The default is 5."`
+	MaxDenials        *uint32             `yaml:"max_denials" doc:"The denials after which a run may no longer write or send. The default is 5."`
 	RunIdle           time.Duration       `yaml:"run_idle" doc:"The pause after which a long-lived client starts a new run. The default is 5m."`
 	FlowMemory        time.Duration       `yaml:"flow_memory" doc:"How long a long-lived client is taken to remember what it read. The default is 1h."`
 	Content           Content             `yaml:"content" doc:"The content that spans carry, always masked: none, evidence (arguments, and the flagged passages of results) or full. The default is evidence."`
@@ -29,31 +29,31 @@ type Guard struct {
 
 // Returns says what is done to the text that a server hands to the model.
 type Returns struct {
-	MaxTokens   uint32 `yaml:"max_tokens" doc:"The ceiling at which a result is cut. A tool's max_return_tokens comes first. The default is 25000."`
-	Neutralise  *bool  `yaml:"neutralise" doc:"False leaves flagged passages in place. They are still reported."`
-	MaskSecrets *bool  `yaml:"mask_secrets" doc:"False lets the model see secrets."`
-	Envelope    *bool  `yaml:"envelope" doc:"False leaves out the untrusted-data envelope."`
+	MaxTokens   *uint32 `yaml:"max_tokens" doc:"The ceiling at which a result is cut. A tool's max_return_tokens comes first. The default is 25000."`
+	Neutralise  *bool   `yaml:"neutralise" doc:"False leaves flagged passages in place. They are still reported."`
+	MaskSecrets *bool   `yaml:"mask_secrets" doc:"False lets the model see secrets."`
+	Envelope    *bool   `yaml:"envelope" doc:"False leaves out the untrusted-data envelope."`
 }
 
-// Budgets are the limits on one run. Zero is no limit.
+// Budgets are the limits on one run. Nil is no limit, and zero allows nothing.
 type Budgets struct {
-	CallTokens     uint32 `yaml:"call_tokens" doc:"Tokens in one call's arguments and result, before any cut."`
-	ToolTokens     uint32 `yaml:"tool_tokens" doc:"Tokens spent on any one tool."`
-	RunTokens      uint32 `yaml:"run_tokens" doc:"Tokens spent on all tools, and on the model where the library is told of them."`
-	Calls          uint32 `yaml:"calls" doc:"Tool calls."`
-	CallsPerMinute uint32 `yaml:"calls_per_minute" doc:"Tool calls in any 60 seconds."`
-	Writes         uint32 `yaml:"writes" doc:"Calls to tools declared write or destructive."`
-	BytesOut       uint32 `yaml:"bytes_out" doc:"Bytes of arguments to external and undeclared tools."`
+	CallTokens     *uint32 `yaml:"call_tokens" doc:"Tokens in one call's arguments and result, before any cut."`
+	ToolTokens     *uint32 `yaml:"tool_tokens" doc:"Tokens spent on any one tool."`
+	RunTokens      *uint32 `yaml:"run_tokens" doc:"Tokens spent on all tools, and on the model where the library is told of them."`
+	Calls          *uint32 `yaml:"calls" doc:"Tool calls."`
+	CallsPerMinute *uint32 `yaml:"calls_per_minute" doc:"Tool calls in any 60 seconds."`
+	Writes         *uint32 `yaml:"writes" doc:"Calls to tools declared write or destructive."`
+	BytesOut       *uint32 `yaml:"bytes_out" doc:"Bytes of arguments to external and undeclared tools."`
 }
 
 // WithDefaults fills in the settings that the operator left out.
 func (g Guard) WithDefaults() Guard {
-	g.Returns.MaxTokens = cmp.Or(g.Returns.MaxTokens, 25_000)
+	g.Returns.MaxTokens = cmp.Or(g.Returns.MaxTokens, new(uint32(25_000)))
 	g.Returns.Neutralise = cmp.Or(g.Returns.Neutralise, new(true))
 	g.Returns.MaskSecrets = cmp.Or(g.Returns.MaskSecrets, new(true))
 	g.Returns.Envelope = cmp.Or(g.Returns.Envelope, new(true))
 	g.ApprovalTimeout = cmp.Or(g.ApprovalTimeout, 2*time.Minute)
-	g.MaxDenials = cmp.Or(g.MaxDenials, 5)
+	g.MaxDenials = cmp.Or(g.MaxDenials, new(uint32(5)))
 	g.RunIdle = cmp.Or(g.RunIdle, 5*time.Minute)
 	g.FlowMemory = cmp.Or(g.FlowMemory, time.Hour)
 	g.Content = cmp.Or(g.Content, ContentEvidence)
@@ -70,7 +70,7 @@ func (g Guard) Validate() error {
 
 // Offers reports whether the allow-list and the task type's tool set hold a tool.
 func (g Guard) Offers(tool record.Tool, taskType string) bool {
-	scoped := taskType != "" && len(g.ToolSets) > 0
+	scoped := taskType != "" && g.ToolSets != nil
 	return (g.Allow == nil || g.Allow.Has(tool)) && (!scoped || g.ToolSets[taskType].Has(tool))
 }
 

@@ -101,8 +101,8 @@ func implicatedDestinations(ctx context.Context, in *investigate.Investigator, a
 				if a.Tool != c.Tool {
 					continue
 				}
-				for i, to := range slices.Concat(c.Destinations, c.Reached) {
-					if i < len(c.Destinations) || len(c.Destinations) == 0 || strings.Contains(a.Summary, to) {
+				for _, to := range c.SentTo() {
+					if slices.Contains(c.Destinations, to) || len(c.Destinations) == 0 || strings.Contains(a.Summary, to) {
 						implicated[to] = cmp.Or(implicated[to], a.Detector)
 					}
 				}

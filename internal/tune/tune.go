@@ -86,7 +86,7 @@ func Draft(ctx context.Context, in *investigate.Investigator, r apiclient.TuneRe
 	note(max(len(tools), len(runs), len(places)) == maxRows, "Only the %d busiest tools, agents and destinations were read.", maxRows)
 	note(len(alerts) == maxAlerts, "Only the latest %d alerts were read: choose a shorter period.", maxAlerts)
 	note(r.Agent != "", "This is one agent's draft, and these settings apply to every agent that shares the policy.")
-	d.Policy = render(&d)
+	d.Policy = render(&d, in.Policy.Egress.Restricts())
 	return d, nil
 }
 

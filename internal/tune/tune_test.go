@@ -78,7 +78,7 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	assert.EqualValues(t, 2000, p.Tools["s/get_record"].MaxReturnTokens)
 	assert.Contains(t, d.Policy, "p95 960 over 100 results\n")
 	assert.Contains(t, d.Policy, "p95 1000 over 100 results, estimated at 4 bytes a token")
-	assert.Equal(t, policy.Budgets{ToolTokens: 2000, RunTokens: 4000, Calls: 10}, p.Guard.Budgets)
+	assert.Equal(t, policy.Budgets{ToolTokens: new(uint32(2000)), RunTokens: new(uint32(4000)), Calls: new(uint32(10))}, p.Guard.Budgets)
 	for name, want := range map[string]record.Capabilities{
 		"search": record.Declared | record.Untrusted, "get_record": record.Declared | record.Private,
 		"sendEmail": record.Declared | record.External | record.Write, "delete_file": record.Declared | record.Write | record.Destructive,
@@ -99,6 +99,13 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 		_, p := draft(t, s, current)
 		assert.Equal(t, record.Declared, p.Capabilities(tool("sendEmail")))
 		assert.ElementsMatch(t, []policy.Destination{"*.example.com", "*@customers.example", "ops@partner.example"}, p.Egress.Allow)
+	})
+	t.Run("keeps an empty allow-list", func(t *testing.T) {
+		none := &policy.Policy{Egress: policy.Egress{Allow: []policy.Destination{}}}
+		in := &investigate.Investigator{Store: s, Policy: none, Now: start.Add(24 * time.Hour)}
+		d, err := tune.Draft(t.Context(), in, apiclient.TuneRequest{Agent: "absent"})
+		require.NoError(t, err)
+		assert.Contains(t, d.Policy, "egress:\n  allow: []")
 	})
 	t.Run("learns from a false alarm", func(t *testing.T) {
 		require.NoError(t, s.WriteIncidents(t.Context(), []record.Incident{{ID: "i", Severity: record.Critical, OpenedAt: start, Resolution: record.FalseAlarm}}))

@@ -44,7 +44,8 @@ func scalar(text string) string {
 
 const stampLayout = "2006-01-02 15:04Z"
 
-func render(d *apiclient.TuneResponse) string {
+// render writes the draft. Restricted says that the current policy has an allow-list, which the draft must not lift.
+func render(d *apiclient.TuneResponse, restricted bool) string {
 	p := &page{}
 	p.line("", "A draft from the calls between %s and %s. Review it, then merge it into toolvigil.yaml.",
 		d.Coverage.From.Format(stampLayout), d.Coverage.To.Format(stampLayout))
@@ -57,7 +58,7 @@ func render(d *apiclient.TuneResponse) string {
 	}
 	p.tools(d.Tools)
 	p.budgets(d.Budgets)
-	p.egress(d.Egress)
+	p.egress(d.Egress, restricted)
 	return p.String()
 }
 
@@ -137,14 +138,16 @@ func (p *page) budgets(budgets []apiclient.BudgetDraft) {
 	}
 }
 
-func (p *page) egress(entries []apiclient.EgressDraft) {
-	if len(entries) == 0 {
+func (p *page) egress(entries []apiclient.EgressDraft, restricted bool) {
+	if len(entries) == 0 && !restricted {
 		return
 	}
 	p.line("", "")
 	p.line("", "Once there is an allow-list, every destination that is not on it raises an alert.")
 	if slices.ContainsFunc(entries, func(e apiclient.EgressDraft) bool { return e.Allow }) {
 		p.line("egress:\n  allow:", "")
+	} else if restricted {
+		p.line("egress:\n  allow: []", "in the policy already: nothing may be sent")
 	}
 	for _, e := range entries {
 		if e.Allow {
