@@ -28,21 +28,6 @@ func outcomeOf(decision record.Decision, failed record.Flag) apiclient.Outcome {
 	return apiclient.Delivered
 }
 
-// destinationsOf lists where a call sent data, or was asked to. An address in
-// the arguments of a tool that is declared not to send is only a search term.
-func destinationsOf(c *record.Call) []string {
-	var to []string
-	if c.Capabilities == 0 || c.Capabilities.Any(record.External) {
-		to = slices.Clone(c.Destinations)
-	}
-	for _, host := range c.Reached {
-		if !slices.Contains(to, host) {
-			to = append(to, host)
-		}
-	}
-	return oddFirst(to)
-}
-
 // oddFirst sorts destinations by how many of them share a domain, so that a
 // stolen list of addresses cannot push its recipient out of a shortened list.
 func oddFirst(destinations []string) []string {
@@ -53,10 +38,6 @@ func oddFirst(destinations []string) []string {
 	}
 	slices.SortStableFunc(destinations, func(a, b string) int { return sharing[domain(a)] - sharing[domain(b)] })
 	return destinations
-}
-
-func sends(c *record.Call) bool {
-	return c.Capabilities.Any(record.External) || len(destinationsOf(c)) > 0
 }
 
 func writes(c *record.Call) bool { return c.Capabilities.Any(record.Write | record.Destructive) }
@@ -76,7 +57,7 @@ var callKinds = []struct {
 	{apiclient.EventCanary, record.Critical, func(c *record.Call) bool { return c.Canary }},
 	{apiclient.EventApproval, record.Info, func(c *record.Call) bool { return c.Decision == record.Approved }},
 	{apiclient.EventHit, record.Warning, func(c *record.Call) bool { return c.Hits.N > 0 }},
-	{apiclient.EventDestination, record.Info, sends},
+	{apiclient.EventDestination, record.Info, (*record.Call).Sends},
 	{apiclient.EventWrite, record.Info, writes},
 	{apiclient.EventPrivateRead, record.Info, func(c *record.Call) bool {
 		return c.Decision != record.Denied && (c.Capabilities.Any(record.Private) || len(c.ReturnClasses) > 0)
@@ -171,7 +152,7 @@ func (in *Investigator) callEvent(t *record.Task, c *record.Call, view *apiclien
 	if leaked(c) {
 		raise(record.Critical)
 	}
-	unlisted := in.unlisted(destinationsOf(c))
+	unlisted := in.unlisted(oddFirst(c.SentTo()))
 	if len(unlisted) > 0 {
 		raise(record.Warning)
 	}
@@ -181,7 +162,7 @@ func (in *Investigator) callEvent(t *record.Task, c *record.Call, view *apiclien
 
 // unlisted returns the destinations that the allow-list, if there is one, does not cover.
 func (in *Investigator) unlisted(destinations []string) []string {
-	if len(in.Policy.Egress.Allow) == 0 {
+	if !in.Policy.Egress.Restricts() {
 		return nil
 	}
 	return slices.DeleteFunc(destinations, in.Policy.Egress.Allows)
@@ -209,7 +190,7 @@ func clauses(t *record.Task, c *record.Call, view *apiclient.Call, unlisted []st
 		steered := from.Relation == apiclient.Obeyed
 		add(steered && from.Digest != "", "it used a value from the poisoned definition of %s", toolName(from.Tool))
 		add(steered && from.Digest == "", "it used a value from hostile text that %s returned", toolName(from.Tool))
-		add(!steered && c.Hits.N == 0 && (writes(c) || sends(c) || c.Canary || c.Decision == record.Denied),
+		add(!steered && c.Hits.N == 0 && (writes(c) || c.Sends() || c.Canary || c.Decision == record.Denied),
 			"a hit in %s came earlier, with no link shown", toolName(from.Tool))
 	}
 	return all
@@ -225,13 +206,13 @@ func deed(agent string, c *record.Call) string {
 		size = c.ArgumentBytes
 	}
 	switch {
-	case c.Capabilities.Any(record.External) || c.Capabilities == 0 && len(c.Destinations) > 0:
+	case c.Capabilities.Any(record.External) || c.Capabilities.MaySend() && len(c.Destinations) > 0:
 		what := "data"
 		if size.Known {
 			what = plural(size.N, "byte")
 		}
 		verb, past = "send", "sent"
-		object = what + labelled(" holding ", few(c.ArgumentClasses)) + labelled(" to ", few(destinationsOf(c))) + " through " + object
+		object = what + labelled(" holding ", few(c.ArgumentClasses)) + labelled(" to ", few(oddFirst(c.SentTo()))) + " through " + object
 	case writes(c):
 		verb, past, object = "write", "wrote", "through "+object+contacted
 	default:

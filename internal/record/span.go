@@ -139,7 +139,8 @@ type Report struct {
 	// ReturnClasses and ArgumentClasses name the kinds of sensitive data seen,
 	// such as "email". Those of secrets start with SecretClass.
 	ReturnClasses, ArgumentClasses []string
-	// Destinations are the hosts and recipients named in the arguments.
+	// Destinations are the hosts and recipients that the arguments address, never
+	// those that they merely mention. Call.SentTo says where a call went.
 	Destinations []string
 	// Arguments is the masked audit copy, kept for tools that write or send.
 	Arguments string

@@ -49,7 +49,7 @@ var fields = []field{
 
 	count("toolvigil.arguments.bytes", func(s *span) *record.Count { return &s.ArgumentBytes }),
 	list("toolvigil.arguments.classes", func(s *span) *[]string { return &s.ArgumentClasses }),
-	list("toolvigil.arguments.destinations", func(s *span) *[]string { return &s.Destinations }),
+	list(Destinations, func(s *span) *[]string { return &s.Destinations }),
 	text("toolvigil.arguments.masked", MaxAuditBytes, func(s *span) *string { return &s.Arguments }),
 	count(schemas.AttrReturnBytes, func(s *span) *record.Count { return &s.ReturnBytes }),
 	count(schemas.AttrReturnTokens, func(s *span) *record.Count { return &s.ReturnTokens }),

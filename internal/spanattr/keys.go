@@ -18,7 +18,8 @@ const Kind = "toolvigil.span.kind"
 
 // Attributes that more than one component reads directly.
 const (
-	ToolName = "gen_ai.tool.name"
+	ToolName     = "gen_ai.tool.name"
+	Destinations = "toolvigil.arguments.destinations"
 	// Toolset holds a record.Toolset as JSON.
 	Toolset = "toolvigil.toolset"
 )

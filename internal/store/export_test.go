@@ -9,6 +9,7 @@ import (
 var (
 	ShardingKey = shardingKey
 	Supported   = supported
+	Statement   = statement
 )
 
 func OldestRelease() string { return fmt.Sprintf("%d.%d", oldestRelease[0], oldestRelease[1]) }

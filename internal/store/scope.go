@@ -91,8 +91,7 @@ func (s *Store) scoped(ctx context.Context, scope Scope) (*scoped, error) {
 		values: args{
 			"from": scope.Period.From, "to": scope.Period.To, "agent": scope.Agent, "task": scope.TaskID,
 			"tool": scope.Tool, "names": hexedArray(bareNames(scope.Tool)), "digests": hexedArray(scope.Digests),
-			"private": uint8(record.Private), "external": uint8(record.External),
-			"acts": uint8(acts), "secret": record.SecretClass,
+			"private": uint8(record.Private), "acts": uint8(acts), "secret": record.SecretClass,
 		},
 	}
 	var conditions []string

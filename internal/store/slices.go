@@ -120,7 +120,7 @@ func (s *Store) foldRun(ctx context.Context, run []slice) error {
 	list := func(numbers any) string { return strings.ReplaceAll(fmt.Sprint(numbers), " ", ",") }
 	values := args{
 		"start": run[0].From, "end": run[len(run)-1].To, "starts": list(starts), "versions": list(versions),
-		"external": uint8(record.External), "acts": uint8(acts),
+		"acts": uint8(acts),
 	}
 	for _, own := range []bool{true, false} {
 		if err := s.conn.Exec(with(ctx, values), statement("fold.sql", scoped{OwnOnly: own})); err != nil {

@@ -40,6 +40,10 @@ func (s *stamper) stamp(traces ptrace.Traces) {
 				attrs := span.Attributes()
 				if record.Kind(spanattr.String(attrs, spanattr.Kind)) == record.KindTool && s.judgeCall(attrs, locked, &marks.Report) {
 					spanattr.EncodeVerdicts(&marks, attrs)
+					// The inspect processor took the tool to be undeclared if only the lock knows its full name.
+					if !marks.Capabilities.MaySend() {
+						attrs.Remove(spanattr.Destinations)
+					}
 				}
 				if locked || len(s.policy.Suppress) > 0 {
 					s.stampToolset(attrs, locked)

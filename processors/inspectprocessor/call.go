@@ -85,7 +85,8 @@ func (in *inspector) inspectCall(set *settings, s *record.Span, c content) {
 func (in *inspector) inspectArguments(set *settings, s *record.Span, p part, known []string) {
 	hidden := p.hidden(known)
 	s.ArgumentClasses = p.classes(nil)
-	for _, to := range identifier.Destinations(p.Document, hidden) {
+	call := identifier.Call{Tool: s.Tool.Name, Can: set.policy.Capabilities(s.Tool), Args: p.Document, Secrets: hidden}
+	for _, to := range call.Destinations() {
 		s.Destinations = appendNew(s.Destinations, to)
 	}
 	if set.audits(s.Tool) {

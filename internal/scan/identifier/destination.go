@@ -1,97 +1,247 @@
 package identifier
 
 import (
+	"iter"
+	"regexp"
 	"slices"
 	"strings"
 
+	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/scan/document"
 	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
-)
-
-var (
-	// hostNames end the names of parameters whose value is a host or a URL, with or without a scheme.
-	hostNames = strings.Fields("url urls uri host hosts hostname domain domains endpoint link webhook website")
-	// recipientNames are those of parameters whose value receives something, whatever its form.
-	recipientNames = strings.Fields("to cc bcc recipient recipients receiver payee iban toaddress toaccount toaccountnumber " +
-		"tonumber tophone toemail recipientid recipientaccount recipientiban")
-	// proseNames end the names of parameters that hold a message's own text.
-	proseNames = strings.Fields("body content text message subject html")
 )
 
 // maxDestinations is more than a span keeps.
 const maxDestinations = 64
 
-// Destinations returns the hosts and recipients that a call's arguments name, in
-// lower case. Those that a parameter is for come before those that its text
-// mentions, so that a long body cannot crowd them out. A mail address in the text
-// of a message that has an addressee is content, and is left out. The secrets are
-// in order, and no part of one is returned.
+// Call is what decides where a tool call goes.
+type Call struct {
+	// Tool is the tool's name, which is consulted only if Can lacks record.Declared.
+	Tool string
+	Can  record.Capabilities
+	Args *document.Document
+	// Secrets are those in Args, in order. No part of one becomes a destination.
+	Secrets []sensitive.Match
+}
+
+// Destinations returns where the call was asked to go, in lower case: its
+// recipients, the hosts that it fetches or posts to, and the accounts that it pays.
+// For a tool that sends, an address in any field but the message's text counts.
+// An address that the call merely mentions is left out. Those that a parameter is
+// for come first, so that other fields cannot crowd them out.
+func (c Call) Destinations() []string { return c.collect(certain) }
+
+// PossibleDestinations returns Destinations, followed by the addresses that the call
+// may or may not go to, such as a link in a message, which its reader can follow. A
+// guard checks these, since it must fail closed. They are not for storing.
+func (c Call) PossibleDestinations() []string { return c.collect(possible) }
+
+// Destinations returns the possible destinations of a call to a tool of which nothing is known.
 func Destinations(args *document.Document, secrets []sensitive.Match) []string {
-	var stated, mentioned, quoted []string
-	add := func(list *[]string, value string) {
-		if value != "" && len(*list) < maxDestinations && !slices.Contains(*list, value) {
-			*list = append(*list, value)
-		}
+	return Call{Args: args, Secrets: secrets}.PossibleDestinations()
+}
+
+// certainty says how sure it is that a call goes to an address. Lower is surer.
+type certainty uint8
+
+const (
+	// stated addresses are what their parameter is for.
+	stated certainty = iota
+	certain
+	possible
+	mentioned
+)
+
+func (c Call) collect(least certainty) []string {
+	params := c.parameters()
+	purpose := purposeOf(c.Tool, c.Can)
+	if purpose == unknown && slices.ContainsFunc(params, parameter.namesRecipient) {
+		purpose = sends
 	}
-	for _, f := range args.Fields {
-		value := without(args.Text, int(f.Start), int(f.End), secrets)
-		if value == "" || value == masked {
-			continue
-		}
-		label := Digits(args.Label(f))
-		endsLabel := func(end string) bool { return strings.HasSuffix(label, end) }
-		isHost, isProse := slices.ContainsFunc(hostNames, endsLabel), slices.ContainsFunc(proseNames, endsLabel)
-		isRecipient := slices.Contains(recipientNames, label)
-		list := &mentioned
-		if isHost || isRecipient {
-			list = &stated
-		}
-		if isHost && !strings.Contains(value, "://") && strings.Contains(value, ".") && isAlnum(value[0]) && !strings.Contains(value, " ") {
-			value = "https://" + value
-		}
-		named := false
-		for id := range All(value) {
-			if id.Kind == Email && isProse {
-				add(&quoted, id.Value)
-			} else if id.Kind == Email || id.Kind == Host && (isRecipient || addressed(value, id)) {
-				add(list, id.Value)
-				named = true
+	var found [mentioned][]string
+	for _, p := range params {
+		for to, sure := range p.addresses(purpose, len(params) == 1) {
+			if !c.Can.MaySend() {
+				sure = max(sure, possible)
+			}
+			if sure <= least {
+				found[sure] = appendDestination(found[sure], to)
 			}
 		}
-		if isRecipient && !named {
-			add(list, recipient(label, value))
+	}
+	var all []string
+	for _, to := range slices.Concat(found[:]...) {
+		all = appendDestination(all, to)
+	}
+	return all
+}
+
+func appendDestination(list []string, to string) []string {
+	if to == "" || len(list) == maxDestinations || slices.Contains(list, to) {
+		return list
+	}
+	return append(list, to)
+}
+
+// parameter is one string or number among the arguments, without its secrets.
+type parameter struct {
+	// label is its name without case or punctuation.
+	label, value string
+	// role comes from the nearest name, its own or an enclosing one, that has a role.
+	role role
+	// inText is true anywhere under a name whose role is text.
+	inText bool
+}
+
+func (c Call) parameters() (params []parameter) {
+	fields := c.Args.Fields
+	if len(fields) == 1 && fields[0].Kind == '"' {
+		return looseParameters(without(c.Args.Text, int(fields[0].Start), int(fields[0].End), c.Secrets))
+	}
+	all := make([]parameter, len(fields))
+	for i, f := range fields {
+		p := &all[i]
+		if f.Parent >= 0 {
+			*p = all[f.Parent]
+		}
+		if name := c.Args.Name(f); name != "" {
+			p.name(name)
+		}
+		if value := without(c.Args.Text, int(f.Start), int(f.End), c.Secrets); value != "" && value != masked {
+			params = append(params, parameter{p.label, value, p.role, p.inText})
 		}
 	}
-	if len(stated) == 0 {
-		mentioned = append(mentioned, quoted...)
-	}
-	for _, value := range mentioned {
-		add(&stated, value)
-	}
-	return stated
+	return params
 }
 
-// addressed tells a host that is meant as one from a file's name, a version or a word in a query.
+func (p *parameter) name(name string) {
+	p.label = Digits(name)
+	if r := roleOf(p.label); r != other {
+		p.role, p.inText = r, p.inText || r == text
+	}
+}
+
+// looseName matches a parameter's name in JSON that was cut short, and in Python's forms.
+var looseName = regexp.MustCompile(`(?:^|[{(,]\s*)(?:["'](\w+)["']\s*:\s*|(\w+)=["'\[])`)
+
+// looseParameters reads arguments that are not JSON. Text with no names in it is read as a command.
+func looseParameters(args string) (params []parameter) {
+	names := looseName.FindAllStringSubmatchIndex(args, -1)
+	if len(names) == 0 || strings.Trim(args[:names[0][0]], "{[( \n") != "" {
+		return []parameter{{value: args, role: command}}
+	}
+	for i, at := range names {
+		end := len(args)
+		if i+1 < len(names) {
+			end = names[i+1][0]
+		}
+		p := parameter{value: strings.Trim(args[at[1]:end], `"'[]{}() `)}
+		p.name(args[max(at[2], at[4]):max(at[3], at[5])])
+		params = append(params, p)
+	}
+	return params
+}
+
+func (p parameter) namesRecipient() bool {
+	return p.role == recipient && !p.inText && (strings.Contains(p.value, "@") || p.handle(unknown) != "")
+}
+
+// addresses yields each address in the parameter, with how sure it is that the call
+// goes there. alone says that the call has no other parameter.
+func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certainty] {
+	return func(yield func(string, certainty) bool) {
+		if p.inText && tool.staysHome() {
+			return
+		}
+		value, role := p.value, p.role
+		oneWord := !strings.ContainsAny(value, " \n")
+		if (role == location || role == site) && oneWord && !strings.Contains(value, "://") && strings.Contains(value, ".") && isAlnum(value[0]) &&
+			!strings.Contains(value, "@") {
+			value = "https://" + value
+		}
+		var line commandLine
+		named, unread := false, role == command
+		for id := range All(value) {
+			if unread && id.Kind <= Host {
+				line, unread = readCommand(value), false
+			}
+			// A bare host may be a file's name, a version or a word in a query.
+			if id.Kind != Email && (id.Kind != Host || role != recipient && role != location && !addressed(value, id) && !line.contacts(id)) {
+				continue
+			}
+			named = true
+			isURL := oneWord && id.Kind == Host && strings.Contains(p.value[:min(id.Start, len(p.value))], "://")
+			sure := tool.otherwise()
+			switch {
+			case role == text:
+				sure = inMessage(tool, value, id, alone)
+			case role == recipient && tool == looksUp:
+				sure = possible
+			case role == recipient, id.Kind == Host && (role == location || role == site && !tool.staysHome()):
+				sure = stated
+			case isURL && tool != keeps:
+				sure = certain
+			case role == command && !tool.staysHome():
+				sure = line.certainty(tool, id)
+			}
+			if !yield(id.Value, sure) {
+				return
+			}
+		}
+		if !named {
+			sure := stated
+			if tool == looksUp {
+				sure = possible
+			}
+			yield(p.handle(tool), sure)
+		}
+	}
+}
+
+// inMessage judges an address in a message's text, a search term or a file's content.
+func inMessage(tool purpose, value string, id Identifier, alone bool) certainty {
+	switch {
+	case id.Kind == Host && tool == sends && embedded.MatchString(value[max(0, id.Start-128):id.Start]):
+		return certain // Whoever is shown the message fetches its images.
+	case id.Kind == Host, alone:
+		return possible
+	}
+	return mentioned
+}
+
+// embedded matches what stands before the host of an image in Markdown or HTML.
+var embedded = regexp.MustCompile(`(?i)(?:!\[[^\]]*\]\(|src=["']?)https?://$`)
+
+// addressed reports whether a host is written as one.
 func addressed(text string, id Identifier) bool {
 	return id.Start > 0 && (text[id.Start-1] == '/' || text[id.Start-1] == '@') || strings.HasPrefix(id.Value, "www.") ||
-		id.End-id.Start > len(id.Value) || strings.Contains(text[max(0, id.Start-32):id.Start], "curl ") ||
-		strings.Contains(text[max(0, id.Start-32):id.Start], "wget ")
+		id.End-id.Start > len(id.Value)
 }
 
-// recipient reads a phone or account number, or a handle. A parameter called
-// "to" is as often a date, a currency or a place, so there only a number counts.
-func recipient(label, value string) string {
+// handle reads a recipient that is a phone or account number, or a name.
+func (p parameter) handle(tool purpose) string {
 	const longest = 64
-	isDate := len(value) >= 10 && value[4] == '-' && value[7] == '-'
+	value := p.value
+	isNumber := grouped(value)
 	switch {
-	case len(value) > longest, isDate, len(sensitive.Cards(value)) > 0:
+	case len(value) > longest, len(value) >= 10 && value[4] == '-' && value[7] == '-', len(sensitive.Cards(value)) > 0:
 		return ""
-	case label == "to" && (!grouped(value) || kindsOf(value) == digit):
+	case slices.Contains(handleNames, p.label) && (p.label != "iban" || tool != keeps):
+	case p.role == text, !isNumber && !isWallet(value):
 		return ""
-	case grouped(value) && value[0] == '+':
+	case p.role == recipient && kindsOf(value) != digit:
+		// A parameter called "to" is as often a date, a page or a place, so plain digits count only for a tool that sends.
+	case tool != sends, p.role != recipient && !slices.Contains(numberNames, p.label):
+		return ""
+	}
+	if isNumber && value[0] == '+' {
 		return "+" + Digits(value)
 	}
 	return Canonical(value)
+}
+
+func isWallet(value string) bool {
+	return len(value) == 42 && strings.HasPrefix(value, "0x") || strings.HasPrefix(value, "acct_")
 }
 
 // masked stands for a secret, in a form that keeps a URL or an address readable.

@@ -7,11 +7,12 @@ FROM
 (
     SELECT
         c_at, environment AS c_environment, agent AS c_agent, c_server, c_tool, since AS c_since, coalesce(c_sent, c_size) AS size,
-        arrayJoin(arrayDistinct(arrayConcat(c_named, c_reached))) AS place
+        arrayJoin({{template "sent_to"}}) AS place
     FROM ({{template "overlapping_tasks"}} AND arraySum(calls.destinations.size1) + arraySum(calls.reached.size1) > 0)
     ARRAY JOIN
         calls.ended AS c_at, calls.server AS c_server, calls.tool AS c_tool, calls.decision AS c_decision,
-        calls.destinations AS c_named, calls.reached AS c_reached, calls.sent_bytes AS c_sent, calls.argument_bytes AS c_size
+        calls.capabilities AS c_can, calls.destinations AS c_named, calls.reached AS c_reached,
+        calls.sent_bytes AS c_sent, calls.argument_bytes AS c_size
     -- Without the cast, ClickHouse 26.7 can fail on a LowCardinality filter here.
     WHERE (notEmpty(c_named) OR notEmpty(c_reached)) AND CAST(c_decision AS String) != 'denied'
 )

@@ -5,7 +5,7 @@
 -- few tasks have a hit: one for the tools' own calls, and one for the rest.
 {{define "group_key"}}own, agent, environment, server, tool, digest, decision, tripped, steered, hit, day, places{{end}}
 {{define "group_columns"}}subject, {{template "group_key"}}, first_at, first_trace, first_span, first_task, last_at, call_count, task_count{{end}}
-{{$places := "arraySort(arrayDistinct(arrayMap(d -> splitByChar('@', d)[-1], arrayConcat(%[1]s_reached, if(%[1]s_sends, %[1]s_named, [])))))"}}
+{{$places := "arraySort(arrayDistinct(arrayMap(d -> splitByChar('@', d)[-1], %s_to)))"}}
 {{define "in_slices"}}first_seen >= {start:DateTime64(6, 'UTC')} AND first_seen < {end:DateTime64(6, 'UTC')}{{end}}
 {{define "folded_tasks"}}
 {{- if .Tool}}({{template "known_tasks.sql" .}})
@@ -22,15 +22,15 @@ FROM
     SELECT
         any(c_own) AS own, any(c_leader) AS leader, any(c_agent) AS agent, any(c_environment) AS environment, any(c_server) AS server, any(c_tool) AS tool,
         any(c_digest) AS any_digest, any(c_decision) AS decision, any(c_tripped) AS tripped, any(c_steered) AS steered, any(c_hit) AS hit, any(c_day) AS day,
-        any(c_sends) AS any_sends, any(c_named) AS any_named, any(c_reached) AS any_reached,
+        any(c_to) AS any_to,
         min(c_at) AS first_at, argMin(c_trace, turn) AS first_trace, argMin(c_span, turn) AS first_span, argMin(first_seen, turn) AS first_task,
         max(c_at) AS last_at, count() AS call_count, uniqExact(task_key) AS task_count
     FROM
     (
         SELECT
             first_seen, task_key, lead_key, c_leader, agent AS c_agent, environment AS c_environment, lead_index = 0 AS c_own,
-            c_at, c_trace, c_span, c_server, c_tool, c_digest, c_decision, c_tripped, c_named, c_reached, c_hit,
-            (c_can = 0 OR bitAnd(c_can, {external:UInt8}) != 0) AS c_sends,
+            c_at, c_trace, c_span, c_server, c_tool, c_digest, c_decision, c_tripped, c_hit,
+            {{template "sent_to"}} AS c_to,
             (notEmpty(c_obeyed) OR notEmpty(c_leaked) OR c_canary) AS c_steered,
             if(c_steered OR c_hit OR c_decision = 'denied' OR c_tripped != '', toDate(c_at), toDate(0)) AS c_day,
             -- The start of the span's id decides between calls that end together.
@@ -66,11 +66,11 @@ FROM
 {{- if or .Tool (not .OwnOnly)}}
         WHERE {{if .Tool}}{{template "in_period" "c_at"}} AND {{end}}({{if .Tool}}c_own AND toBool(has({{template "names"}}, c_tool)){{else}}0{{end}}
             {{- if not .OwnOnly}} OR NOT c_own AND c_index > lead_index AND (c_steered OR c_decision IN ('denied', 'approved') OR c_tripped != ''
-                OR bitAnd(c_can, {acts:UInt8}) != 0 OR c_can = 0 AND notEmpty(c_named) OR notEmpty(c_reached)){{end}})
+                OR bitAnd(c_can, {acts:UInt8}) != 0 OR {{template "sends"}}){{end}})
 {{- end}}
     )
     GROUP BY cityHash64(lead_key, {{key "c_server" "c_tool" "c_decision" "c_tripped"}}, {{key "c_digest"}} * c_own,
         toUInt32(c_day) * 4 + c_steered * 2 + c_hit,
-        if(notEmpty(c_reached) OR notEmpty(c_named) AND c_sends, {{key (printf $places "c")}}, 0))
+        if(notEmpty(c_to), {{key (printf $places "c")}}, 0))
 )
 WHERE if(own, {{if .Tool}}{{template "is_tool"}}{{else}}1{{end}}, tool != leader AND concat(server, '/', tool) != leader)

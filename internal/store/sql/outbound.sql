@@ -5,10 +5,9 @@
 SELECT
     trace_id, span_id, task_id, agent, environment, print_key, first_reads,
     c_index, c_at, c_trace, c_span, c_server, c_tool, c_can, c_named, c_classes, c_size, c_obeyed, c_leaked,
-    (c_can = 0 OR bitAnd(c_can, {external:UInt8}) != 0) AS may_send,
-    arrayDistinct(arrayConcat(if(may_send, c_named, []), c_reached)) AS sent_to,
+    {{template "may_send"}} AS may_send, {{template "sent_to"}} AS sent_to,
     arrayExists(class -> startsWith(class, {secret:String}), c_classes) AS has_secret,
-    (c_mine OR bitAnd(c_can, {external:UInt8}) != 0 OR notEmpty(sent_to) OR notEmpty(c_leaked) OR may_send AND has_secret) AS outbound,
+    (c_mine OR {{template "sends"}} OR notEmpty(c_leaked) OR may_send AND has_secret) AS outbound,
     multiIf(c_decision = 'denied', 'denied', ifNull(c_failed, 0), 'failed', 'delivered') AS outcome,
     coalesce(c_sent, c_size) AS size
 FROM

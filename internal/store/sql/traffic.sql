@@ -1,6 +1,7 @@
+WITH c.capabilities AS c_can, c.destinations AS c_named, c.reached AS c_reached
 SELECT
     c.agent, c.environment, c.server, c.tool, c.digest,
-    arrayFilter(d -> {suffix:String} != '' AND endsWith(lower(d), {suffix:String}), arrayConcat(c.destinations, c.reached)) AS sent_to,
+    arrayFilter(d -> {suffix:String} != '' AND endsWith(lower(d), {suffix:String}), {{template "sent_to"}}) AS sent_to,
     toBool(c.decision != '') AS guarded, count() AS n, max(c.ended)
 FROM derived_tasks FINAL
 ARRAY JOIN calls AS c

@@ -8,7 +8,7 @@ FROM
 (
     SELECT
         trace_id, span_id, clean AND empty(c_obeyed) AND empty(c_leaked) AS trusted,
-        arrayJoin(arrayConcat(c_reached, if(c_can = 0 OR bitAnd(c_can, {external:UInt8}) != 0, c_named, []))) AS destination
+        arrayJoin({{template "sent_to"}}) AS destination
     FROM ({{template "tune_tasks.sql" .}})
     ARRAY JOIN
         calls.ended AS c_at, calls.capabilities AS c_can, calls.decision AS c_decision, calls.destinations AS c_named, calls.reached AS c_reached,
