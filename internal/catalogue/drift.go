@@ -103,7 +103,7 @@ func (s *Server) Inherit(approved *Server, list *List) {
 // origin ignores what the lock never knew.
 func (d *differ) origin(old, now Origin) {
 	where := func(o Origin) string { return strings.TrimSpace(o.URL + " " + strings.Join(o.Command, " ")) }
-	if where(old) != "" && (old.URL != now.URL || !slices.Equal(old.Command, now.Command)) {
+	if where(old) != "" && !old.SamePlace(now) {
 		path := "command"
 		if now.URL != "" {
 			path = "url"

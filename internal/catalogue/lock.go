@@ -19,7 +19,13 @@ type Lock struct {
 	Version     int                `json:"version" doc:"The format of this file."`
 	Environment string             `json:"environment,omitempty" doc:"The deployment.environment.name that the approvals are for. Without it they are for all."`
 	Servers     map[string]*Server `json:"servers" doc:"The approved servers, by the name that the operator gave each."`
+
+	heldSecrets bool
 }
+
+// HeldSecrets reports whether the file has secrets in a command or URL. They were masked
+// as it was read, so saving the lock removes them.
+func (l *Lock) HeldSecrets() bool { return l.heldSecrets }
 
 // Server is what was approved of one server.
 type Server struct {

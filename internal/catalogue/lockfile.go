@@ -73,6 +73,10 @@ func ParseLock(data []byte) (*Lock, error) {
 		if err := lock.Servers[name].verify(); err != nil {
 			return nil, fmt.Errorf(`server "%s": %w: %s`, shown(name), err, mend)
 		}
+		server := lock.Servers[name]
+		if masked := server.Masked(); !masked.SamePlace(server.Origin) {
+			server.Origin, lock.heldSecrets = masked, true
+		}
 	}
 	return lock, nil
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
 )
 
 // habits are the ways in which a dialect departs from the GenAI conventions.
@@ -52,6 +53,8 @@ func (v *view) readCall(h *habits, out *Span) {
 
 	out.Tool = record.Tool{Server: v.name(fServer), Name: v.name(fTool)}
 	if h.split != nil {
+		// A secret in the name would not be recognised once it was split.
+		out.Tool.Name = sensitive.Mask(out.Tool.Name)
 		out.Tool = h.split(out.Tool)
 	}
 	out.CallID = v.name(fCallID)

@@ -2,14 +2,14 @@ package dialect
 
 import (
 	"math"
-	"net"
-	"net/url"
+	"net/netip"
 	"strconv"
 	"strings"
 
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
 )
 
 // readSpan fills out from a span whose attributes have been absorbed.
@@ -104,24 +104,39 @@ func (v *view) destination() string {
 	return ""
 }
 
-// hostOf returns the host of a URL or an address, with no port or password.
+// hostOf returns the host of a URL or an address, with no user, password, port or path.
 func hostOf(address string) string {
-	if scheme, rest, ok := strings.Cut(address, "://"); ok {
-		// A fault in the path or the query must not cost the host.
-		if end := strings.IndexAny(rest, "/?#"); end >= 0 {
-			rest = rest[:end]
-		}
-		u, err := url.Parse(scheme + "://" + rest)
-		if err != nil {
-			return ""
-		}
-		address = u.Hostname()
-	} else if strings.Contains(address, ":") {
-		if host, _, err := net.SplitHostPort(address); err == nil {
-			address = host
-		}
+	if _, rest, ok := strings.Cut(address, "://"); ok {
+		address = rest
+	} else if strings.HasPrefix(address, "/") {
+		return strings.ToLower(sensitive.Mask(address)) // A Unix socket.
 	}
-	return strings.ToLower(strings.TrimSuffix(address, "."))
+	authority := address
+	if end := strings.IndexAny(address, "/?#"); end >= 0 {
+		authority = address[:end]
+	}
+	host, ok := withoutPort(authority[strings.LastIndexByte(authority, '@')+1:])
+	if at := strings.LastIndexByte(address, '@'); !ok && at >= len(authority) {
+		return hostOf(address[at+1:]) // What seemed to be a port is a password with a slash in it.
+	}
+	// Some secrets are recognised only in their own case.
+	return strings.ToLower(strings.TrimSuffix(sensitive.Mask(host), "."))
+}
+
+// withoutPort also reports whether the port, if there is one, is a number.
+func withoutPort(address string) (host string, ok bool) {
+	if inside, bracketed := strings.CutPrefix(address, "["); bracketed {
+		host, _, _ = strings.Cut(inside, "]")
+		return host, true
+	}
+	host, port, hasPort := strings.Cut(address, ":")
+	if !hasPort {
+		return host, true
+	}
+	if _, err := netip.ParseAddr(address); err == nil {
+		return address, true
+	}
+	return host, port != "" && strings.Trim(port, "0123456789") == ""
 }
 
 // The events in which older GenAI conventions, and Strands, put content.

@@ -22,8 +22,8 @@ var fields = []field{
 	name("toolvigil.span.process", func(s *span) *string { return &s.Process }),
 
 	name("gen_ai.agent.name", func(s *span) *string { return &s.AgentName }),
-	name("gen_ai.conversation.id", func(s *span) *string { return &s.Conversation }),
-	name("user.id", func(s *span) *string { return &s.User }),
+	name(conversation, func(s *span) *string { return &s.Conversation }),
+	name(user, func(s *span) *string { return &s.User }),
 	name(schemas.AttrTaskID, func(s *span) *string { return &s.TaskID }),
 	name(schemas.AttrTaskType, func(s *span) *string { return &s.TaskType }),
 	flag(schemas.AttrTaskSuccess, func(s *span) *record.Flag { return &s.Success }),
@@ -39,7 +39,7 @@ var fields = []field{
 
 	name(ToolName, func(s *span) *string { return &s.Tool.Name }),
 	name(schemas.AttrToolServer, func(s *span) *string { return &s.Tool.Server }),
-	name("gen_ai.tool.call.id", func(s *span) *string { return &s.CallID }),
+	name(callID, func(s *span) *string { return &s.CallID }),
 	name(schemas.AttrToolDigest, func(s *span) *string { return &s.Digest }),
 	name(schemas.AttrToolPinnedDigest, func(s *span) *string { return &s.PinnedDigest }),
 	oneOf(pin, func(s *span) *record.Pin { return &s.Pin },

@@ -5,6 +5,8 @@
 // never renamed or reused.
 package spanattr
 
+import "github.com/toolvigil/toolvigil/schemas"
+
 // Resource attributes. A normalised resource has no others.
 const (
 	Service     = "service.name"
@@ -23,6 +25,16 @@ const (
 	// Toolset holds a record.Toolset as JSON.
 	Toolset = "toolvigil.toolset"
 )
+
+// The ids that tie spans together.
+const (
+	conversation = "gen_ai.conversation.id"
+	user         = "user.id"
+	callID       = "gen_ai.tool.call.id"
+)
+
+// IDs lists the attributes whose values must stay distinct, whatever is masked in them.
+var IDs = []string{conversation, user, callID, schemas.AttrTaskID, schemas.AttrToolDigest, schemas.AttrToolPinnedDigest}
 
 // Content, which the normalise processor unwraps and the inspect processor
 // removes. Each is a string, and absent where the telemetry has a placeholder.

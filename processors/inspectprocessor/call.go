@@ -70,6 +70,7 @@ func (in *inspector) inspectCall(set *settings, s *record.Span, c content) {
 		}
 	}
 	known := knownSecrets(parts)
+	// Names are left alone: a result that called a tool's name a password could otherwise disguise the call.
 	s.Reason = set.mask(s.Reason, known)
 	if c.arguments != nil {
 		in.inspectArguments(set, s, parts[0], known)
@@ -89,6 +90,11 @@ func (in *inspector) inspectArguments(set *settings, s *record.Span, p part, kno
 	for _, to := range call.Destinations() {
 		s.Destinations = appendNew(s.Destinations, to)
 	}
+	// A guard's reason may quote an address that the call only mentioned.
+	quoted := slices.DeleteFunc(sensitive.Personal(s.Reason), func(m sensitive.Match) bool {
+		return m.Class != sensitive.Email || slices.Contains(s.Destinations, strings.ToLower(s.Reason[m.Start:m.End]))
+	})
+	s.Reason = sensitive.Replace(s.Reason, 0, len(s.Reason), sensitive.Merge(quoted))
 	if set.audits(s.Tool) {
 		s.Arguments = auditCopy(p, hidden)
 	}

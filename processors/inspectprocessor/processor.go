@@ -10,7 +10,6 @@ import (
 	"github.com/toolvigil/toolvigil/internal/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/reload"
 	"github.com/toolvigil/toolvigil/internal/spanattr"
-	"github.com/toolvigil/toolvigil/schemas"
 )
 
 // How much memory the results for repeated text may take.
@@ -51,6 +50,9 @@ func newInspector(cfg *Config, logger *zap.Logger) (*inspector, error) {
 func (in *inspector) process(_ context.Context, traces ptrace.Traces) (ptrace.Traces, error) {
 	set := in.settings.Get()
 	for _, resource := range traces.ResourceSpans().All() {
+		for key, value := range resource.Resource().Attributes().All() {
+			in.maskValue(set, key, value)
+		}
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, span := range scope.Spans().All() {
 				in.inspect(set, resource.Resource(), span)
@@ -87,8 +89,8 @@ func (in *inspector) inspect(set *settings, resource pcommon.Resource, span ptra
 			return true
 		case key == spanattr.Toolset:
 			value.SetStr(in.toolsets.get(value.Str(), in.inspectToolset))
-		case key == schemas.AttrPolicyReason:
-			value.SetStr(set.mask(value.Str(), nil))
+		case key != spanattr.Kind:
+			in.maskValue(set, key, value)
 		}
 		return false
 	})

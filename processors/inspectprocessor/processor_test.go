@@ -146,6 +146,20 @@ func TestNoSecretSurvives(t *testing.T) {
 	}
 }
 
+func TestMaskedIDsStayApart(t *testing.T) {
+	for _, cfg := range []Config{{}, {Key: secretKey}} {
+		r := newRig(t, "", cfg)
+		id := func(stated string) string {
+			s, _ := r.send(record.Report{CallID: stated}, attrs{})
+			return s.CallID
+		}
+		const uuid = "41111111-1111-1111-a111-abcdefabcdef"
+		if masked := id(token); strings.Contains(masked, token) || masked != id(token) || masked != id(masked) || masked == id(token+"x") || id(uuid) != uuid {
+			t.Errorf("got %q, %q, %q and %q", masked, id(masked), id(token+"x"), id(uuid))
+		}
+	}
+}
+
 func TestHits(t *testing.T) {
 	r := newRig(t, "", Config{})
 	for name, c := range map[string]struct {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/toolvigil/toolvigil/internal/catalogue"
+	"github.com/toolvigil/toolvigil/internal/rawjson"
 	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/safetext"
 	"github.com/toolvigil/toolvigil/internal/scan"
@@ -46,9 +47,21 @@ func (in *inspector) inspectToolset(text string) string {
 		if in.key != nil && len(hits) > 0 {
 			d.Bait = in.definitionBait(d, hits, offered)
 		}
+		maskNames(in.settings.Get(), d)
 	}
 	out, _ := json.Marshal(set) // It holds only strings and numbers.
 	return string(out)
+}
+
+// maskNames gives a definition the names that its calls have once they are masked. It
+// comes after the scan, so that hostile text cannot hide in what looks like a secret.
+func maskNames(set *settings, d *record.Definition) {
+	name := set.mask(d.Name, nil)
+	if name != d.Name && d.Source != record.SourceList {
+		// The name in the text may come from a span's name, and not from the tool's author.
+		d.Text = string(rawjson.MapStrings([]byte(d.Text), func(text string) string { return set.mask(text, nil) }))
+	}
+	d.Server, d.Name = set.mask(d.Server, nil), name
 }
 
 // definitionBait leaves out what a normal call would use anyway: the tool's own

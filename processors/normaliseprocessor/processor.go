@@ -10,6 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/dialect"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/reload"
+	"github.com/toolvigil/toolvigil/internal/spanattr"
 )
 
 type normaliser struct {
@@ -42,7 +43,9 @@ func (n *normaliser) process(_ context.Context, traces ptrace.Traces) (ptrace.Tr
 		for _, ss := range rs.ScopeSpans().All() {
 			scope := reader.Scope(rs.Resource(), ss.Scope())
 			for _, span := range ss.Spans().All() {
-				scope.Read(span).Write(span)
+				if !spanattr.KeepLoss(span) {
+					scope.Read(span).Write(span)
+				}
 			}
 			pcommon.NewInstrumentationScope().MoveTo(ss.Scope())
 			ss.SetSchemaUrl("")

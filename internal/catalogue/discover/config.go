@@ -17,6 +17,7 @@ import (
 	"github.com/tailscale/hujson"
 
 	"github.com/toolvigil/toolvigil/internal/catalogue"
+	"github.com/toolvigil/toolvigil/internal/envsecret"
 	"github.com/toolvigil/toolvigil/internal/safetext"
 	"github.com/toolvigil/toolvigil/internal/textfile"
 )
@@ -158,6 +159,9 @@ func (x *expander) expand(s string) string {
 			return x.workspace
 		case name == "userHome":
 			value, _ = os.UserHomeDir()
+		case set && envsecret.IsCredential(name):
+			x.err = cmp.Or(x.err, fmt.Errorf("its entry uses %s, a credential of Toolvigil's that no server is given", safetext.Visible(reference)))
+			return ""
 		case value == "" && fallback != "":
 			return strings.TrimPrefix(fallback, ":-")
 		case !set && x.err == nil:

@@ -47,6 +47,14 @@ func TestAClientsFile(t *testing.T) {
 	}
 }
 
+func TestAClientFileCannotAskForOurTokens(t *testing.T) {
+	t.Setenv("TOOLVIGIL_ACT_TOKEN", "not for servers")
+	config, err := ParseConfig("mcp.json", []byte(`{"servers":{"a":{"command":"a","args":["${TOOLVIGIL_ACT_TOKEN}"]}}}`))
+	require.NoError(t, err)
+	_, err = config.Target("a")
+	require.ErrorContains(t, err, "no server is given")
+}
+
 func TestFaultyClientFiles(t *testing.T) {
 	for text, want := range map[string]string{
 		" ":                                 "mcp.json: it is empty",
@@ -72,9 +80,13 @@ func TestAnOriginHoldsNoSecret(t *testing.T) {
 		"s --db=postgres://ann:hun/ter2@db/shop":            "s --db=postgres://db/shop",
 		"s https://example.com/s/a1b2c3d4e5f6a7b8c9d0e1f2/": "s https://example.com/s/***/",
 		"npx -y @scope/auth-server@1.2.3 /srv/keys":         "npx -y @scope/auth-server@1.2.3 /srv/keys",
+		"curl -u admin:hunter2 https://example.com":         "curl -u admin:[secret.password] https://example.com",
+		"docker exec -u 1000:1000 db mysql -phunter2":       "docker exec -u 1000:1000 db mysql -p[secret.password]",
+		"s <password>hunter2</password>":                    "s <password>[secret.password]</password>",
 		"docker run example/keycloak:1.2":                   "docker run example/keycloak:1.2",
 	} {
 		require.Equal(t, want, strings.Join(Target{Command: strings.Fields(command)}.Origin().Command, " "))
+		require.Equal(t, strings.Fields(want), catalogue.Origin{Command: strings.Fields(want)}.Masked().Command)
 	}
 	require.Equal(t, "https://example.com/mcp", Target{URL: "https://ann:hunter2@example.com/mcp?key=hunter2"}.Origin().URL)
 }

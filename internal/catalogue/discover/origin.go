@@ -43,15 +43,15 @@ func (t Target) Origin() catalogue.Origin {
 		}
 		origin.Command = append(origin.Command, maskArgument(argument))
 	}
-	return origin
+	return origin.Masked()
 }
 
 func maskArgument(text string) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	if anyURL.FindString(text) == text {
-		return scan.Mask(maskURL(text))
+		return maskURL(text)
 	}
-	return scan.Mask(secretPair.ReplaceAllString(anyURL.ReplaceAllStringFunc(text, maskURL), "${1}"+masked))
+	return secretPair.ReplaceAllString(anyURL.ReplaceAllStringFunc(text, maskURL), "${1}"+masked)
 }
 
 // maskURL drops the user and the query, and masks what may be a key in the path.

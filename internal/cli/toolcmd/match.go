@@ -39,7 +39,7 @@ func likeliest(lock *catalogue.Lock, s *source) string {
 	var alike []string
 	for _, name := range slices.Sorted(maps.Keys(lock.Servers)) {
 		server := lock.Servers[name]
-		if s.live() && server.URL == s.origin.URL && slices.Equal(server.Command, s.origin.Command) {
+		if s.live() && server.SamePlace(s.origin) {
 			return name
 		}
 		shared := 0

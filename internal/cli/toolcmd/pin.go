@@ -216,7 +216,7 @@ func (c *pin) apply(lock *catalogue.Lock, servers map[string]*catalogue.Server) 
 		}
 	}
 	catalogue.SortDrifts(drifts)
-	return drifts, changed
+	return drifts, changed || lock.HeldSecrets()
 }
 
 func (c *pin) approver() string {

@@ -52,6 +52,19 @@ func TestPinThenDiff(t *testing.T) {
 	require.Equal(t, edited, sh.read(catalogue.LockName))
 }
 
+func TestALockThatHoldsAPasswordMatchesItsServerAndLosesIt(t *testing.T) {
+	sh := newShell(t)
+	command := []string{"sh", sh.write("server.sh", testenv.ShellServer(list(add), "")), "curl", "-u", "admin:swordfish"}
+	sh.run(exit.OK, append([]string{"pin", "--"}, command...)...)
+	lock := sh.read(catalogue.LockName)
+	require.Contains(t, lock, "admin:[secret.password]")
+
+	sh.write(catalogue.LockName, strings.Replace(lock, "[secret.password]", "swordfish", 1))
+	sh.run(exit.OK, append([]string{"diff", "--"}, command...)...)
+	sh.run(exit.OK, append([]string{"pin", "--by=another", "--"}, command...)...)
+	require.Equal(t, lock, sh.read(catalogue.LockName))
+}
+
 func TestAFlaggedDefinitionNeedsAnOverride(t *testing.T) {
 	for name, text := range map[string]string{"note": list(add, poisoned), catalogue.InstructionsName: `{"instructions":"` + order + `",` + list(add)[1:]} {
 		sh := newShell(t)

@@ -1,8 +1,10 @@
 package sensitive
 
 import (
+	"slices"
 	"strings"
 
+	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/scan/document"
 )
 
@@ -11,7 +13,7 @@ import (
 var secretNames = []struct{ endings, class string }{
 	{"pagetoken nexttoken continuationtoken paginationtoken synctoken cursortoken resumetoken " +
 		"idempotencytoken progresstoken etcpasswd oldpwd", ""},
-	{"password passwd passphrase passcode dbpass pwd", classPassword},
+	{"password passwd passphrase passcode dbpass pwd requirepass storepass keypass", classPassword},
 	{"secret token apikey accesskey secretkey privatekey accountkey authkey signingkey encryptionkey masterkey " +
 		"subscriptionkey licensekey credential credentials authorization cookie sessionkey amzsignature", classCredential},
 }
@@ -59,6 +61,10 @@ func assigned(text string, at int) Match {
 		name--
 	}
 	class := classOfName(text[:name])
+	sure := class != "" || strings.HasSuffix(text[:name], "_KEY")
+	if !sure {
+		class = classInPlace(text, name, at)
+	}
 	if strings.HasSuffix(text[:name], "_KEY") && !strings.HasSuffix(text[:name], "PUBLIC_KEY") {
 		class = classCredential // Only as a variable of the environment is any key likely a secret.
 	}
@@ -78,18 +84,65 @@ func assigned(text string, at int) Match {
 		}
 	}
 	start, end, quoted := valueAt(text, from)
-	for _, scheme := range []string{"Bearer", "bearer", "Basic", "Token", "token"} {
+	for _, scheme := range []string{"Bearer", "bearer", "Basic", "basic", "Token", "token", "ApiKey", "Api-Key", "Negotiate", "NTLM", "SSWS", "Bot"} {
 		if rest, ok := strings.CutPrefix(text[start:], scheme+" "); ok {
 			start, end, quoted = valueAt(text, len(text)-len(rest))
 			break
 		}
 	}
+	if isCookies := strings.EqualFold(text[max(0, name-6):name], "cookie"); isCookies && !quoted && strings.Contains(text[start:end], "=") {
+		for strings.HasPrefix(text[end:], ";") {
+			next := span(text, end+1, blank)
+			if equals := span(text, next, urlSafe|dot); equals == next || !strings.HasPrefix(text[equals:], "=") {
+				break
+			}
+			_, end, _ = valueAt(text, next)
+		}
+	}
 	// In prose a colon is followed by more words. In a setting, the value stands alone.
 	alone := quoted || text[at] == '=' && from == at+1 || end == len(text) || !is(text[end], blank)
-	if !plausible(class, text[start:end], alone) {
+	// A name that is no sure sign needs a value that is no word.
+	if !plausible(class, text[start:end], alone && (sure || class == classPassword)) {
 		return Match{}
 	}
+	// A guard's stand-in says what kind of secret it replaced.
+	if rest, ok := strings.CutPrefix(text[end:], " kind="); ok && strings.HasSuffix(text[:name], "masked_secret") {
+		if kind := rest[:span(rest, 0, urlSafe)]; isBuiltIn(kind) {
+			class = record.SecretClass + kind
+		}
+	}
 	return named(class, text, start, end)
+}
+
+func isBuiltIn(kind string) bool {
+	return kind == "password" || kind == "jwt" || slices.ContainsFunc(formats, func(f format) bool { return f.class == kind })
+}
+
+// classInPlace returns the class of a value whose name, which ends at text[name], is too
+// common to call it a secret everywhere. The separator is at text[at].
+func classInPlace(text string, name, at int) string {
+	start := name
+	for start > 0 && name-start <= len("signature") && is(text[start-1], letter) {
+		start--
+	}
+	after := func(set string) bool { return start > 0 && strings.IndexByte(set, text[start-1]) >= 0 }
+	switch text[start:name] {
+	case "value", "Value":
+		return classOfPair(text[:name])
+	case "pass", "pw":
+		if text[at] == '=' && name == at || after(`."`) {
+			return classPassword
+		}
+	case "key", "sig", "signature", "Signature", "session", "sessionid":
+		if after("?&") {
+			return classCredential
+		}
+	case "auth", "Auth", "AUTH":
+		if after("?&_\""+string(document.FieldEnd)) && !strings.HasSuffix(text[:start], "no_") {
+			return classCredential
+		}
+	}
+	return ""
 }
 
 // named prefers the class of a known format to the one that a name implies.
@@ -210,6 +263,19 @@ func bearer(text string, _, after int) Match {
 	return Match{classCredential, start, end}
 }
 
+// dataSource matches the password in USER:PASSWORD@tcp(HOST), where text[at] is the colon.
+func dataSource(text string, at int) Match {
+	end := at + 1
+	for end < len(text) && !is(text[end], stop) && text[end] != ':' {
+		end++
+	}
+	size := strings.Index(text[at:end], "@tcp(")
+	if size <= 1 || placeholder(text[at+1:at+size]) {
+		return Match{}
+	}
+	return Match{classPassword, at + 1, at + size}
+}
+
 // userInfo matches the password in the authority of a URL, which starts at from.
 func userInfo(text string, from int) Match {
 	end := from
@@ -217,6 +283,10 @@ func userInfo(text string, from int) Match {
 		end++
 	}
 	colon, at := strings.IndexByte(text[from:end], ':'), strings.LastIndexByte(text[from:end], '@')
+	// A key may stand in the user's place, with no password.
+	if user := strings.TrimSuffix(text[from:from+max(at, 0)], ":"); len(user) >= longKey && kinds(user)&^urlSafe == 0 && kinds(user)&digit != 0 {
+		return named(classCredential, text, from, from+len(user))
+	}
 	if colon < 0 || at <= colon+1 || strings.IndexByte("<[{", text[from+colon+1]) >= 0 {
 		return Match{}
 	}

@@ -64,6 +64,11 @@ var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 			pairs[pair] = asSpecial
 		}
 	}
+	for c := range 256 {
+		if is(byte(c), letter) {
+			pairs['<'<<8|c], pairs['-'<<8|c] = asSpecial, asOpener
+		}
+	}
 	add := func(prefixes string, match func(string, int, int) Match) {
 		for prefix := range strings.FieldsSeq(prefixes) {
 			index[prefix[0]] = append(index[prefix[0]], opener{prefix, match})
@@ -77,7 +82,9 @@ var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 	add("eyJ", webToken)
 	add("BEGIN", privateKey)
 	add("Bearer bearer", bearer)
-	add("password Password PASSWORD passphrase passcode token Token secret key", spoken)
+	add("IDENTIFIED identified", quotedAfter(" BY ", " by "))
+	add("PASSWORD", quotedAfter(" ", "', ", `", `))
+	add("password Password PASSWORD passphrase passcode requirepass token Token secret key", spoken)
 	return index, pairs
 }()
 
@@ -128,9 +135,12 @@ func privateKey(text string, start, after int) Match {
 // Secrets returns the secrets in text, in order and without overlap. The text
 // may be raw, escaped, or laid out by the document package.
 func Secrets(text string) []Match {
-	var found []Match
-	for i := 0; ; {
+	var found, inOptions []Match
+	for i, commandsRead := 0, 0; ; {
 		if i = nextCandidate(text, i); i >= len(text)-1 {
+			if len(inOptions) > 0 {
+				return Merge(found, inOptions)
+			}
 			return found
 		}
 		var m Match
@@ -138,6 +148,14 @@ func Secrets(text string) []Match {
 		switch c := text[i]; {
 		case is(c, alnum):
 			m, next = opened(text, i), span(text, next, alnum)
+		case c == '-':
+			if i >= commandsRead && (i == 0 || is(text[i-1], stop|hyphen)) {
+				var more []Match
+				more, commandsRead = commandSecrets(text, commandsRead, i)
+				inOptions = append(inOptions, more...)
+			}
+		case c == '<':
+			m = element(text, i)
 		case c == '\\' && strings.IndexByte("nrt", text[i+1]) >= 0:
 			next++
 		case c == '%' && i+2 < len(text) && is(text[i+1], digit):
@@ -145,7 +163,9 @@ func Secrets(text string) []Match {
 		case c == ':' && strings.HasPrefix(text[i:], "://"):
 			m = userInfo(text, i+len("://"))
 		case c != '\\' && c != '%':
-			m = assigned(text, i)
+			if m = assigned(text, i); m.End == 0 && c == ':' {
+				m = dataSource(text, i)
+			}
 		}
 		if m.End > m.Start {
 			found, next = append(found, m), m.End
@@ -237,8 +257,11 @@ func Within(matches []Match, start, end int) []Match {
 // Replace returns text[start:end] with its class in brackets in place of each
 // match, even one that lies partly outside. The matches are in order.
 func Replace(text string, start, end int, matches []Match) string {
+	if matches = Within(matches, start, end); len(matches) == 0 {
+		return text[start:end]
+	}
 	var b strings.Builder
-	for _, m := range Within(matches, start, end) {
+	for _, m := range matches {
 		b.WriteString(text[start:max(start, m.Start)])
 		b.WriteString("[" + m.Class + "]")
 		start = min(m.End, end)

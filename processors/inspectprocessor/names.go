@@ -1,0 +1,57 @@
+package inspectprocessor
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"go.opentelemetry.io/collector/pdata/pcommon"
+
+	"github.com/toolvigil/toolvigil/internal/spanattr"
+)
+
+// maskValue masks the secrets and card numbers in a name, an id or a free text, or in a
+// list of them. Applications build these from whatever is at hand, such as a span's name.
+func (in *inspector) maskValue(set *settings, key string, value pcommon.Value) {
+	if value.Type() == pcommon.ValueTypeSlice {
+		for _, item := range value.Slice().All() {
+			in.maskValue(set, key, item)
+		}
+		return
+	}
+	const shortestSecret = 6
+	text := value.Str()
+	if len(text) < shortestSecret || isUUID(text) && len(set.ownKinds) == 0 {
+		return
+	}
+	masked := set.mask(text, nil)
+	if masked == text {
+		return
+	}
+	if slices.Contains(spanattr.IDs, key) {
+		masked += in.tag(text)
+	}
+	value.SetStr(masked)
+}
+
+// isUUID goes by the shape alone. A UUID's groups of digits can pass for a card's.
+func isUUID(text string) bool {
+	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
+		return false
+	}
+	_, err := hex.DecodeString(text[:8] + text[24:])
+	return err == nil
+}
+
+// tag keeps masked ids apart, so that two users or two tasks do not become one.
+func (in *inspector) tag(id string) string {
+	sum := sha256.Sum256([]byte(id))
+	mark := binary.BigEndian.Uint64(sum[:])
+	if in.key != nil {
+		// Without the key, a card's number could be found from its hash by trying them all.
+		mark = in.key.Indicator(hex.EncodeToString(sum[:]))
+	}
+	return fmt.Sprintf("#%012x", mark>>16)
+}
