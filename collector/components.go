@@ -24,6 +24,7 @@ import (
 	"github.com/toolvigil/toolvigil/collector/detectionextension"
 	"github.com/toolvigil/toolvigil/collector/eventconnector"
 	"github.com/toolvigil/toolvigil/collector/internal/badrequest"
+	"github.com/toolvigil/toolvigil/collector/internal/refusals"
 	"github.com/toolvigil/toolvigil/collector/queueextension"
 	"github.com/toolvigil/toolvigil/collector/storeextension"
 	"github.com/toolvigil/toolvigil/processors/catalogueprocessor"
@@ -63,7 +64,7 @@ func Components() (otelcol.Factories, error) {
 	)
 	f.Extensions, errs[4] = otelcol.MakeFactoryMap(
 		filestorage.NewFactory(),
-		bearertokenauthextension.NewFactory(),
+		refusals.Watch(bearertokenauthextension.NewFactory()),
 		healthcheckextension.NewFactory(),
 		badrequest.NewFactory(),
 		storeextension.NewFactory(),

@@ -23,8 +23,22 @@ type Status struct {
 	Agents []AgentStatus `json:"agents"`
 	// SetAside counts the spans that could not be used, by reason.
 	SetAside map[string]uint64 `json:"set_aside"`
+	// Refused lists the senders that were turned away within the last hour, the latest first.
+	Refused []RefusedSender `json:"refused"`
 	// Problems says what is wrong with Toolvigil itself, a sentence each.
 	Problems []string `json:"problems"`
+}
+
+// RefusedSender is somebody whose spans were turned away for want of the ingest token.
+type RefusedSender struct {
+	Address string `json:"address"`
+	// Name is the sender's own word: a guard's agent, or else the User-Agent.
+	Name string `json:"name"`
+	// HadToken tells a wrong token from none.
+	HadToken bool `json:"had_token"`
+	// Requests is a lower bound, since collectors that write at the same moment can miss each other's counts.
+	Requests uint64    `json:"requests"`
+	Last     time.Time `json:"last"`
 }
 
 // AgentStatus is one agent's volumes, and the readiness of each detector for it.
