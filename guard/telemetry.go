@@ -90,14 +90,22 @@ func (a *attributes) add(values ...attribute.KeyValue) { *a = append(*a, values.
 
 // startSpan starts a tool call's span if the method is empty or methodCall.
 func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) context.Context {
-	attrs := append(make(attributes, 0, 16), a.call.Attributes...)
-	name := method
-	if method == "" || method == methodCall {
-		name = cmp.Or(method, "execute_tool") + " " + safetext.Bound(a.tool.Name, catalogue.MaxNameBytes)
-		attrs.name("gen_ai.operation.name", "execute_tool")
-		attrs.name("gen_ai.tool.name", a.tool.Name)
+	attrs := make(attributes, 0, 16)
+	for _, given := range a.call.Attributes {
+		if given.Value.Type() == attribute.STRING {
+			given = given.Key.String(g.disguiseID(a, given.Value.AsString()))
+		}
+		attrs.add(given)
 	}
-	taskID := a.call.TaskID
+	// The model chooses the name that it calls, and may have put a secret in it.
+	name, tool := method, a.tool.Name
+	tool = sensitive.Replace(tool, 0, len(tool), a.rules.secrets(tool))
+	if method == "" || method == methodCall {
+		name = cmp.Or(method, "execute_tool") + " " + safetext.Bound(tool, catalogue.MaxNameBytes)
+		attrs.name("gen_ai.operation.name", "execute_tool")
+		attrs.name("gen_ai.tool.name", tool)
+	}
+	taskID := g.disguiseID(a, a.call.TaskID)
 	// Under the agent's own trace the pipeline knows the task better than the guard does.
 	if taskID == "" && !trace.SpanContextFromContext(ctx).IsValid() {
 		taskID = a.runID
@@ -106,7 +114,7 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 	attrs.name(schemas.AttrGuardMode, string(g.mode))
 	attrs.name(schemas.AttrToolServer, a.tool.Server)
 	attrs.name(schemas.AttrTaskID, taskID)
-	attrs.name(schemas.AttrTaskType, a.call.TaskType)
+	attrs.name(schemas.AttrTaskType, g.disguiseID(a, a.call.TaskType))
 	ctx, a.span = g.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...))
 	return ctx
 }
@@ -116,14 +124,19 @@ func (g *Guard) report(a *attempt) {
 	if a.tripped != "" {
 		g.warn("%s run %s: it passed its %s budget", g.did("stopped"), a.runID, a.tripped)
 	}
+	urgent := a.tripped != "" || a.canary || a.decision == record.Denied
 	if a.span.IsRecording() {
 		a.span.SetAttributes(g.outcome(a)...)
+	}
+	// A provider that records nothing at all gives no ids, and was switched off on purpose.
+	if sc := a.span.SpanContext(); urgent && sc.IsValid() && !sc.IsRemote() && !sc.IsSampled() {
+		g.warn("a sampler dropped the span of a call to %s, so it will not page: give the guard a TracerProvider that keeps every span", a.tool)
 	}
 	if a.errorType != "" {
 		a.span.SetStatus(codes.Error, "")
 	}
 	a.span.End()
-	if a.tripped != "" || a.canary || a.decision == record.Denied {
+	if urgent {
 		g.flush()
 	}
 }
@@ -143,13 +156,16 @@ func (g *Guard) outcome(a *attempt) attributes {
 	)
 	attrs.name(schemas.AttrBudgetTripped, a.tripped)
 	attrs.name(schemas.AttrPolicyDecision, string(a.decision))
-	attrs.text(schemas.AttrPolicyReason, strings.Join(a.reasons, "; "), maxReasonBytes)
+	attrs.text(schemas.AttrPolicyReason, a.mask(strings.Join(a.reasons, "; ")), maxReasonBytes)
 	attrs.name(schemas.AttrPolicyApprover, a.approver)
 	attrs.name("error.type", a.errorType)
 
 	disguise := func(text string) string { return g.disguise(a, text) }
-	if a.rules.Content != policy.ContentNone && a.call.Arguments != nil {
-		attrs.text("gen_ai.tool.call.arguments", string(a.maskedArguments(disguise)), maxContentBytes)
+	if a.call.Arguments != nil {
+		attrs.add(attribute.Int(schemas.AttrArgumentBytes, len(a.call.Arguments)))
+		if a.rules.Content != policy.ContentNone {
+			attrs.text("gen_ai.tool.call.arguments", abridge(a.maskedArguments(disguise), a.destinations), 2*maxContentBytes)
+		}
 	}
 	seen := a.returned
 	if seen == nil {
@@ -184,12 +200,17 @@ func (g *Guard) outcome(a *attempt) attributes {
 	return attrs
 }
 
-// disguise replaces each secret by a keyed stand-in that the pipeline takes for
-// a secret. It can then see one travel from a result to a call, without having it.
-func (g *Guard) disguise(a *attempt, text string) string {
+// disguise replaces each secret by a keyed stand-in that the pipeline takes for a secret
+// of the same kind. It can then see one travel from a result to a call, without having it.
+func (g *Guard) disguise(a *attempt, text string) string { return g.standIn(text, a.hidden(text)) }
+
+// disguiseID leaves digits that look like a card number, since ids that differ must go on differing.
+func (g *Guard) disguiseID(a *attempt, id string) string { return g.standIn(id, a.rules.secrets(id)) }
+
+func (g *Guard) standIn(text string, hidden []sensitive.Match) string {
 	var out strings.Builder
 	from := 0
-	for _, m := range a.hidden(text) {
+	for _, m := range hidden {
 		out.WriteString(text[from:m.Start])
 		if from = m.End; m.Class == sensitive.Card {
 			out.WriteString("[" + m.Class + "]")
@@ -197,7 +218,7 @@ func (g *Guard) disguise(a *attempt, text string) string {
 		}
 		mac := hmac.New(sha256.New, []byte(g.key))
 		mac.Write([]byte(text[m.Start:m.End]))
-		fmt.Fprintf(&out, "[ masked_secret=%x ]", mac.Sum(nil)[:16])
+		fmt.Fprintf(&out, "%s%x kind=%s ]", record.StandIn, mac.Sum(nil)[:16], strings.TrimPrefix(m.Class, record.SecretClass))
 	}
 	return out.String() + text[from:]
 }
@@ -215,7 +236,7 @@ func (g *Guard) reportList(ctx context.Context, s *server, definitions []byte, p
 	}
 	attrs.text(attrDefinitions, string(definitions), maxDefinitionsBytes)
 	if len(problems) > 0 {
-		attrs.text(schemas.AttrPolicyReason, g.did("withheld")+": "+summary(problems), maxReasonBytes)
+		attrs.text(schemas.AttrPolicyReason, sensitive.Mask(g.did("withheld")+": "+summary(problems)), maxReasonBytes)
 	}
 	_, span := g.tracer.Start(ctx, methodList, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...))
 	span.End()

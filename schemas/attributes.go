@@ -14,6 +14,9 @@ const (
 	// AttrToolCanary is true for a tool that no real task needs.
 	AttrToolCanary = "toolvigil.tool.canary"
 
+	// AttrArgumentBytes is the size of the arguments before any cut.
+	AttrArgumentBytes = "toolvigil.arguments.bytes"
+
 	// AttrReturnBytes is the size of the result before any cut.
 	AttrReturnBytes = "toolvigil.return.bytes"
 	// AttrReturnTokens is the token count of the result before any cut.

@@ -2,6 +2,13 @@ package record
 
 import "strconv"
 
+const (
+	// AgentHeader gives the agent's name, percent-encoded, in a guard's requests to a collector, so that a refusal can name it.
+	AgentHeader = "Toolvigil-Agent"
+	// StandIn opens the text that takes a secret's place in a guard's spans.
+	StandIn = "[ masked_secret="
+)
+
 // A guard that has had to drop spans says so in one span, with this name and these two attributes.
 const (
 	LossSpan  = "toolvigil.spans_lost"

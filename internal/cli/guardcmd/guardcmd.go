@@ -23,6 +23,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/envsecret"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/proxy"
+	"github.com/toolvigil/toolvigil/internal/safetext"
+	"github.com/toolvigil/toolvigil/internal/spool"
+	"github.com/toolvigil/toolvigil/internal/statedir"
 )
 
 type command struct {
@@ -30,6 +33,7 @@ type command struct {
 	server, url, config, taskType string
 	headers, artifacts            []string
 	timeout                       time.Duration
+	spoolMiB                      int
 }
 
 // Command returns guard.
@@ -40,10 +44,12 @@ func Command() *cobra.Command {
 		Short: "Stand between an agent and its MCP servers",
 		Long: `Serve MCP on the standard streams, in front of one server or several. Tools are held
 to the lock and calls to the policy, and each is reported as a span to the collector
-that the OTEL_* variables name.
+that the OTEL_* variables name, with the token in TOOLVIGIL_INGEST_TOKEN. Spans wait
+in the state folder until the collector has taken them.
 
 With no lock the guard only observes. With one, it exits with status 1 if a server
-differs from it at the start. With --api it obeys toolvigil block, in every mode.`,
+differs from it at the start. Once it has enforced, it does not start without its lock
+or policy unless --mode observe is given. With --api it obeys toolvigil block, in every mode.`,
 		Example: `  toolvigil guard --server files -- ./files-server /srv
   toolvigil guard --url https://mcp.example.com/mcp --header "Authorization: Bearer $TOKEN"
   toolvigil guard --mcp-config servers.json --mode withhold`,
@@ -61,7 +67,8 @@ differs from it at the start. With --api it obeys toolvigil block, in every mode
 	flags.StringVar(&c.Environment, "environment", "", "`NAME` of the environment (default: deployment.environment.name in OTEL_RESOURCE_ATTRIBUTES)")
 	flags.StringVar(&c.ReviewDir, "review-dir", "", "`FOLDER` for withheld definitions (default: toolvigil.withheld beside the lock)")
 	flags.StringVar(&c.API, "api", "", "obey the blocks of the Toolvigil server at this `URL`, with the token in "+envsecret.IngestToken+" or "+envsecret.ReadToken)
-	flags.StringVar(&c.StateDir, "state-dir", "", "`FOLDER` that keeps the last blocks (default: toolvigil in $XDG_STATE_HOME or ~/.local/state)")
+	flags.StringVar(&c.StateDir, "state-dir", "", "`FOLDER` for what outlives the guard (default: toolvigil in $XDG_STATE_HOME or ~/.local/state)")
+	flags.IntVar(&c.spoolMiB, "spool-mib", spool.DefaultLimit>>20, "how many `MiB` of unsent spans the state folder may hold")
 	flags.StringVar(&c.taskType, "task-type", "", "the kind of work, as a `NAME` that chooses one of the policy's tool sets")
 	flags.StringArrayVar(&c.artifacts, "artifact", nil, "the server's program or package, as `[SERVER=]FILE` or a digest (default: the files in its command)")
 	flags.DurationVar(&c.timeout, "timeout", 0, "how long a server may take with no sign of progress (default: 1m to start or list, 10m otherwise)")
@@ -69,7 +76,15 @@ differs from it at the start. With --api it obeys toolvigil block, in every mode
 }
 
 func (c *command) run(cmd *cobra.Command, args []string) error {
-	lock, err := c.findFiles()
+	if c.spoolMiB < 1 || c.spoolMiB > 1<<20 {
+		return errors.New("--spool-mib must be from 1 to 1048576")
+	}
+	c.StateDir = statedir.Or(c.StateDir)
+	past := enforcedAt(c.StateDir, c.Policy, c.Lock)
+	lock, asked, err := c.findFiles()
+	if err == nil {
+		err = past.check(asked, c.Policy, c.Lock)
+	}
 	if err != nil {
 		return err
 	}
@@ -86,7 +101,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	defer signal.Stop(pipes)
 
 	stderr := &log{w: cmd.ErrOrStderr()}
-	traces, err := startTelemetry(ctx, c.Environment, stderr)
+	traces, err := c.startTelemetry(ctx, stderr)
 	if err != nil {
 		return err
 	}
@@ -103,6 +118,10 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	defer leaving.Go(g.Close)
+	stderr.printf("mode %s: %s (policy: %s, lock: %s)", g.Mode(), modeEffects[g.Mode()], cmp.Or(c.Policy, "none"), cmp.Or(c.Lock, "none"))
+	if err := past.remember(g.Mode(), c.Policy, c.Lock); err != nil {
+		stderr.printf("cannot note that this guard enforces, so it would restart without its lock or policy: %v", err)
+	}
 	err = proxy.New(cmd.OutOrStdout(), proxy.Options{
 		Guard: g, Servers: servers, Qualify: c.config != "" && c.server == "", Obeys: c.API != "",
 		TaskType: c.taskType, Timeout: c.timeout, User: userName(), Stderr: stderr,
@@ -114,22 +133,31 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// findFiles settles on the same policy and lock as pin and diff. The lock is nil if there is none.
-func (c *command) findFiles() (*catalogue.Lock, error) {
+var modeEffects = map[guard.Mode]string{
+	guard.Observe:  "it only reports, and stops nothing but what is blocked",
+	guard.Withhold: "it withholds tools, denies calls and cleans returns",
+	guard.Strict:   "it enforces, and refuses a server that differs from the lock",
+}
+
+// findFiles settles on the same policy and lock as pin and diff. The lock is nil if
+// there is none, and the mode is empty unless the flag or the policy asks for one.
+func (c *command) findFiles() (lock *catalogue.Lock, asked guard.Mode, err error) {
 	c.Policy = cmp.Or(c.Policy, policy.Nearby())
 	p, err := policy.Load(c.Policy)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	if sets := p.Guard.ToolSets; c.taskType != "" && len(sets) > 0 && sets[c.taskType] == nil {
-		return nil, fmt.Errorf("--task-type %q: %s has no such entry under guard.tool_sets", c.taskType, c.Policy)
+	asked = cmp.Or(c.Mode, guard.Mode(p.Guard.Mode))
+	if sets := p.Guard.ToolSets; c.taskType != "" && sets != nil && sets[c.taskType] == nil {
+		return nil, "", fmt.Errorf("--task-type %q: %s has no such entry under guard.tool_sets", c.taskType, c.Policy)
 	}
 	path := cmp.Or(c.Lock, catalogue.LockPath(c.Policy, p.Lock))
 	if _, err := os.Stat(path); errors.Is(err, os.ErrNotExist) && c.Lock == "" && p.Lock == "" {
-		return nil, nil
+		return nil, asked, nil
 	}
 	c.Lock = path
-	return catalogue.LoadLock(path)
+	lock, err = catalogue.LoadLock(path)
+	return lock, asked, err
 }
 
 func userName() string {
@@ -156,9 +184,14 @@ func (l *log) Write(data []byte) (int, error) {
 
 func (l *log) line(text string) { fmt.Fprintln(l, "toolvigil guard:", text) }
 
-func (l *log) Enabled(context.Context, slog.Level) bool { return true }
-func (l *log) WithAttrs([]slog.Attr) slog.Handler       { return l }
-func (l *log) WithGroup(string) slog.Handler            { return l }
+// printf writes a line in which others' text stays text.
+func (l *log) printf(format string, args ...any) {
+	l.line(safetext.Visible(fmt.Sprintf(format, args...)))
+}
+
+func (l *log) Enabled(_ context.Context, level slog.Level) bool { return level >= slog.LevelWarn }
+func (l *log) WithAttrs([]slog.Attr) slog.Handler               { return l }
+func (l *log) WithGroup(string) slog.Handler                    { return l }
 
 func (l *log) Handle(_ context.Context, r slog.Record) error {
 	l.line(r.Message)

@@ -27,7 +27,8 @@ const (
 
 func TestServerIsNotGivenTheGuardsToken(t *testing.T) {
 	w := newWorkspace(t)
-	w.env = append(w.env, "TOOLVIGIL_INGEST_TOKEN=for-the-guard", "NOTES_KEY=for-the-server")
+	w.env = append(w.env, "TOOLVIGIL_INGEST_TOKEN=for-the-guard", "NOTES_KEY=for-the-server",
+		"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20for-the-guard", "TOOLVIGIL_FINGERPRINT_KEY=for-the-guard")
 	w.connect(nil, guarded("", append([]string{"sh", "-c", `env >seen; exec "$@"`, "sh"}, w.canned("notes", map[string]string{"read": "A note."})...)...)...)
 	seen, err := os.ReadFile(filepath.Join(w.dir, "seen"))
 	require.NoError(t, err)

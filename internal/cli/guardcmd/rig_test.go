@@ -75,15 +75,15 @@ func serveCanned(path string) {
 // workspace is a folder in which commands run, and the only collector that they know of.
 type workspace struct {
 	testing.TB
-	dir string
-	env []string
+	dir, state string
+	env        []string
 
 	mu      sync.Mutex
 	batches [][]byte
 }
 
 func newWorkspace(t testing.TB) *workspace {
-	w := &workspace{TB: t, dir: t.TempDir()}
+	w := &workspace{TB: t, dir: t.TempDir(), state: t.TempDir()}
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		w.mu.Lock()
@@ -92,7 +92,8 @@ func newWorkspace(t testing.TB) *workspace {
 	}))
 	t.Cleanup(collector.Close)
 	w.env = slices.DeleteFunc(os.Environ(), func(pair string) bool { return strings.HasPrefix(pair, "OTEL_") })
-	w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_SERVICE_NAME=assistant", "GORACE=atexit_sleep_ms=0")
+	w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_SERVICE_NAME=assistant", "GORACE=atexit_sleep_ms=0",
+		"XDG_STATE_HOME="+w.state)
 	return w
 }
 

@@ -1,36 +1,27 @@
 package guardcmd
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"os"
-	"strings"
-	"sync"
-	"time"
+	"path/filepath"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
-	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracehttp"
+	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	"go.opentelemetry.io/otel/sdk/resource"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
 	"github.com/toolvigil/toolvigil/internal/safetext"
+	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/spool"
 )
 
 const (
 	environmentKey = "deployment.environment.name"
 	serviceKey     = "service.name"
 	defaultService = "toolvigil-guard"
-	// flushTime is shorter than the two seconds after which clients kill a server that they closed.
-	flushTime = 1500 * time.Millisecond
-	// batchSpans keeps a batch of the largest spans within the 4 MiB that a collector accepts.
-	batchSpans = 48
-	// batchTime is what a guard that is killed outright can lose.
-	batchTime = 200 * time.Millisecond
 )
 
 type telemetry struct {
@@ -40,87 +31,83 @@ type telemetry struct {
 	shutdown    func()
 }
 
-// startTelemetry sets up the SDK from the standard variables. Spans leave from a
-// bounded queue, so a collector that is slow or dead holds up no call.
-func startTelemetry(ctx context.Context, environment string, stderr *log) (*telemetry, error) {
-	var once sync.Once
-	failed := func(err error) {
-		once.Do(func() {
-			stderr.line("spans are not reaching the collector (OTEL_EXPORTER_OTLP_ENDPOINT names it): " + safetext.Visible(err.Error()))
-		})
-	}
-	otel.SetErrorHandler(otel.ErrorHandlerFunc(failed))
-	options := []resource.Option{resource.WithAttributes(attribute.String(serviceKey, defaultService)), resource.WithTelemetrySDK(), resource.WithFromEnv()}
-	if environment != "" {
-		options = append(options, resource.WithAttributes(attribute.String(environmentKey, environment)))
-	}
-	res, err := resource.New(ctx, options...)
+// startTelemetry sets up the SDK. The standard variables say who this is and where
+// spans go, but not which spans or how much of each: those were meant for the agent.
+// Each span is in the spool when it has ended, and leaves from there in the background.
+func (c *command) startTelemetry(ctx context.Context, stderr *log) (*telemetry, error) {
+	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { stderr.printf("telemetry: %v", err) }))
+	res, err := newResource(ctx, c.Environment)
 	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
+		return nil, err
 	}
 	named, _ := res.Set().Value(environmentKey)
 	service, _ := res.Set().Value(serviceKey)
 	t := &telemetry{provider: noop.NewTracerProvider(), service: service.AsString(), environment: named.AsString(), shutdown: func() {}}
-	exporter, err := newExporter(ctx)
-	if exporter == nil {
-		return t, err
+	if off, err := exportSwitchedOff(); err != nil {
+		return nil, err
+	} else if off != "" {
+		stderr.printf("%s, so this guard reports nothing, and nothing that it sees can page", off)
+		return t, nil
 	}
-	var batch []sdktrace.BatchSpanProcessorOption
-	if os.Getenv("OTEL_BSP_SCHEDULE_DELAY") == "" {
-		batch = append(batch, sdktrace.WithBatchTimeout(batchTime))
+	client, err := newCollector(ctx, t.service, c.API)
+	if err != nil {
+		return nil, err
 	}
-	if os.Getenv("OTEL_BSP_MAX_EXPORT_BATCH_SIZE") == "" {
-		batch = append(batch, sdktrace.WithMaxExportBatchSize(batchSpans))
+	options := spool.Options{Limit: int64(c.spoolMiB) << 20, Collector: client.address, Client: client, Log: stderr.printf}
+	if c.StateDir != "" {
+		options.Dir = filepath.Join(c.StateDir, "spool")
 	}
-	settings := []sdktrace.TracerProviderOption{sdktrace.WithResource(res), sdktrace.WithBatcher(exporter, batch...)}
-	// By default a denial would go unreported whenever the agent did not sample its own trace.
-	if os.Getenv("OTEL_TRACES_SAMPLER") == "" {
-		settings = append(settings, sdktrace.WithSampler(sdktrace.AlwaysSample()))
+	kept := spool.New(options)
+	exporter, err := otlptrace.New(ctx, kept)
+	if err != nil {
+		return nil, err
 	}
-	provider := sdktrace.NewTracerProvider(settings...)
+	provider := sdktrace.NewTracerProvider(
+		sdktrace.WithResource(res), sdktrace.WithSyncer(exporter), sdktrace.WithSampler(everySpan{}), sdktrace.WithRawSpanLimits(noLimits))
 	// Claude Code kills half a second after its first signal, which a server may need for itself.
-	context.AfterFunc(ctx, func() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTime)
-		defer cancel()
-		_ = provider.ForceFlush(ctx) // Shutdown tries again, and reports.
-	})
+	context.AfterFunc(ctx, kept.Hurry)
 	t.provider, t.shutdown = provider, func() {
-		ctx, cancel := context.WithTimeout(context.Background(), flushTime)
-		defer cancel()
-		if err := provider.Shutdown(ctx); err != nil {
-			failed(err)
+		// The spool has its own time limit.
+		if err := provider.Shutdown(context.Background()); err != nil {
+			otel.Handle(err)
 		}
 	}
 	return t, nil
 }
 
-// newExporter returns nil if export is switched off.
-func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
-	switch kind := cmp.Or(os.Getenv("OTEL_TRACES_EXPORTER"), "otlp"); {
-	case kind == "none", strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"):
-		return nil, nil
-	case !strings.Contains(kind, "otlp"):
-		return nil, fmt.Errorf("OTEL_TRACES_EXPORTER=%s: use otlp or none, since standard output carries the protocol", kind)
+// newResource masks what the environment gives, since it is written to disk with each span.
+func newResource(ctx context.Context, environment string) (*resource.Resource, error) {
+	res, err := resource.New(ctx, resource.WithAttributes(attribute.String(serviceKey, defaultService)),
+		resource.WithTelemetrySDK(), resource.WithFromEnv())
+	if err != nil {
+		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
 	}
-	setting := func(name string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_"+name), os.Getenv("OTEL_EXPORTER_OTLP_"+name))
+	attrs := res.Attributes()
+	if environment != "" {
+		attrs = append(attrs, attribute.String(environmentKey, environment))
 	}
-	// The specification's default endpoints are plain HTTP, and the Go exporters' are not.
-	local := setting("ENDPOINT") == ""
-	switch protocol := setting("PROTOCOL"); protocol {
-	case "grpc":
-		var options []otlptracegrpc.Option
-		if local {
-			options = append(options, otlptracegrpc.WithInsecure())
-		}
-		return otlptracegrpc.New(ctx, options...)
-	case "", "http/protobuf", "http/json":
-		var options []otlptracehttp.Option
-		if local {
-			options = append(options, otlptracehttp.WithInsecure())
-		}
-		return otlptracehttp.New(ctx, options...)
-	default:
-		return nil, fmt.Errorf("OTEL_EXPORTER_OTLP_PROTOCOL=%s: use http/protobuf or grpc", protocol)
+	const maxBytes = 1024
+	for i, a := range attrs {
+		// A name such as db.password is what shows some values to be secret.
+		label := string(a.Key) + "="
+		masked := sensitive.Mask(label + a.Value.AsString())
+		attrs[i] = attribute.String(string(a.Key), safetext.Bound(masked[min(len(label), len(masked)):], maxBytes))
 	}
+	return resource.NewWithAttributes(res.SchemaURL(), attrs...), nil
 }
+
+// noLimits overrides the OTEL_*_LIMIT variables. The guard bounds its own attributes.
+var noLimits = sdktrace.SpanLimits{
+	AttributeValueLengthLimit: -1, AttributeValueDepthLimit: -1, AttributeCountLimit: -1,
+	EventCountLimit: -1, LinkCountLimit: -1, AttributePerEventCountLimit: -1, AttributePerLinkCountLimit: -1,
+}
+
+// everySpan samples every span. It drops the parent's sampling rate, by which the pipeline would count one call as many.
+type everySpan struct{}
+
+func (everySpan) ShouldSample(p sdktrace.SamplingParameters) sdktrace.SamplingResult {
+	state := trace.SpanContextFromContext(p.ParentContext).TraceState()
+	return sdktrace.SamplingResult{Decision: sdktrace.RecordAndSample, Tracestate: state.Delete("ot")}
+}
+
+func (everySpan) Description() string { return "EverySpan" }

@@ -13,13 +13,13 @@ import (
 
 func TestASignalFlushesSpansBeforeTheServersHaveStopped(t *testing.T) {
 	w := newWorkspace(t)
-	for _, pair := range append(w.env, "OTEL_BSP_SCHEDULE_DELAY=3600000") {
+	for _, pair := range w.env {
 		if name, value, _ := strings.Cut(pair, "="); strings.HasPrefix(name, "OTEL_") {
 			t.Setenv(name, value)
 		}
 	}
 	ctx, signal := context.WithCancel(t.Context())
-	traces, err := startTelemetry(ctx, "", &log{w: io.Discard})
+	traces, err := (&command{spoolMiB: 1}).startTelemetry(ctx, &log{w: io.Discard})
 	require.NoError(t, err)
 	defer traces.shutdown()
 	_, span := traces.provider.Tracer("").Start(ctx, "last call")

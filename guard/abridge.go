@@ -1,0 +1,66 @@
+package guard
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolvigil/toolvigil/internal/rawjson"
+	"github.com/toolvigil/toolvigil/internal/record"
+)
+
+var standIns = regexp.MustCompile(regexp.QuoteMeta(record.StandIn) + `[0-9a-f]{32} kind=([\w.-]+) \]`)
+
+// abridge shortens masked arguments that are too long for a span. They stay JSON, and list their
+// destinations and secrets under "toolvigil.cut", so that padding hides neither from the pipeline.
+func abridge(arguments []byte, destinations []string) string {
+	if len(arguments) <= maxContentBytes {
+		return string(arguments)
+	}
+	var kept rawjson.Object
+	for _, most := range []int{8 << 10, 1 << 10, 128} {
+		if !rawjson.Valid(arguments) {
+			break
+		}
+		short := rawjson.MapStrings(arguments, func(text string) string { return firstWords(text, most) })
+		if len(short) <= maxContentBytes {
+			kept = rawjson.Parse(short)
+			break
+		}
+	}
+	var to []rawjson.Value
+	for _, destination := range destinations {
+		to = append(to, rawjson.Quote(destination))
+	}
+	cut := rawjson.Object{{Name: "to", Value: rawjson.Array(to...)}, {Name: "text", Value: rawjson.Quote(secretsOfEachKind(arguments))}}
+	return string(kept.With("toolvigil.cut", cut.JSON()).JSON())
+}
+
+// firstWords cuts a text between words, since half an address or stand-in would pass for another.
+func firstWords(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	text = text[:strings.LastIndexAny(text[:most], " \n")+1]
+	if open := strings.LastIndex(text, record.StandIn); open >= 0 && !strings.Contains(text[open:], "]") {
+		text = text[:open]
+	}
+	return text + "…"
+}
+
+// secretsOfEachKind returns the first few stand-ins of each kind, so that many of one kind hide no other.
+func secretsOfEachKind(arguments []byte) string {
+	const most = 8
+	byKind := map[string][]string{}
+	for _, match := range standIns.FindAllStringSubmatch(string(arguments), -1) {
+		if found := byKind[match[1]]; len(found) < most && !slices.Contains(found, match[0]) {
+			byKind[match[1]] = append(found, match[0])
+		}
+	}
+	var all []string
+	for _, kind := range slices.Sorted(maps.Keys(byKind)) {
+		all = append(all, byKind[kind]...)
+	}
+	return strings.Join(all, " ")
+}
