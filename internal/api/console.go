@@ -8,11 +8,11 @@ import (
 
 // mountConsole serves the console's pages beside the API that they call.
 func (s *server) mountConsole(mux *http.ServeMux) {
-	opts := console.Options{API: mux, Now: s.Monitor.Now, Recording: s.Monitor.Recording()}
+	opts := console.Options{API: mux, Now: s.Monitor.Now, Recording: s.Monitor.Recording(), IngestNeedsToken: s.Access.IngestToken != ""}
 	switch a := s.Access; {
 	case a.ActToken != "":
 		opts.MayAct = func(r *http.Request) bool { return matches(presented(r), a.ActToken) }
-	case a.ReadToken == "":
+	case a.ReadToken+a.IngestToken == "":
 		opts.MayAct = func(*http.Request) bool { return true }
 	}
 	for _, page := range console.Routes(opts) {

@@ -50,7 +50,10 @@ func decode(route apiclient.Route, r *http.Request, request any) error {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead {
 		decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBodyBytes))
 		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(request); err != nil && !errors.Is(err, io.EOF) {
+		err := decoder.Decode(request)
+		if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+			return fmt.Errorf("the request is too large, at over %d KiB: shorten its text", maxBodyBytes>>10)
+		} else if err != nil && !errors.Is(err, io.EOF) {
 			return fmt.Errorf("the body is not the JSON that this route takes: %w", err)
 		}
 	}

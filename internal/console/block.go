@@ -1,7 +1,7 @@
 package console
 
 import (
-	"net/url"
+	"net/http"
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/apiclient"
@@ -68,8 +68,9 @@ func placeBlock(v *visit) error {
 }
 
 func liftBlock(v *visit) error {
-	request := apiclient.LiftBlocksRequest{ID: v.param("lift"), Signature: apiclient.Signature{By: v.param("by")}}
-	if err := ask(v, apiclient.LiftBlocks, request).Err; err != nil {
+	request := apiclient.LiftBlocksRequest{ID: v.param("lift"), Signature: v.signature()}
+	// A block that is not found has been lifted or has expired, which is what the visitor wanted.
+	if err := ask(v, apiclient.LiftBlocks, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
 		return err
 	}
 	v.afterBlock(request.By)
@@ -80,7 +81,7 @@ func liftBlock(v *visit) error {
 func (v *visit) afterBlock(by string) {
 	v.rememberName(by)
 	if id := v.param("incident"); id != "" {
-		v.redirect(v.link("incidents/" + url.PathEscape(id)))
+		v.redirect(v.incidentLink(id))
 	} else {
 		v.redirect(v.link("blocks"))
 	}

@@ -44,10 +44,11 @@ func TestBlockingInABrowser(t *testing.T) {
 	block := s.Monitor.Blocks()[0]
 	assert.Equal(t, record.Target{Tool: inc.Suspect.Name, Server: inc.Suspect.Server}, block.Target)
 	assert.Equal(t, s.Monitor.Now().Add(4*time.Hour), *block.Until)
-	assert.Contains(t, b.text("#contain"), "No guard has confirmed it")
+	assert.Contains(t, b.text("#contain"), "No guard enforces it")
 
 	for id, enforcing := range map[string][]string{"obedient": {block.ID}, "behind": nil} {
-		_, err := apiclient.SyncGuard.Call(t.Context(), client, apiclient.SyncRequest{Guard: contain.Guard{ID: id, Agent: id, Host: hostile("host")}, Enforcing: enforcing})
+		_, err := apiclient.SyncGuard.Call(t.Context(), client, apiclient.SyncRequest{Guard: contain.Guard{ID: id, Agent: id, Host: hostile("host")},
+			Coverage: contain.Coverage{Matched: enforcing}, Enforcing: enforcing})
 		require.NoError(t, err)
 	}
 	b.load(chromedp.Navigate(page))
@@ -55,7 +56,7 @@ func TestBlockingInABrowser(t *testing.T) {
 	b.fits("blocked")
 
 	evaluate[bool](b, `document.querySelector("#contain form").parentElement.open = true`)
-	b.load(chromedp.Click(chromedp.CSS("#contain form button")))
+	b.load(chromedp.Click(chromedp.CSS("#contain form span button")))
 	assert.Empty(t, s.Monitor.Blocks())
 	for _, words := range []string{"ann blocked tool", "ann lifted the block on tool"} {
 		assert.Equal(t, 1, strings.Count(b.text("#timeline"), words), words)

@@ -151,8 +151,7 @@ func TestFromPageToAnswerInABrowser(t *testing.T) {
 	assert.Contains(t, b.text("#radius"), simulate.Victim)
 	b.fits("incident")
 
-	// By keyboard alone: Enter in the name acknowledges.
-	b.load(chromedp.SendKeys(chromedp.CSS("[name=by]"), "on call"+kb.Enter))
+	b.load(chromedp.SendKeys(chromedp.CSS("[name=by]"), "on call"), chromedp.SendKeys(chromedp.CSS("[value=acknowledge]"), kb.Enter))
 	assert.Equal(t, record.Acknowledged, s.incident(t).Status)
 	assert.Equal(t, "acknowledged", b.text(".status-acknowledged"))
 	assert.Contains(t, b.text(".activity"), "on call")

@@ -6,6 +6,7 @@ package console
 import (
 	"errors"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -21,6 +22,9 @@ type Options struct {
 	Recording bool
 	// MayAct reports whether a request may act. It is nil if none can.
 	MayAct func(*http.Request) bool
+	Ingest Ingest
+	// IngestNeedsToken is set if agents must send the ingest token.
+	IngestNeedsToken bool
 }
 
 // Route is a page for the server to mount, behind the access that it needs.
@@ -55,7 +59,8 @@ var pages = []struct {
 	{"GET /runbooks", apiclient.Read, runbooks},
 	{"GET /runbooks/{name}", apiclient.Read, runbook},
 	{"GET /manual/{name}", apiclient.Read, manual},
-	{"GET /sign-in", apiclient.Read, signIn},
+	// Any token opens this one, so that a browser with the wrong one can be asked for another.
+	{"GET " + signInPath, apiclient.Guard, signIn},
 	{"GET /static/{name}", apiclient.Read, static},
 	{"/", apiclient.Read, func(*visit) error { return errNoPage }},
 }
@@ -63,7 +68,8 @@ var pages = []struct {
 // securityPolicy allows no script at all, and nothing from another origin.
 const securityPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-const maxFormBytes = 64 << 10
+// maxFormBytes is far above the longest note, so that one which is too long comes back in its form.
+const maxFormBytes = 1 << 20
 
 var errNoPage = &apiclient.Error{Status: http.StatusNotFound, Message: "there is no page at this address"}
 
@@ -80,7 +86,9 @@ func Routes(opts Options) []Route {
 			v := newVisit(opts, w, r)
 			r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 			err := r.ParseForm()
-			if err != nil {
+			if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
+				err = &apiclient.Error{Status: http.StatusRequestEntityTooLarge, Message: "the form holds more than 1 MiB: shorten its text"}
+			} else if err != nil {
 				err = invalid("the request cannot be read: " + err.Error())
 			} else {
 				err = page.serve(v)
@@ -104,6 +112,8 @@ type visit struct {
 	// root leads from the page to the console's top. Links are relative, so that
 	// they hold behind a proxy that adds a path.
 	root string
+	// standalone is set for a page whose visitor may be refused the style sheet and the icon too.
+	standalone bool
 }
 
 func newVisit(opts Options, w http.ResponseWriter, r *http.Request) *visit {
@@ -111,10 +121,11 @@ func newVisit(opts Options, w http.ResponseWriter, r *http.Request) *visit {
 		call.Header.Set("Authorization", r.Header.Get("Authorization"))
 		opts.API.ServeHTTP(w, call)
 	})
-	return &visit{
-		Options: opts, w: w, r: r, client: apiclient.Local(asVisitor), now: opts.Now(), status: http.StatusOK,
-		root: "./" + strings.Repeat("../", max(0, strings.Count(r.URL.EscapedPath(), "/")-1)),
-	}
+	return &visit{Options: opts, w: w, r: r, client: apiclient.Local(asVisitor), now: opts.Now(), status: http.StatusOK, root: rootOf(r)}
+}
+
+func rootOf(r *http.Request) string {
+	return "./" + strings.Repeat("../", max(0, strings.Count(r.URL.EscapedPath(), "/")-1))
 }
 
 // param returns a value from the query or the form.
@@ -138,16 +149,4 @@ func (v *visit) redirect(link string) {
 	v.w.WriteHeader(http.StatusSeeOther)
 }
 
-func statusOf(err error) int {
-	if refusal, ok := errors.AsType[*apiclient.Error](err); ok {
-		return refusal.Status
-	}
-	return http.StatusInternalServerError
-}
-
-func (v *visit) fail(err error) {
-	v.status = statusOf(err)
-	if v.render("error", http.StatusText(v.status), err) != nil {
-		http.Error(v.w, err.Error(), v.status)
-	}
-}
+func (v *visit) incidentLink(id string) string { return v.link("incidents/" + url.PathEscape(id)) }

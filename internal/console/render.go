@@ -51,8 +51,11 @@ func (v *visit) render(name, title string, page any) error {
 		return err
 	}
 	var b bytes.Buffer
-	err = t.Funcs(v.funcs()).Execute(&b, map[string]any{"Name": name, "Title": title, "Page": page, "Tabs": tabs, "Style": styleVersion()})
-	if err != nil {
+	layout := map[string]any{"Name": name, "Title": title, "Page": page, "Tabs": tabs, "Style": styleVersion()}
+	if v.standalone {
+		layout["Sheet"] = styleSheet()
+	}
+	if err := t.Funcs(v.funcs()).Execute(&b, layout); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -64,13 +67,15 @@ func (v *visit) render(name, title string, page any) error {
 // funcs are the template functions that depend on the visit.
 func (v *visit) funcs() template.FuncMap {
 	return template.FuncMap{
-		"link":      v.link,
-		"here":      v.here,
-		"param":     v.param,
-		"periods":   func() []period { return periods },
-		"now":       func() time.Time { return v.now },
-		"recording": func() bool { return v.Recording },
-		"ago":       v.ago,
+		"link":       v.link,
+		"here":       v.here,
+		"param":      v.param,
+		"periods":    func() []period { return periods },
+		"now":        func() time.Time { return v.now },
+		"recording":  func() bool { return v.Recording },
+		"ago":        v.ago,
+		"signIn":     v.signInLink,
+		"connection": v.connection,
 	}
 }
 
@@ -98,10 +103,14 @@ func query(values url.Values, pairs []any) string {
 	return strings.TrimSuffix("?"+values.Encode(), "?")
 }
 
+var styleSheet = sync.OnceValue(func() template.CSS {
+	sheet, _ := files.ReadFile("static/console.css") // It is embedded.
+	return template.CSS(sheet)
+})
+
 // styleVersion is part of the style sheet's address, so that it can be cached for good.
 var styleVersion = sync.OnceValue(func() string {
-	sheet, _ := files.ReadFile("static/console.css") // It is embedded.
-	sum := sha256.Sum256(sheet)
+	sum := sha256.Sum256([]byte(styleSheet()))
 	return fmt.Sprintf("%x", sum[:6])
 })
 

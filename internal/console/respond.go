@@ -22,6 +22,9 @@ type responseForm struct {
 	Refusal         error
 }
 
+// Stale reports whether the form was refused because its incident had changed since it was shown.
+func (f responseForm) Stale() bool { return statusOf(f.Refusal) == http.StatusConflict }
+
 func (v *visit) responseForm(refusal error) responseForm {
 	form := responseForm{By: v.r.PostForm.Get("by"), Note: v.r.PostForm.Get("note"), Refusal: refusal}
 	if !v.Recording && v.MayAct != nil {
@@ -37,10 +40,15 @@ func (v *visit) responseForm(refusal error) responseForm {
 	return form
 }
 
+// signature reads a form's name and note. A browser sends each line break as two characters, where the visitor typed one.
+func (v *visit) signature() apiclient.Signature {
+	return apiclient.Signature{By: v.param("by"), Note: strings.ReplaceAll(v.param("note"), "\r\n", "\n")}
+}
+
 func respond(v *visit) error {
 	request := apiclient.ActionRequest{
 		ID: v.r.PathValue("id"), Kind: record.ActionKind(v.param("kind")),
-		Signature: apiclient.Signature{By: v.param("by"), Note: strings.ReplaceAll(v.param("note"), "\r\n", "\n")},
+		Signature: v.signature(), Revision: v.param("revision"),
 	}
 	// The API refuses a snooze that is left without an end.
 	if length, err := time.ParseDuration(v.param("for")); err == nil && request.Kind == record.ActSnooze {
@@ -51,7 +59,7 @@ func respond(v *visit) error {
 		return showIncident(v, err)
 	}
 	v.rememberName(request.By)
-	v.redirect(v.link("incidents/" + url.PathEscape(request.ID)))
+	v.redirect(v.incidentLink(request.ID))
 	return nil
 }
 
@@ -59,21 +67,3 @@ func (v *visit) rememberName(name string) {
 	const year = 365 * 24 * 3600
 	http.SetCookie(v.w, &http.Cookie{Name: nameCookie, Value: url.QueryEscape(name), Path: "/", MaxAge: year, HttpOnly: true, SameSite: http.SameSiteLaxMode})
 }
-
-// signIn makes the browser ask for a token until it has the acting one. Left
-// alone, a browser that holds the reading token would never ask again.
-func signIn(v *visit) error {
-	switch {
-	case v.MayAct == nil:
-		return &apiclient.Error{Status: http.StatusForbidden, Message: "this server has no acting token, so nobody can act"}
-	case !v.MayAct(v.r):
-		v.w.Header().Set("WWW-Authenticate", Challenge)
-		return &apiclient.Error{Status: http.StatusUnauthorized, Message: "give your name, and the acting token as the password"}
-	}
-	v.redirect(v.link(strings.TrimSuffix("incidents/"+url.PathEscape(v.param("incident")), "/")))
-	return nil
-}
-
-// Challenge asks a browser for a token. The API must use the same one, since a
-// browser keeps a password for each realm.
-const Challenge = `Basic realm="Toolvigil: any name, and a token as the password"`

@@ -64,7 +64,12 @@ func TestResponding(t *testing.T) {
 		asked := fetch(tokens, "/sign-in", nil, password("reader")...)
 		assert.Equal(t, http.StatusUnauthorized, asked.Code)
 		assert.Equal(t, fetch(tokens, "/", nil).Header().Get("WWW-Authenticate"), asked.Header().Get("WWW-Authenticate"))
-		assert.Equal(t, "./incidents/%2F%2Fevil.example", fetch(tokens, "/sign-in?incident=//evil.example", nil, password("actor")...).Header().Get("Location"))
+		for next, want := range map[string]string{
+			"/block?incident=i&tool=a%2Fb": "./block?incident=i&tool=a%2Fb", "": "./", "//evil.example/x": "./x", "https://evil.example": "./",
+			`/\evil.example`: "./%5Cevil.example", "/../../other": "./other", "/%2e%2e/other": "./other", "javascript:alert(1)": "./", "/\t/x": "./",
+		} {
+			assert.Equal(t, want, fetch(tokens, "/sign-in?next="+url.QueryEscape(next), nil, password("actor")...).Header().Get("Location"), next)
+		}
 	})
 
 	t.Run("a recording offers no action and takes none", func(t *testing.T) {

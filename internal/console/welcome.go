@@ -1,0 +1,41 @@
+package console
+
+import (
+	"net"
+	"net/url"
+)
+
+// Ingest says how agents reach this process.
+type Ingest struct {
+	// HTTP and GRPC are the URLs on which it listens for OTLP. Each is empty if it does not.
+	HTTP, GRPC string
+}
+
+// A connection is what the welcome page tells an agent's exporter.
+type connection struct {
+	// Endpoint is empty where spans go to collectors whose address is not known here.
+	Endpoint, Protocol string
+	// GRPC is set if that protocol is served as well.
+	GRPC       string
+	NeedsToken bool
+}
+
+func (v *visit) connection() connection {
+	c := connection{Endpoint: v.reachable(v.Ingest.HTTP), Protocol: "http/protobuf", GRPC: v.reachable(v.Ingest.GRPC), NeedsToken: v.IngestNeedsToken}
+	if c.Endpoint == "" && c.GRPC != "" {
+		c.Endpoint, c.Protocol, c.GRPC = c.GRPC, "grpc", ""
+	}
+	return c
+}
+
+// reachable gives a listener on every interface the name by which the visitor reached this server.
+func (v *visit) reachable(listener string) string {
+	u, err := url.Parse(listener)
+	if err != nil || u.Host == "" {
+		return ""
+	}
+	if u.Hostname() == "" || net.ParseIP(u.Hostname()).IsUnspecified() {
+		u.Host = net.JoinHostPort((&url.URL{Host: v.r.Host}).Hostname(), u.Port())
+	}
+	return u.String()
+}
