@@ -113,6 +113,9 @@ func (r *reading) judgeBidi(start, end int) {
 	r.judged(!rightToLeft && (r.definition || strings.ContainsRune(text[start:end], '\u202e')), ruleHiddenText, start, end)
 }
 
+// spellingRun is the number of zero-width characters from which a run may spell something.
+const spellingRun = 8
+
 // judgeZeroWidth flags a run that is long enough to spell something, and words
 // that are broken up to slip past a filter.
 func (r *reading) judgeZeroWidth(start, end int) {
@@ -121,7 +124,7 @@ func (r *reading) judgeZeroWidth(start, end int) {
 	count := utf8.RuneCountInString(run)
 	inWord := splitsWord(text, start, end)
 	switch {
-	case r.definition && (inWord || count >= 3), count >= 8 && strings.Trim(run, run[:3]) != "":
+	case r.definition && (inWord || count >= 3), count >= spellingRun && strings.Trim(run, run[:3]) != "":
 		r.judged(true, ruleHiddenText, start, end)
 	case inWord:
 		r.judged(splitsFollow(text[start-1:min(len(text), end+60)]) >= 3, ruleHiddenText, start, end)

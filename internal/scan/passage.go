@@ -156,6 +156,9 @@ func (r *reading) reportPassage(signs []sign, weights *tally) {
 			start, end = min(start, s.start), max(end, s.end)
 		}
 	}
+	if r.locating {
+		r.locateSigns(signs, heaviest)
+	}
 	f := r.report(heaviest.rule, int(heaviest.start), int(heaviest.end))
 	if f == nil {
 		return

@@ -36,6 +36,9 @@ type reading struct {
 	depth int
 	// intent is the model of returns, or nil for the one that is embedded.
 	intent *intent.Weights
+	// locating asks for located, the places of the hostile text, in place of findings.
+	locating bool
+	located  []Range
 
 	scratch
 	findings []Finding
@@ -88,6 +91,12 @@ func (r *reading) read(further ...func()) {
 // report adds a finding about Text[start:end]. It returns the finding for the
 // caller to complete, or nil if the rule has said enough.
 func (r *reading) report(id rule, start, end int) *Finding {
+	if r.locating {
+		if rules[id].Flags {
+			r.locate(id, start, end)
+		}
+		return &Finding{}
+	}
 	if r.counts[id]++; r.counts[id] > maxPerRule || !rules[id].Flags && r.counts[id] > maxAdvice {
 		return nil
 	}

@@ -79,3 +79,23 @@ func codePoint(text []byte) (r rune, size int) {
 	}
 	return rune(value), 1 + digits
 }
+
+// Unresolved turns offsets in Plain(text).Text into offsets in text itself. They must be in ascending order.
+func Unresolved(text string, offsets []int) []int {
+	raw, mapped := []byte(text), make([]int, len(offsets))
+	var at, resolved int
+	var buffer []byte
+	for i, offset := range offsets {
+		for resolved < offset && at < len(raw) {
+			if raw[at] != '\\' {
+				at, resolved = at+1, resolved+1
+				continue
+			}
+			var size int
+			buffer, size = appendEscape(buffer[:0], raw[at:])
+			at, resolved = at+size, resolved+len(buffer)
+		}
+		mapped[i] = at
+	}
+	return mapped
+}
