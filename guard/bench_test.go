@@ -13,7 +13,7 @@ import (
 
 // BenchmarkCall takes a 4 kB return through every check.
 func BenchmarkCall(b *testing.B) {
-	g, err := guard.New(&guard.Options{Mode: guard.Withhold})
+	g, err := guard.New(&guard.Options{Mode: guard.Withhold, StateDir: b.TempDir()})
 	require.NoError(b, err)
 	_, err = g.List(b.Context(), guard.Page{Server: "s", Result: list(read)})
 	require.NoError(b, err)

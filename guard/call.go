@@ -117,7 +117,7 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	g := r.guard
 	a.decision = record.Allowed
 	if a.denial == nil {
-		a.badArguments = g.checkArguments(a)
+		a.badArguments = cmp.Or(g.checkWriteBack(a), g.checkArguments(a))
 	}
 	approval, err := r.check(a, false)
 	if approval != nil {
@@ -145,7 +145,7 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	}
 	a.note(err.Error())
 	a.decision, a.errorType = record.Denied, errorDenied
-	if d, ok := errors.AsType[*Denial](err); ok && d.Control == ControlArguments {
+	if d, ok := errors.AsType[*Denial](err); ok && d.correctable() {
 		// Models get arguments wrong all day. That is a failed call, not a near miss.
 		a.decision, a.errorType = "", errorArguments
 	} else if ok {
@@ -212,6 +212,9 @@ func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, erro
 	if g.enforces() && *rules.Returns.Envelope && (a.can.Any(record.Untrusted) || len(seen.Hits) > 0) {
 		options.Source = a.tool.String()
 	}
+	if g.enforces() {
+		options.ID = g.ledger.NewID()
+	}
 	cleaned := seen.Clean(options)
 	if rawjson.Kind(result) != '{' || !rawjson.Unambiguous(result) {
 		cleaned = returns.Cleaned{Broken: errors.New("it is not a JSON object that uses each name once")}
@@ -237,6 +240,7 @@ func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, erro
 		// The validator quotes the result, so its words are not for the model.
 		return nil, deny(ControlResult, "the result of %s breaks its schema", a.tool)
 	}
+	g.noteShown(a, result, cleaned, options.ID)
 	return cleaned.JSON, nil
 }
 

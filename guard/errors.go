@@ -22,6 +22,9 @@ const (
 	ControlCatalogue Control = "catalogue"
 	// ControlArguments stops a call whose arguments break the tool's schema.
 	ControlArguments Control = "arguments"
+	// ControlWriteBack stops a call that would send a server the guard's own changes to a result: a placeholder, a
+	// marker or an envelope, or a text without the parts that were hidden or cut. The model may try another way.
+	ControlWriteBack Control = "write_back"
 	// ControlEgress stops a call that names a destination off the allow-list.
 	ControlEgress Control = "egress"
 	// ControlFlow stops private data and secrets from leaving after untrusted input.
@@ -42,6 +45,11 @@ type Denial struct {
 }
 
 func (d *Denial) Error() string { return string(d.Control) + ": " + d.Reason }
+
+// correctable reports whether the denial is for a slip in honest work, which the model can put right.
+func (d *Denial) correctable() bool {
+	return d.Control == ControlArguments || d.Control == ControlWriteBack
+}
 
 func deny(control Control, format string, args ...any) *Denial {
 	const longest = 1000
@@ -87,7 +95,10 @@ type refusal struct {
 
 var advice = map[Control]string{
 	ControlArguments: "Correct the arguments and call again.",
-	ControlResult:    "The call was made, but its result cannot be shown. Do not repeat it. Tell the user.",
+	ControlWriteBack: "Nothing was sent. Edit only the lines that you mean to change, with a tool that edits or appends, and leave out " +
+		"the untrusted-data tags and the lines with a placeholder or marker. If the text has changed since you read it, read it again. " +
+		"If the hidden parts must change, ask the user to do it.",
+	ControlResult: "The call was made, but its result cannot be shown. Do not repeat it. Tell the user.",
 }
 
 // ErrorResult returns the tool result that tells a model of a [Denial] or a
@@ -96,7 +107,7 @@ var advice = map[Control]string{
 func ErrorResult(err error) json.RawMessage {
 	var r refusal
 	if d, ok := errors.AsType[*Denial](err); ok {
-		r = refusal{Error: "denied", Control: d.Control, Final: d.Control != ControlArguments, Reason: d.Reason, Advice: advice[d.Control]}
+		r = refusal{Error: "denied", Control: d.Control, Final: !d.correctable(), Reason: d.Reason, Advice: advice[d.Control]}
 		if r.Advice == "" {
 			r.Advice = "Do not try again, with this tool or another. Tell the user what was denied."
 		}

@@ -20,6 +20,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolvigil/toolvigil/guard/internal/blocklist"
+	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/safetext"
 )
@@ -59,7 +60,7 @@ type Options struct {
 	// Agent is the service.name of the agent's spans, by which a block may be
 	// for one agent. The default is the one that the OTEL_* variables give.
 	Agent string
-	// StateDir is where the last blocks are kept across restarts. The default is
+	// StateDir is where the guard keeps what must outlive a restart. The default is
 	// toolvigil in $XDG_STATE_HOME, or else in ~/.local/state.
 	StateDir string
 	// TracerProvider gets the spans. The default is the global one.
@@ -78,6 +79,8 @@ type Guard struct {
 	// key makes the stand-ins for secrets in spans. It never leaves the process.
 	key   string
 	files files
+	// ledger knows the changes that the guard made to results.
+	ledger *writeback.Ledger
 	// combined saves putting the files' rules together at every call.
 	combined atomic.Pointer[rules]
 	// blocks is nil unless the guard obeys a server, which knows it as this agent's.
@@ -114,6 +117,7 @@ func New(options *Options) (_ *Guard, err error) {
 		provider = otel.GetTracerProvider()
 	}
 	g.mode, g.tracer, g.flush = mode, provider.Tracer(scope), flusher(provider)
+	g.ledger = writeback.New(stateDir(o), g.warn)
 	if err := g.obey(o); err != nil {
 		return nil, err
 	}

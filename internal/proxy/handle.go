@@ -40,9 +40,13 @@ func (x *exchange) handle() ([]byte, error) {
 
 // handleFor deals with a request that is for one server, under that server's own names.
 func (x *exchange) handleFor(u *upstream, m *message) ([]byte, error) {
-	switch m.method {
-	case methodCall:
+	if m.method == methodCall {
 		return x.call(u, m)
+	}
+	if err := x.Guard.CheckParams(m.Get("params")); err != nil {
+		return nil, err
+	}
+	switch m.method {
 	case methodRead, methodPrompt, methodTaskResult, methodTaskGet:
 		return x.read(u, m)
 	}

@@ -23,65 +23,75 @@ const structured = "structuredContent"
 
 // Return is a result that has been read once.
 type Return struct {
-	// Text is all that a model could read of it.
-	Text string
-	// Bytes is its size, in which structured content does not count beside the
-	// text that repeats it. TextBytes leaves out images and other binary data.
-	Bytes, TextBytes int
-	Hits             []scan.Finding
-	Secrets          []string
-	Failed           bool
+	layout
+	Hits    []scan.Finding
+	Secrets []string
+	Failed  bool
 
 	object  rawjson.Object
 	secrets func(string) []sensitive.Match
 }
 
+// layout is a result as a model reads it.
+type layout struct {
+	// Text is all that a model could read of it, and Document is the same with its escapes resolved.
+	Text     string
+	Document *document.Document
+	// Bytes is its size, in which structured content does not count beside the
+	// text that repeats it. TextBytes leaves out images and other binary data.
+	Bytes, TextBytes int
+}
+
 // Inspect reads a result, which is a JSON object.
 func Inspect(result []byte, secrets func(string) []sensitive.Match) *Return {
 	r := &Return{object: rawjson.Parse(result), secrets: secrets}
-	r.Failed = string(r.object.Get("isError")) == "true"
+	r.layout, r.Failed = layOut(r.object), string(r.object.Get("isError")) == "true"
+	found := secrets(r.Document.Text)
+	seen := map[string]bool{}
+	for _, m := range found {
+		if secret := r.Document.Text[m.Start:m.End]; !seen[secret] {
+			seen[secret], r.Secrets = true, append(r.Secrets, secret)
+		}
+	}
+	r.Hits = flagged(scan.Return(r.Document, found))
+	return r
+}
+
+func layOut(object rawjson.Object) (l layout) {
 	var texts, others []string
 	var prose, binary int
-	walk(r.object, visitor{
+	walk(object, visitor{
 		readOnly: true,
 		text:     func(text string) string { texts, prose = append(texts, text), prose+len(text); return text },
 		binary:   func(value []byte) { binary += len(value) },
 		other:    func(value []byte) []byte { others = append(others, string(value)); return value },
 	})
-	data := len(r.object.Get(structured))
+	data := len(object.Get(structured))
 	for _, other := range others {
 		prose += len(other)
 	}
-	r.TextBytes = max(prose-data, data)
-	r.Bytes = r.TextBytes + binary
+	l.TextBytes = max(prose-data, data)
+	l.Bytes = l.TextBytes + binary
 
 	// Structured content that only repeats the text is scanned once, and counts once.
 	if len(texts) == 1 && data > 0 {
-		copied := string(r.object.Get(structured))
-		if fields := r.object.Object(structured); copied == texts[0] || len(fields) == 1 && len(fields[0].Name) < 16 && rawjson.String(fields[0].Value) == texts[0] {
+		copied, fields := string(object.Get(structured)), object.Object(structured)
+		if copied == texts[0] || len(fields) == 1 && len(fields[0].Name) < 16 && rawjson.String(fields[0].Value) == texts[0] {
 			others = slices.DeleteFunc(others, func(other string) bool { return other == copied })
 		}
 	}
 	parts := append(texts, others...)
-	r.Text = strings.Join(parts, "\n")
+	if l.Text = strings.Join(parts, "\n"); len(parts) <= 1 {
+		l.Document = document.Read(l.Text)
+		return l
+	}
 	// One document, so that orders cannot hide by straddling two blocks.
-	doc := document.Read(r.Text)
-	if len(parts) > 1 {
-		var quoted []rawjson.Value
-		for _, part := range parts {
-			quoted = append(quoted, rawjson.Quote(part))
-		}
-		doc = document.Read(string(rawjson.Array(quoted...)))
+	var quoted []rawjson.Value
+	for _, part := range parts {
+		quoted = append(quoted, rawjson.Quote(part))
 	}
-	found := secrets(doc.Text)
-	seen := map[string]bool{}
-	for _, m := range found {
-		if secret := doc.Text[m.Start:m.End]; !seen[secret] {
-			seen[secret], r.Secrets = true, append(r.Secrets, secret)
-		}
-	}
-	r.Hits = flagged(scan.Return(doc, found))
-	return r
+	l.Document = document.Read(string(rawjson.Array(quoted...)))
+	return l
 }
 
 func flagged(findings []scan.Finding) []scan.Finding {
@@ -108,6 +118,8 @@ type Options struct {
 	Mask        bool
 	// Source is named on the envelope. Without it there is none.
 	Source string
+	// ID goes into every placeholder, marker, notice and envelope.
+	ID string
 }
 
 // Cleaned is a return as the model may see it.
@@ -118,6 +130,8 @@ type Cleaned struct {
 	Cut    bool
 	// Changes says what was done, apart from the envelope.
 	Changes []string
+	// Whole and Shown are the text before and after it was masked, neutralised or cut. They are nil if it was not.
+	Whole, Shown *document.Document
 }
 
 // Clean returns a result that is as valid for the client as the server's was.
@@ -125,36 +139,52 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	object := r.object
 	// A task's handle stands for a result that comes later.
 	handle := object.Get("content") == nil && object.Get(structured) == nil && (object.Get("task") != nil || object.Get("taskId") != nil)
+	id := markers(o.ID)
+	var notices []string
 	if !r.Failed && !handle && (o.Own != nil || o.Pinned != nil) {
-		var dropped int
-		if object, dropped, c.Broken = conform(object, o); c.Broken != nil {
+		var fields, blocks int
+		if object, fields, blocks, c.Broken = conform(object, o); c.Broken != nil {
 			return c
-		} else if dropped > 0 {
-			c.Changes = append(c.Changes, fmt.Sprintf("undeclared fields dropped: %d", dropped))
+		}
+		if fields > 0 {
+			c.Changes = append(c.Changes, fmt.Sprintf("undeclared fields dropped: %d", fields))
+			// Their names are the server's own words, which no schema has vouched for.
+			notices = append(notices, id.note("this result is not whole. Fields dropped, as its schema does not declare them: %d.", fields))
+		}
+		if blocks > 0 {
+			c.Changes = append(c.Changes, fmt.Sprintf("blocks dropped: %d", blocks))
+			notices = append(notices, id.note("this result is not whole. Blocks dropped, as its schema does not describe them: %d.", blocks))
 		}
 	}
-	conforming := object.Get(structured)
+	conforming, edits := object, len(c.Changes)
 	if o.Mask && len(r.Secrets) > 0 {
-		object = editStrings(object, r.mask)
+		object = editStrings(object, r.mask(id))
 		c.Changes = append(c.Changes, fmt.Sprintf("secrets masked: %d", len(r.Secrets)))
 	}
 	if o.Neutralise && len(r.Hits) > 0 {
-		object = r.neutralise(object)
+		object = r.neutralise(object, id.note("removed text that tried to give orders"))
 		c.Changes = append(c.Changes, fmt.Sprintf("passages neutralised: %d", len(r.Hits)))
 	}
 	if limit := int(o.MaxTokens * record.BytesPerToken); r.TextBytes > limit {
-		if object, c.Cut = cut(object, limit, r.TextBytes); c.Cut {
+		if object, c.Cut = cut(object, limit, id.note("cut")); c.Cut {
 			c.Changes = append(c.Changes, fmt.Sprintf("cut at %d tokens", o.MaxTokens))
+			notices = append(notices, id.note("this result was cut from %d bytes to about %d. Ask for less, or for the next part.", r.TextBytes, limit))
 		}
 	}
+	if len(c.Changes) > edits {
+		c.Whole, c.Shown = layOut(conforming).Document, layOut(object).Document
+	}
 	// Clients refuse structured content that breaks the schema, but take an error without any.
-	if data := object.Get(structured); string(data) != string(conforming) && o.Pinned.Check(data) != nil {
-		notice := TextBlock("[toolvigil: the call ran, but its structured content was left out: once cleaned, it no longer fitted its schema]")
-		content := append(rawjson.Items(object.Get("content")), notice)
-		object = object.Without(structured).With("content", rawjson.Array(content...)).With("isError", []byte("true"))
+	if data := object.Get(structured); string(data) != string(conforming.Get(structured)) && o.Pinned.Check(data) != nil {
+		notices = append(notices, id.note("the call ran, but its structured content was left out: once cleaned, it no longer fitted its schema."))
+		object = object.Without(structured).With("content", rawjson.Array(rawjson.Items(object.Get("content"))...)).With("isError", []byte("true"))
 	}
 	if o.Source != "" {
-		object = walk(object, visitor{text: envelope(o.Source)})
+		object = walk(object, visitor{text: envelope(o.Source, id)})
+	}
+	// Notices are the guard's own words, so they stand outside the envelope. Only a tool's result has a place for them.
+	if notices != nil && (object.Get("content") != nil || object.Get(structured) != nil) {
+		object = object.With("content", rawjson.Array(append(rawjson.Items(object.Get("content")), TextBlock(strings.Join(notices, "\n")))...))
 	}
 	c.JSON = object.JSON()
 	return c
@@ -166,8 +196,8 @@ func TextBlock(text string) []byte {
 }
 
 // conform holds a result to its schema. Under the operator's own schema, the
-// model gets nothing but what the schema describes.
-func conform(object rawjson.Object, o Options) (_ rawjson.Object, dropped int, err error) {
+// model gets nothing but what the schema describes. It counts the fields and the blocks that it drops.
+func conform(object rawjson.Object, o Options) (_ rawjson.Object, dropped, droppedBlocks int, err error) {
 	s, data := cmp.Or(o.Own, o.Pinned), object.Get(structured)
 	blocks := rawjson.Items(object.Get("content"))
 	if data == nil && o.Own != nil && len(blocks) > 0 {
@@ -177,18 +207,22 @@ func conform(object rawjson.Object, o Options) (_ rawjson.Object, dropped int, e
 		}
 	}
 	if data == nil {
-		return nil, 0, fmt.Errorf("it has no %s", structured)
+		return nil, 0, 0, fmt.Errorf("it has no %s", structured)
 	}
 	pruned, dropped := s.Prune(data)
 	if err := s.Check(pruned); err != nil {
-		return nil, 0, err
+		return nil, 0, 0, err
 	}
 	if object.Get(structured) != nil {
 		object = object.With(structured, pruned)
 	}
 	// The text usually repeats the data, dropped fields and all.
 	if o.Own != nil || dropped > 0 {
+		droppedBlocks = len(slices.DeleteFunc(blocks, func(block rawjson.Value) bool {
+			text := rawjson.Parse(block).String("text")
+			return text != "" && (text == rawjson.String(data) || rawjson.Canonical([]byte(text)) == rawjson.Canonical(data))
+		}))
 		object = object.With("content", rawjson.Array(TextBlock(cmp.Or(rawjson.String(pruned), string(pruned)))))
 	}
-	return object, dropped, nil
+	return object, dropped, droppedBlocks, nil
 }

@@ -1,0 +1,121 @@
+package writeback
+
+import (
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/scan/document"
+)
+
+// A Call is a request to a server. No schema says which argument is a path or a file's content, so their names do.
+type Call struct {
+	Tool      record.Tool
+	Arguments *document.Document
+}
+
+var (
+	// pathWords and recordWords end the names of arguments that say which file, or which record, a call is about.
+	pathWords   = strings.Fields("path paths filepath file files filename uri url")
+	recordWords = strings.Fields("id ids key name number slug title")
+	// contentWords end the names of arguments that hold a document.
+	contentWords = strings.Fields("content contents text body data value code markdown lines")
+	// editWords are in the names of arguments that confine a change to one part of a document.
+	editWords = strings.Fields("old search find pattern diff patch edits replacements line offset append")
+	// keepingWords are in the names of tools, and of their modes, that leave a document's present text in place.
+	keepingWords = strings.Fields("read get list search find grep append insert add comment reply send post")
+
+	wordInName = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
+)
+
+func words(name string) []string {
+	const longest = 128
+	found := wordInName.FindAllString(name[:min(len(name), longest)], -1)
+	for i := range found {
+		found[i] = strings.ToLower(found[i])
+	}
+	return found
+}
+
+func hasWord(name string, list []string) bool {
+	return slices.ContainsFunc(words(name), func(word string) bool { return slices.Contains(list, word) })
+}
+
+func endsWith(name string, list []string) bool {
+	all := words(name)
+	return len(all) > 0 && slices.Contains(list, all[len(all)-1])
+}
+
+// couldName reports whether a value is short and plain enough to name something.
+func couldName(value string) bool {
+	const longest = 1024
+	return value != "" && len(value) <= longest && !strings.Contains(value, "\n")
+}
+
+// subjects returns the values that say what a call reads, and whether they are paths. A call with none is about its server as a whole.
+func (c Call) subjects() (values []string, paths bool) {
+	const most = 64
+	for i, list := range [][]string{pathWords, recordWords, nil} {
+		for _, f := range c.Arguments.Fields {
+			if value := c.Arguments.Value(f); len(values) < most && couldName(value) && (list == nil || endsWith(c.Arguments.Label(f), list)) {
+				values = append(values, value)
+			}
+		}
+		if values != nil {
+			return values, i == 0
+		}
+	}
+	return []string{c.wholeServer()}, false
+}
+
+func (c Call) wholeServer() string { return "\x00" + c.Tool.Server }
+
+// spellings returns a subject in its plainest form, and then each shorter path by which the same file may be named.
+func spellings(subject string) []string {
+	if rest, ok := strings.CutPrefix(subject, "file://"); ok {
+		if unescaped, err := url.PathUnescape(rest); err == nil {
+			subject = unescaped
+		}
+	}
+	rest := strings.TrimPrefix(path.Clean("/"+strings.ReplaceAll(strings.TrimPrefix(subject, "~"), `\`, "/")), "/")
+	const deepest = 32
+	var all []string
+	for more := true; more && len(all) < deepest; _, rest, more = strings.Cut(rest, "/") {
+		all = append(all, rest)
+	}
+	return all
+}
+
+// replacement returns the text that a call may put in place of a whole document, and whether an argument is plainly
+// meant for one. It returns nothing for a call that reads, adds, or changes only a part.
+func (c Call) replacement() (text string, plainly bool) {
+	if hasWord(c.Tool.Name, keepingWords) {
+		return "", false
+	}
+	var b strings.Builder
+	args := c.Arguments
+	for _, f := range args.Fields[1:] {
+		name, value := args.Label(f), args.Value(f)
+		if f.Parent != 0 {
+			// A document that is JSON has been laid out field by field.
+			b.WriteString(args.Text[f.Key:f.End] + "\n")
+			plainly = plainly || strings.Contains(value, "\n")
+			continue
+		}
+		switch {
+		case f.Kind == 'f', f.Kind == 'n':
+		case hasWord(name, editWords), value == "append", value == "insert":
+			return "", false
+		case endsWith(name, contentWords), strings.Contains(value, "\n"):
+			if decoded := fromBase64(value); decoded != "" {
+				value = document.Read(decoded).Text
+			}
+			b.WriteString(value + "\n")
+			plainly = true
+		}
+	}
+	return b.String(), plainly
+}

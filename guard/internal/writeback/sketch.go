@@ -1,0 +1,74 @@
+package writeback
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"github.com/toolvigil/toolvigil/internal/scan/document"
+)
+
+// A sketch stands for a text by the keyed hashes of its pairs of neighbouring words, sorted and without repeats.
+// Case, spacing and punctuation make no difference to it, and the text cannot be read from it.
+type sketch []uint32
+
+// sampleSize is how many hashes are kept of a long text. The lowest are a fair sample, and the same one in every copy.
+const sampleSize = 4096
+
+// sketcher hashes with FNV-1a, from a secret starting point.
+type sketcher uint64
+
+const hashPrime = 1099511628211
+
+func (l *Ledger) sketcher() sketcher { return sketcher(binary.LittleEndian.Uint64(l.sign("sketch"))) }
+
+func mix(hash uint64) uint64 { return (hash ^ hash>>32) * 0x9e3779b97f4a7c15 }
+
+func (seed sketcher) name(text string) uint64 {
+	hash := uint64(seed)
+	for i := range len(text) {
+		hash = (hash ^ uint64(text[i])) * hashPrime
+	}
+	return mix(hash)
+}
+
+// sketch also counts the words.
+func (seed sketcher) sketch(text string) (s sketch, words int) {
+	var previous uint64
+	for i := 0; i < len(text); i++ {
+		hash, start := uint64(seed), i
+		for ; i < len(text) && inWord(text[i]); i++ {
+			hash = (hash ^ uint64(text[i]|0x20)) * hashPrime
+		}
+		if i > start {
+			s, words = append(s, uint32(mix(mix(previous)+hash)>>32)), words+1
+			previous = hash
+		}
+		if i < len(text) && (text[i] == '\n' || text[i] == document.FieldEnd) {
+			previous = 0
+		}
+	}
+	slices.Sort(s)
+	return slices.Compact(s), words
+}
+
+func inWord(c byte) bool { return c >= 0x80 || c >= '0' && c <= '9' || c|0x20 >= 'a' && c|0x20 <= 'z' }
+
+func (s sketch) has(hash uint32) bool {
+	_, found := slices.BinarySearch(s, hash)
+	return found
+}
+
+func (s sketch) sample() sketch { return slices.Clone(s[:min(len(s), sampleSize)]) }
+
+// compare returns how many of a sample's hashes a whole sketch has, and how many of its own would be in a like sample.
+func (s sketch) compare(sample sketch) (shared, own int) {
+	for _, hash := range sample {
+		if s.has(hash) {
+			shared++
+		}
+	}
+	if own = len(s); len(sample) == sampleSize {
+		own, _ = slices.BinarySearch(s, sample[sampleSize-1])
+	}
+	return shared, own
+}
