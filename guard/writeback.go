@@ -2,26 +2,12 @@ package guard
 
 import (
 	"encoding/json"
-	"os"
-	"path/filepath"
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/rawjson"
 	"github.com/toolvigil/toolvigil/internal/scan/document"
 )
-
-// stateDir returns the folder for what outlives the process, or "" if there is none.
-func stateDir(o *Options) string {
-	if o.StateDir != "" {
-		return o.StateDir
-	} else if state := os.Getenv("XDG_STATE_HOME"); state != "" {
-		return filepath.Join(state, "toolvigil")
-	} else if home, err := os.UserHomeDir(); err == nil {
-		return filepath.Join(home, ".local", "state", "toolvigil")
-	}
-	return ""
-}
 
 // CheckParams returns a [Denial] if the parameters of a request hold a placeholder, marker or envelope that the guard
 // put in a result. [Run.Call] checks a call's arguments itself: use this for the other requests that a model words,

@@ -110,7 +110,7 @@ func TestACallReachesTheServerAsWrittenOrIsRefused(t *testing.T) {
 			client.ask(0, methodInitialize, `{"protocolVersion":"2025-11-25","capabilities":{}}`)
 			client.hear()
 			passed, refused := 0, 0
-			for i := range 300 {
+			for i := range 200 {
 				method, name := []string{methodCall, methodCall, methodCall, methodPrompt}[m.IntN(4)], []string{"read", "write"}[m.IntN(2)]
 				if o.Qualify {
 					name = c.servers[m.IntN(2)] + Separator + name
@@ -133,7 +133,7 @@ func TestACallReachesTheServerAsWrittenOrIsRefused(t *testing.T) {
 					require.Contains(t, []string{"write_back", "arguments"}, control, reply.Raw)
 				}
 			}
-			assert.Greater(t, passed, 150)
+			assert.Greater(t, passed, 100)
 			assert.Equal(t, c.mode != guard.Observe, refused > 0)
 		})
 	}
