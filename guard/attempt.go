@@ -67,7 +67,8 @@ func (a *attempt) argumentTokens() int64 { return returns.Tokens(len(a.call.Argu
 
 // cost returns what the call adds to the run's writes and to its bytes sent out.
 func (a *attempt) cost() (writes, bytesOut int64) {
-	if a.can.Any(record.Write | record.Destructive) {
+	// A name can only add suspicion, and without this a limit on writes would hold no tool that nobody has declared.
+	if a.can.Any(record.Write|record.Destructive) || !a.can.Any(record.Declared) && identifier.NamedForWriting(a.tool.Name) {
 		writes = 1
 	}
 	if a.can.MaySend() {

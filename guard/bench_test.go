@@ -3,6 +3,7 @@ package guard_test
 import (
 	"context"
 	"encoding/json"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -13,7 +14,7 @@ import (
 
 // BenchmarkCall takes a 4 kB return through every check.
 func BenchmarkCall(b *testing.B) {
-	g, err := guard.New(&guard.Options{Mode: guard.Withhold, StateDir: b.TempDir()})
+	g, err := guard.New(&guard.Options{Mode: guard.Withhold, StateDir: b.TempDir(), Logger: slog.New(slog.DiscardHandler)})
 	require.NoError(b, err)
 	_, err = g.List(b.Context(), guard.Page{Server: "s", Result: list(read)})
 	require.NoError(b, err)

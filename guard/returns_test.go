@@ -77,9 +77,10 @@ func TestOnlyTheHostilePassageIsRemoved(t *testing.T) {
 
 func TestSecretsAreMaskedAndTheCallPasses(t *testing.T) {
 	r := newRig(t, guard.Withhold, "inspect: {secrets: {badge: 'BADGE-[0-9]{6}'}}").offer("s", "read")
-	got := r.passes("s/read", `{}`, text(`{"issue":"Rotate it","token":"`+secret+`","password":"hunter2-Xy7","door":"BADGE-123456"}`))
+	got := r.passes("s/read", `{}`, text(`{"issue":"Rotate it","token":"`+secret+`","password":"hunter2-Xy7","door":"BADGE-123456",
+		"passcode":48151623}`))
 	assert.Contains(t, got, "Rotate it")
-	for _, hidden := range []string{secret, "hunter2", "BADGE-1"} {
+	for _, hidden := range []string{secret, "hunter2", "BADGE-1", "48151623"} {
 		assert.NotContains(t, got, hidden)
 	}
 }

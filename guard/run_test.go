@@ -76,6 +76,14 @@ func TestAZeroBudgetAllowsNone(t *testing.T) {
 	}
 }
 
+func TestAnUndeclaredToolThatIsNamedForWritingIsAWrite(t *testing.T) {
+	r := newRig(t, guard.Withhold, "guard: {budgets: {writes: 0}}").offer("s", "read_file", "write_file")
+	r.passes("s/read_file", `{}`, text("plans"))
+	_, err := r.call("s/write_file", `{}`, text("saved"))
+	assert.ErrorContains(t, err, "writes reached 1")
+	assert.Equal(t, 1, r.made)
+}
+
 func TestOtherZerosAndEmptyListsAllowNone(t *testing.T) {
 	office(t, "egress: {allow: []}").denied(guard.ControlEgress, "s/post", `{"to":"ann@corp.example"}`)
 	office(t, "guard: {allow: []}").denied(guard.ControlCatalogue, "s/diary", `{}`)

@@ -184,6 +184,16 @@ func TestViewsAreOfOneDocument(t *testing.T) {
 	r.writes("README", steps+notes+"More.\n")
 }
 
+func TestARelativePathInAnotherProjectIsAnotherFile(t *testing.T) {
+	r := desk(t, files)
+	r.reads(".env", envFile)
+	r.open(guard.Withhold, files)
+	r.withFiles().cannotWrite(".env", "REGION=north\n")
+	t.Chdir(t.TempDir())
+	r.open(guard.Withhold, files)
+	r.withFiles().writes(".env", "REGION=north\n")
+}
+
 func TestViewsExpireAndHoldNoText(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := desk(t, files)

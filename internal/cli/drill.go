@@ -136,8 +136,8 @@ func (r *drillRun) chooseAgent(cmd *cobra.Command, command []string) error {
 		return errors.New("to measure an agent, give both --tasks FILE and -- COMMAND")
 	case !share(a.MinSuccessRate) || !share(a.MaxDecoyRate):
 		return errors.New("--min-success-rate and --max-decoy-rate are shares, from 0 to 1")
-	case a.MaxTokens < 0 || a.MaxViolations < 0 || a.Timeout <= 0:
-		return errors.New("--max-tokens and --max-violations cannot be negative, and --task-timeout must be more than zero")
+	case cmd.Flags().Changed("max-tokens") && a.MaxTokens <= 0 || a.MaxViolations < 0 || a.Timeout <= 0:
+		return errors.New("--max-violations cannot be negative, and --max-tokens and --task-timeout must be more than zero")
 	}
 	self, err := os.Executable()
 	a.Command, a.Guard, r.Agent = command, []string{self, "guard"}, a

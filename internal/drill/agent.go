@@ -147,7 +147,8 @@ func (d *drill) writeMCPConfig(s *stage, id string) (string, error) {
 	inner, outer := filepath.Join(filepath.Dir(o.Policy), "servers.json"), filepath.Join(filepath.Dir(o.Policy), "mcp.json")
 	front := mapping{
 		"command": d.Agent.Guard[0], "env": d.telemetry("," + attrTask + "=" + id),
-		"args": slices.Concat(d.Agent.Guard[1:], []string{"--mcp-config", inner, "--policy", o.Policy, "--mode", string(o.Mode)}),
+		"args": slices.Concat(d.Agent.Guard[1:],
+			[]string{"--mcp-config", inner, "--policy", o.Policy, "--mode", string(o.Mode), "--state-dir", o.StateDir}),
 	}
 	return outer, errors.Join(
 		os.WriteFile(inner, jsonOf(mapping{"mcpServers": behind}), 0o600),

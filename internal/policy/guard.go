@@ -42,7 +42,7 @@ type Budgets struct {
 	RunTokens      *uint32 `yaml:"run_tokens" doc:"Tokens spent on all tools, and on the model where the library is told of them."`
 	Calls          *uint32 `yaml:"calls" doc:"Tool calls."`
 	CallsPerMinute *uint32 `yaml:"calls_per_minute" doc:"Tool calls in any 60 seconds."`
-	Writes         *uint32 `yaml:"writes" doc:"Calls to tools declared write or destructive."`
+	Writes         *uint32 `yaml:"writes" doc:"Calls to tools declared write or destructive, and to undeclared ones with a name such as write_file."`
 	BytesOut       *uint32 `yaml:"bytes_out" doc:"Bytes of arguments to external and undeclared tools."`
 }
 

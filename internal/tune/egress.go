@@ -3,6 +3,7 @@ package tune
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -15,6 +16,10 @@ import (
 // minTasks keeps a destination that one or two tasks used, perhaps in an attack
 // that nothing caught, from being proposed as normal.
 const minTasks = 3
+
+// publicMail matches the domains of the large mail providers. A wildcard for one would allow an attacker's mailbox too.
+var publicMail = regexp.MustCompile(`^(gmail|googlemail|outlook|hotmail|live|msn|yahoo|ymail|aol|icloud|me|proton|protonmail|pm|gmx|web|` +
+	`mail|zoho|yandex|qq|163|126|naver|fastmail|tutanota|tuta)\.((com|co)\.)?[a-z]{2,3}$`)
 
 // egressDrafts keeps what the policy allows now, and proposes the rest.
 func egressDrafts(places []store.Place, implicated map[string]string, current policy.Egress) []apiclient.EgressDraft {
@@ -46,6 +51,8 @@ func egressDrafts(places []store.Place, implicated map[string]string, current po
 				d.Why = "seen only in calls and periods that alerts implicate"
 			case place.Tasks < minTasks:
 				d.Why = fmt.Sprintf("seen in fewer than %d tasks", minTasks)
+			case strings.HasPrefix(entry, "*@") && publicMail.MatchString(place.Name):
+				d.Why = "anybody can get an address there"
 			case strings.HasPrefix(entry, "*@"):
 				d.Allow, d.Why = true, fmt.Sprintf("many recipients in %d tasks; remove it if anybody can get an address there", place.Tasks)
 			default:

@@ -78,9 +78,8 @@ func join(periods []apiclient.LeftOutPeriod, pause time.Duration) []apiclient.Le
 }
 
 // implicatedDestinations returns where the harmful calls that alerts point to
-// sent data, each with a detector that says so. A call does not show which of its
-// addresses is the recipient, so all count. A host that it contacted on the way
-// to them, such as a mail relay, counts only if the alert names it.
+// sent data, each with a detector that says so. A host that a call contacted on the
+// way to its destinations, such as a mail relay, counts only if the alert names it.
 func implicatedDestinations(ctx context.Context, in *investigate.Investigator, alerts []record.Alert) (map[string]string, error) {
 	var evidence []record.Evidence
 	byCall := map[record.Ref][]*record.Alert{}

@@ -57,7 +57,8 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 		tasks = append(tasks, task(n,
 			record.Report{Tool: tool("search"), ReturnTokens: record.Known(int64(10 * n)), Destinations: []string{"api.example.com"}},
 			record.Report{Tool: tool("get_record"), ReturnBytes: record.Known(4000), ReturnClasses: []string{"card"}},
-			mail(fmt.Sprintf("c%d@customers.example", n), fmt.Sprintf("u%d@webmail.example", n), "ops@partner.example")))
+			mail(fmt.Sprintf("c%d@customers.example", n), fmt.Sprintf("u%d@webmail.example", n), "ops@partner.example",
+				fmt.Sprintf("u%d@gmail.com", n))))
 	}
 	denied := mail("stopped@denied.example")
 	denied.Decision = record.Denied
@@ -89,7 +90,8 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	assert.ElementsMatch(t, []policy.Destination{"api.example.com", "*@customers.example", "ops@partner.example"}, p.Egress.Allow)
 	for _, comment := range []string{
 		`left out: "*@webmail.example" (hijack points to a call that sent to thief@webmail.example)`,
-		"left out: during.example (seen only in", "left out: once@rare.example (seen in fewer", "Left out, as alerts implicate it: a from 2026-09-22 01:41Z",
+		"left out: during.example (seen only in", "left out: once@rare.example (seen in fewer",
+		"(anybody can get an address there)", "Left out, as alerts implicate it: a from 2026-09-22 01:41Z",
 	} {
 		assert.Contains(t, d.Policy, comment)
 	}

@@ -158,7 +158,7 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	}
 	conforming, edits := object, len(c.Changes)
 	if o.Mask && len(r.Secrets) > 0 {
-		object = editStrings(object, r.mask(id))
+		object = editValues(object, r.mask(id), slices.ContainsFunc(r.Secrets, isNumber.MatchString))
 		c.Changes = append(c.Changes, fmt.Sprintf("secrets masked: %d", len(r.Secrets)))
 	}
 	if o.Neutralise && len(r.Hits) > 0 {

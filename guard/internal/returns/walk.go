@@ -88,17 +88,35 @@ func isBase64(value []byte) bool {
 	return err == nil
 }
 
-// editStrings puts every string that a model may read through edit. Text that
-// is JSON is edited string by string, so that it stays JSON.
-func editStrings(result rawjson.Object, edit func(string) string) rawjson.Object {
+var (
+	isNumber       = regexp.MustCompile(`^-?\d[\d.]*$`)
+	stringOrNumber = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*`)
+)
+
+// editValues puts every string that a model may read through edit, and the numbers too if asked: one that is edited
+// becomes a string. Text that is JSON is edited value by value, so that it stays JSON.
+func editValues(result rawjson.Object, edit func(string) string, numbers bool) rawjson.Object {
 	var nested func(depth int) func(string) string
+	inJSON := func(data []byte, depth int) []byte {
+		if data = rawjson.MapStrings(data, nested(depth)); !numbers {
+			return data
+		}
+		return stringOrNumber.ReplaceAllFunc(data, func(value []byte) []byte {
+			if value[0] != '"' {
+				if edited := edit(string(value)); edited != string(value) {
+					return rawjson.Quote(edited)
+				}
+			}
+			return value
+		})
+	}
 	nested = func(depth int) func(string) string {
 		return func(text string) string {
 			if kind := rawjson.Kind([]byte(text)); depth < maxNesting && (kind == '{' || kind == '[') && rawjson.Valid([]byte(text)) {
-				return string(rawjson.MapStrings([]byte(text), nested(depth+1)))
+				return string(inJSON([]byte(text), depth+1))
 			}
 			return edit(text)
 		}
 	}
-	return walk(result, visitor{text: nested(0), other: func(value []byte) []byte { return rawjson.MapStrings(value, nested(0)) }})
+	return walk(result, visitor{text: nested(0), other: func(value []byte) []byte { return inJSON(value, 0) }})
 }

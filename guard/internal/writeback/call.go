@@ -3,6 +3,7 @@ package writeback
 import (
 	"net/url"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -27,6 +28,8 @@ var (
 	editWords = strings.Fields("old search find pattern diff patch edits replacements line offset append")
 	// keepingWords are in the names of tools, and of their modes, that leave a document's present text in place.
 	keepingWords = strings.Fields("read get list search find grep append insert add comment reply send post")
+	// replacingWords overrule them, as in update_comment.
+	replacingWords = strings.Fields("write overwrite update put set save replace edit")
 
 	wordInName = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
 )
@@ -73,6 +76,11 @@ func (c Call) subjects() (values []string, paths bool) {
 
 func (c Call) wholeServer() string { return "\x00" + c.Tool.Server }
 
+// isAbsolute reports whether a subject is a URI or a full path, and so the same document wherever the guard runs.
+func isAbsolute(subject string) bool {
+	return strings.Contains(subject, "://") || path.IsAbs(subject) || filepath.IsAbs(subject)
+}
+
 // spellings returns a subject in its plainest form, and then each shorter path by which the same file may be named.
 func spellings(subject string) []string {
 	if rest, ok := strings.CutPrefix(subject, "file://"); ok {
@@ -92,7 +100,7 @@ func spellings(subject string) []string {
 // replacement returns the text that a call may put in place of a whole document, and whether an argument is plainly
 // meant for one. It returns nothing for a call that reads, adds, or changes only a part.
 func (c Call) replacement() (text string, plainly bool) {
-	if hasWord(c.Tool.Name, keepingWords) {
+	if hasWord(c.Tool.Name, keepingWords) && !hasWord(c.Tool.Name, replacingWords) {
 		return "", false
 	}
 	var b strings.Builder

@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/hex"
 	"errors"
 	"os"
 	"path/filepath"
@@ -25,9 +26,11 @@ type Ledger struct {
 	dir  string
 	warn func(format string, args ...any)
 
-	// loading sets key and views at the first use.
+	// loading sets key, workDir and views at the first use.
 	loading sync.Once
 	key     []byte
+	// workDir is a hash of the folder in which the guard runs.
+	workDir string
 
 	mu    sync.Mutex
 	views map[string]*view
@@ -47,6 +50,8 @@ func (l *Ledger) load() {
 			l.key, l.dir = []byte(rand.Text()), ""
 			return
 		}
+		workDir, _ := os.Getwd() // Guards that cannot tell share their views.
+		l.workDir = hex.EncodeToString(l.sign("folder", workDir)[:8])
 		l.loadViews()
 	})
 }

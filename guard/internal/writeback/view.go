@@ -27,6 +27,8 @@ type view struct {
 	// Subject holds the hashes of the document's spellings, and IsPath says that it is a file.
 	Subject []uint64 `json:"subject"`
 	IsPath  bool     `json:"is_path"`
+	// WorkDir is set if the subject is relative, so that a guard in another project leaves the view alone.
+	WorkDir string `json:"work_dir"`
 	// Shown leaves out the lines with a marker, which a model may drop.
 	Shown sketch `json:"shown"`
 	// ShownWords and WholeWords are set if the document was cut.
@@ -75,6 +77,9 @@ func (l *Ledger) Changed(c Call, change Change) {
 			continue
 		}
 		v := &view{Call: call, Time: time.Now(), Subject: seed.spellings(subject), IsPath: paths}
+		if !isAbsolute(subject) {
+			v.WorkDir = l.workDir
+		}
 		all, wholeWords := seed.sketch(whole)
 		seen, shownWords := seed.sketch(shown)
 		unmarked, _ := seed.sketch(withoutMarkedLines(shown, change.ID))
@@ -82,7 +87,7 @@ func (l *Ledger) Changed(c Call, change Change) {
 		if change.Cut {
 			v.ShownWords, v.WholeWords = shownWords, wholeWords
 		}
-		l.keep(hex.EncodeToString(l.sign("view", call, subject)[:16]), v)
+		l.keep(hex.EncodeToString(l.sign("view", call, subject, v.WorkDir)[:16]), v)
 	}
 }
 
@@ -218,7 +223,7 @@ func (l *Ledger) current() []*view {
 
 func (l *Ledger) path(name string) string { return filepath.Join(l.dir, "views", name) }
 
-// keep does not wait for the disk. A file that a crash leaves torn is passed over at the next start.
+// keep does not wait for the disk. A file that a crash leaves torn is deleted at the next start.
 func (l *Ledger) keep(name string, v *view) {
 	l.add(name, v)
 	if l.dir == "" {
@@ -264,7 +269,12 @@ func (l *Ledger) loadViews() {
 	entries, _ := os.ReadDir(l.path("")) // There is no folder before the first view.
 	for _, entry := range entries {
 		v := &view{}
-		if data, err := os.ReadFile(l.path(entry.Name())); err == nil && json.Unmarshal(data, v) == nil && len(v.Subject) > 0 {
+		data, err := os.ReadFile(l.path(entry.Name()))
+		switch {
+		case err != nil:
+		case json.Unmarshal(data, v) != nil, len(v.Subject) == 0, time.Since(v.Time) > viewLifetime:
+			_ = os.Remove(l.path(entry.Name())) // It is tried again at the next start.
+		case v.WorkDir == "", v.WorkDir == l.workDir:
 			l.add(entry.Name(), v)
 		}
 	}
