@@ -40,8 +40,7 @@ type Options struct {
 	// Fsync makes every insert survive a power cut.
 	Fsync bool
 	// ReaderPort, if set, opens ClickHouse's HTTP interface on that loopback
-	// port, where the user Reader can log in with ReaderPassword. The native port
-	// is not for sharing: chDB aborts on a failed login or a reset connection there.
+	// port, where the user Reader can log in with ReaderPassword.
 	ReaderPort     int
 	ReaderPassword string
 	// ReaderDatabase is the one database that Reader may read.
@@ -91,7 +90,7 @@ func (e *Engine) Options() *clickhouse.Options {
 			case <-p.exited: // Anybody could have its port by now.
 				return nil, errors.New("the embedded ClickHouse is not running")
 			default:
-				return dial(ctx, p.addr)
+				return new(net.Dialer).DialContext(ctx, "tcp", p.addr)
 			}
 		},
 	}
@@ -128,8 +127,7 @@ func (e *Engine) supervise(ctx context.Context) {
 }
 
 // watch waits until the process fails, or returns nil when the context ends.
-// A lost listener is a failure too, since any local user can stop it through
-// the boot script's account.
+// A lost listener is a failure too.
 func watch(ctx context.Context, p *process) error {
 	const tolerance = 3
 	probe := time.NewTicker(probeInterval)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -92,11 +93,33 @@ func TestOnlyToolvigilHasFullAccess(t *testing.T) {
 	}
 	const read = "SELECT count() FROM toolvigil.t"
 	assert.Contains(t, ask(user, "", read), "Authentication failed")
-	assert.Contains(t, ask("default", "", read), "Not enough privileges")
+	assert.Contains(t, ask("default", "", "SYSTEM STOP LISTEN TCP"), "overflown session count")
 	assert.Equal(t, "0\n", ask(Reader, "read", read))
 	assert.Contains(t, ask(Reader, "read", "INSERT INTO toolvigil.t SELECT 1"), "Not enough privileges")
 	assert.Contains(t, ask(Reader, "read", "SELECT * FROM file('x', 'LineAsString')"), "Not enough privileges")
 	assert.Same(t, first, e.current.Load(), "a refused request does not crash the engine")
+}
+
+func TestABrokenConnectionDoesNotRestartTheEngine(t *testing.T) {
+	t.Parallel()
+	e := start(t, Options{Dir: t.TempDir()})
+	first := e.current.Load()
+	for _, name := range []string{user, "nobody", "default"} {
+		opts := e.Options()
+		opts.Auth = clickhouse.Auth{Username: name}
+		conn, err := clickhouse.Open(opts)
+		require.NoError(t, err)
+		require.Error(t, conn.Exec(t.Context(), "SYSTEM STOP LISTEN TCP"), name)
+		require.NoError(t, conn.Close())
+	}
+	for _, sent := range []string{"", "\x00", "\x00\xff\xff\xff\xff\x7f", "\x01junk", "GET / HTTP/1.1\r\n\r\n"} {
+		conn, err := net.Dial("tcp", first.addr)
+		require.NoError(t, err)
+		_, err = io.WriteString(conn, sent)
+		require.NoError(t, errors.Join(err, conn.(*net.TCPConn).SetLinger(0), conn.Close())) // That resets it.
+	}
+	require.NoError(t, connect(t, e).Exec(t.Context(), "SELECT sleep(0.2)"))
+	assert.Same(t, first, e.current.Load())
 }
 
 func TestTheMemoryLimitCountsTheEngineAlone(t *testing.T) {

@@ -16,6 +16,11 @@ import (
 	"syscall"
 	"text/template"
 	"time"
+
+	"github.com/creack/pty"
+	"go.uber.org/zap"
+
+	"github.com/toolvigil/toolvigil/internal/envsecret"
 )
 
 //go:embed config.xml.tmpl
@@ -35,8 +40,8 @@ type process struct {
 	cmd  *exec.Cmd
 	addr string
 	log  string
-	// lifeline is the child's last queries file. The child serves until it
-	// closes, so the child never outlives us, even after kill -9.
+	// lifeline is our end of the child's standard input. The child serves until
+	// it closes, so the child never outlives us, even after kill -9.
 	lifeline io.Closer
 	exited   chan struct{}
 }
@@ -77,22 +82,27 @@ func (e *Engine) launch(ctx context.Context) (*process, error) {
 		return nil, err
 	}
 	defer log.Close()
+	lifeline, stdin, err := e.openTerminal()
+	if err != nil {
+		return nil, err
+	}
+	defer stdin.Close()
+	p.lifeline = lifeline
 	p.cmd = &exec.Cmd{
 		Path: self,
 		Args: []string{childName, e.opts.Library, "clickhouse", "--config-file=" + config,
-			"--path=" + filepath.Join(e.opts.Dir, "data"), "--queries-file", boot, "/dev/stdin"},
+			"--path=" + filepath.Join(e.opts.Dir, "data"), "--queries-file", boot,
+			"--interactive", "--disable_suggestion", "--history_file=" + filepath.Join(e.opts.Dir, "history")},
 		Dir:        e.opts.Dir,
-		Stdout:     log,
+		Env:        envsecret.Without(os.Environ()),
+		Stdin:      stdin,
 		Stderr:     log,
 		ExtraFiles: []*os.File{lock},
 		// In a group of its own, Ctrl-C does not kill it before we have drained.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
-	if p.lifeline, err = p.cmd.StdinPipe(); err != nil {
-		return nil, err
-	}
 	if err := p.cmd.Start(); err != nil {
-		return nil, err
+		return nil, errors.Join(err, lifeline.Close())
 	}
 	go func() {
 		_ = p.cmd.Wait() // The outcome is read from ProcessState.
@@ -101,14 +111,25 @@ func (e *Engine) launch(ctx context.Context) (*process, error) {
 	for !p.listening() {
 		select {
 		case <-p.exited:
+			p.stop()
 			return nil, p.failure()
 		case <-ctx.Done():
 			p.stop()
-			return nil, ctx.Err()
+			return nil, fmt.Errorf("%w (see %s)", ctx.Err(), p.log)
 		case <-time.After(pollInterval):
 		}
 	}
 	return p, nil
+}
+
+// openTerminal returns both ends of the child's standard input. Unless it runs interactively on a terminal, this version of
+// ClickHouse aborts on any error in a connection: a failed login, a malformed packet or a reset.
+func (e *Engine) openTerminal() (ours, childs *os.File, err error) {
+	if ours, childs, err = pty.Open(); err != nil {
+		e.opts.Logger.Warn("There is no pseudo-terminal, so a broken connection can restart the embedded ClickHouse", zap.Error(err))
+		childs, ours, err = os.Pipe()
+	}
+	return ours, childs, err
 }
 
 // lockFolder waits for an earlier engine to finish shutting down. The child
