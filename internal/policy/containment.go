@@ -12,8 +12,8 @@ import (
 // one agent, and counts against a cap.
 type Containment struct {
 	Detectors []DetectorName `yaml:"detectors" doc:"A critical alert from one of these blocks its incident's suspect, for that alert's agent."`
-	For       time.Duration  `yaml:"for" doc:"How long such a block lasts: 15m by default, and at most 24h."`
-	MaxPerDay uint32         `yaml:"max_per_day" doc:"The most automatic blocks in any 24 hours: 3 by default."`
+	For       time.Duration  `yaml:"for" doc:"How long such a block lasts: 15m by default, and at most 24h." nonzero:"true"`
+	MaxPerDay *uint32        `yaml:"max_per_day" doc:"The most automatic blocks in any 24 hours: 3 by default."`
 }
 
 // Validate rejects a block that is not short.
@@ -26,7 +26,7 @@ func (c Containment) Validate() error {
 
 // Limits returns the settings with their defaults.
 func (c Containment) Limits() (lasts time.Duration, perDay int) {
-	return cmp.Or(c.For, 15*time.Minute), int(cmp.Or(c.MaxPerDay, 3))
+	return cmp.Or(c.For, 15*time.Minute), int(*cmp.Or(c.MaxPerDay, new(uint32(3))))
 }
 
 // Lists reports whether the detector's pages place blocks.

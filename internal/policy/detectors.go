@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -67,7 +68,10 @@ func (p *Policy) Detector(name DetectorName, agent string, tool record.Tool) Det
 			d = d.Or(t.Detectors[name])
 		}
 	}
-	return d.Or(p.Agents[agent].Detectors[name]).Or(p.Detectors[name])
+	for _, a := range p.agentSettings(agent) {
+		d = d.Or(a.Detectors[name])
+	}
+	return d.Or(p.Detectors[name])
 }
 
 // Severity is the policy's spelling of a record.Severity.
@@ -92,7 +96,7 @@ func (r Ratio) Validate() error {
 
 // Egress says where tools may send data.
 type Egress struct {
-	Allow []Destination `yaml:"allow" doc:"Allowed hosts and recipients: example.com (that host, and addresses at it), *.example.com (everything below it), or ann@example.com."`
+	Allow []Destination `yaml:"allow" doc:"Allowed hosts and recipients: example.com (that host, and addresses at it), *.example.com (everything below it), or ann@example.com. An empty list allows none."`
 }
 
 // Restricts reports whether there is an allow-list. An empty one allows nothing.
@@ -111,7 +115,7 @@ func (d Destination) Validate() error {
 	rest := strings.TrimPrefix(strings.TrimPrefix(string(d), "*@"), "*.")
 	switch {
 	case d == "*":
-		return errors.New(`"*" would allow every destination: remove the allow-list, or switch the egress detector off`)
+		return errors.New(`"*" would allow every destination: remove the allow key, or switch the egress detector off`)
 	case rest == "", strings.ContainsAny(rest, "/ \t"):
 		return fmt.Errorf("%q is not a host or recipient: write example.com, without a scheme or path", string(d))
 	case strings.Contains(rest, "*"):
@@ -122,6 +126,12 @@ func (d Destination) Validate() error {
 
 func (d Destination) matches(destination string) bool {
 	pattern := strings.TrimSuffix(strings.ToLower(string(d)), ".")
+	if strings.HasPrefix(pattern, ".") || strings.HasPrefix(pattern, "@") {
+		pattern = "*" + pattern // Other programs' allow-lists spell a wildcard so.
+	}
+	if host, port, err := net.SplitHostPort(pattern); err == nil && strings.Trim(port, "0123456789") == "" && pattern != destination {
+		pattern = host // Destinations are kept without their ports.
+	}
 	destination = strings.TrimSuffix(strings.ToLower(destination), ".")
 	at := strings.LastIndexByte(destination, '@')
 	if domain, ok := strings.CutPrefix(pattern, "*@"); ok {

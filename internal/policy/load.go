@@ -26,12 +26,15 @@ import (
 // Name is the usual name of a policy file.
 const Name = "toolvigil.yaml"
 
-// Nearby returns Name if the current folder has such a file, and otherwise the empty path.
+// Nearby returns the policy in the current folder, or the empty path if there is none. Every command uses it
+// when no policy is named. A broken link counts, so that it is reported instead of being taken for no policy.
 func Nearby() string {
-	if _, err := os.Stat(Name); err != nil {
-		return ""
+	for _, name := range []string{Name, "toolvigil.yml"} {
+		if _, err := os.Lstat(name); err == nil {
+			return name
+		}
 	}
-	return Name
+	return ""
 }
 
 // Load reads the policy at path. An empty path gives the zero Policy. An error
@@ -109,6 +112,23 @@ func checkPasted(node *yaml.Node) error {
 	return nil
 }
 
+// checkFolded refuses a list item that YAML has joined with the next line, as it does when a comma is missing or a dash is indented too far.
+func checkFolded(node *yaml.Node, data []byte) error {
+	for i, child := range node.Content {
+		if node.Kind == yaml.MappingNode && i%2 == 1 && node.Content[i-1].Value == "output_schema" {
+			continue
+		}
+		plainItem := node.Kind == yaml.SequenceNode && child.Kind == yaml.ScalarNode && child.Style == 0
+		if plainItem && strings.Contains(child.Value, " ") && !bytes.Contains(data, []byte(child.Value)) {
+			return at(child, fmt.Errorf("%q runs over several lines: line up the dashes, or put commas between the names", child.Value))
+		}
+		if err := checkFolded(child, data); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func decode(data []byte, p *Policy) error {
 	decoder := yaml.NewDecoder(bytes.NewReader(data))
 	var doc yaml.Node
@@ -130,6 +150,9 @@ func decode(data []byte, p *Policy) error {
 	// Decoding into plain values first lets the library refuse duplicate keys
 	// and runaway aliases before check walks them.
 	if err := doc.Decode(new(any)); err != nil {
+		return err
+	}
+	if err := checkFolded(&doc, data); err != nil {
 		return err
 	}
 	if err := check(doc.Content[0], reflect.TypeFor[Policy](), "the policy"); err != nil {
@@ -156,6 +179,8 @@ func check(node *yaml.Node, t reflect.Type, what string) error {
 	if node.Tag == "!!null" {
 		if slices.Contains(allowLists, t) {
 			*node = yaml.Node{Kind: yaml.SequenceNode, Tag: "!!seq", Line: node.Line}
+		} else if t == reflect.TypeFor[map[string]ToolKeys]() {
+			*node = yaml.Node{Kind: yaml.MappingNode, Tag: "!!map", Line: node.Line}
 		}
 		return nil
 	}
@@ -192,15 +217,61 @@ func checkList(node *yaml.Node, t reflect.Type, what string) error {
 	if node.Kind != yaml.SequenceNode {
 		return at(node, fmt.Errorf("%s must be a list, such as [one, two]", what))
 	}
-	for _, item := range node.Content {
-		if item.Tag == "!!null" {
-			return at(item, fmt.Errorf("%s has an empty item", what))
-		}
-		if err := check(item, t.Elem(), "an item of "+what); err != nil {
+	var items []*yaml.Node
+	for _, written := range node.Content {
+		meant, err := itemsIn(cmp.Or(written.Alias, written), t)
+		if err != nil {
 			return err
+		} else if len(meant) == 0 {
+			return at(written, fmt.Errorf("%s has an empty item", what))
 		}
+		for _, item := range meant {
+			if err := check(item, t.Elem(), "an item of "+what); err != nil {
+				return err
+			}
+		}
+		items = append(items, meant...)
+	}
+	node.Content = items
+	return nil
+}
+
+// nameChecks hold the names in a list or the keys of a map, by its type, to what can match something.
+var nameChecks = map[reflect.Type]func(string) error{
+	reflect.TypeFor[Canaries]():         checkCanary,
+	reflect.TypeFor[ToolKeys]():         checkTool,
+	reflect.TypeFor[map[string]Tool]():  checkTool,
+	reflect.TypeFor[map[string]Agent](): func(string) error { return nil },
+	reflect.TypeFor[[]string]():         checkAttribute,
+}
+
+func checkNames(node *yaml.Node, container reflect.Type) error {
+	checkName, ok := nameChecks[container]
+	if !ok {
+		return nil
+	}
+	err := checkSyntax(node.Value)
+	for _, name := range namesIn(node.Value) {
+		err = cmp.Or(err, checkName(name))
+	}
+	if err != nil {
+		return at(node, err)
 	}
 	return nil
+}
+
+// itemsIn returns the items that one item of a list stands for: none if it is empty, and in a list of names one for each name in it.
+func itemsIn(item *yaml.Node, list reflect.Type) (items []*yaml.Node, err error) {
+	switch {
+	case item.Tag == "!!null":
+		return nil, nil
+	case item.Kind != yaml.ScalarNode || list.Elem().Kind() != reflect.String:
+		return []*yaml.Node{item}, nil
+	}
+	for _, name := range namesIn(item.Value) {
+		items = append(items, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Style: item.Style, Value: name, Line: item.Line})
+	}
+	return items, cmp.Or(checkPasted(item), checkNames(item, list))
 }
 
 func checkMapping(node *yaml.Node, t reflect.Type, what string) error {
@@ -221,31 +292,40 @@ func checkMapping(node *yaml.Node, t reflect.Type, what string) error {
 			}
 			continue
 		}
-		valueType, err := typeOfKey(key, t)
+		field, err := fieldOfKey(key, t)
 		if err != nil {
 			return err
 		}
-		if err := check(value, valueType, fmt.Sprintf("%q", key.Value)); err != nil {
+		if err := check(value, field.Type, fmt.Sprintf("%q", key.Value)); err != nil {
 			return err
+		}
+		// The zero of such a field stands for its default, which is not what somebody who writes 0 means.
+		if given := reflect.New(field.Type); field.Tag.Get("nonzero") != "" && value.Tag != "!!null" &&
+			value.Decode(given.Interface()) == nil && given.Elem().IsZero() {
+			return at(value, fmt.Errorf("%q cannot be 0: leave it out for the default", key.Value))
 		}
 	}
 	return nil
 }
 
-func typeOfKey(key *yaml.Node, t reflect.Type) (reflect.Type, error) {
+func fieldOfKey(key *yaml.Node, t reflect.Type) (reflect.StructField, error) {
 	if t.Kind() == reflect.Map {
-		return t.Elem(), check(key, t.Key(), "a key")
+		err := check(key, t.Key(), "a key")
+		if err == nil && key.Style != yaml.DoubleQuotedStyle { // Double quotes let a key be any name that telemetry holds.
+			err = checkNames(key, t)
+		}
+		return reflect.StructField{Type: t.Elem()}, err
 	}
-	known := map[string]reflect.Type{}
+	known := map[string]reflect.StructField{}
 	for field := range t.Fields() {
 		if name := field.Tag.Get("yaml"); name != "" && name != "-" {
-			known[name] = field.Type
+			known[name] = field
 		}
 	}
-	if fieldType, ok := known[key.Value]; ok {
-		return fieldType, nil
+	if field, ok := known[key.Value]; ok {
+		return field, nil
 	}
-	return nil, at(key, unknown("key", key.Value, slices.Sorted(maps.Keys(known))))
+	return reflect.StructField{}, at(key, unknown("key", key.Value, slices.Sorted(maps.Keys(known))))
 }
 
 // unknown returns an error that offers the nearest known word, or lists them all.

@@ -59,7 +59,7 @@ func TestErrorsNameTheLineAndTheCause(t *testing.T) {
 }
 
 func TestQuotesKeepAnOddName(t *testing.T) {
-	require.Equal(t, []string{"a\u200b"}, parse(t, `canaries: ["a\u200b"]`).Canaries)
+	require.Equal(t, Canaries{"a\u200b"}, parse(t, `canaries: ["a\u200b"]`).Canaries)
 }
 
 func TestAnchorsAndMerges(t *testing.T) {
@@ -82,7 +82,7 @@ func TestLoadReadsWhatEditorsSave(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(saved), 0o600))
 		p, err := Load(path)
 		require.NoError(t, err)
-		require.Equal(t, []string{"café"}, p.Canaries)
+		require.Equal(t, Canaries{"café"}, p.Canaries)
 	}
 	_, err := Load(path + ".gone")
 	require.ErrorIs(t, err, os.ErrNotExist)

@@ -37,8 +37,7 @@ func (s Suppression) Validate() error {
 // Names reports whether the suppression is about the tool, in any version.
 // Where no server is known, SERVER/NAME matches by name alone.
 func (s Suppression) Names(tool record.Tool) bool {
-	server, qualified := strings.CutSuffix(s.Tool, "/"+tool.Name)
-	return s.Tool == tool.Name || qualified && (tool.Server == "" || tool.Server == server)
+	return tool.Is(s.Tool) || slices.ContainsFunc(namesIn(s.Tool), func(key string) bool { return tool.Is(key) || Matches(key, tool) })
 }
 
 // Suppressed returns the reason for which a rule's findings on this version of
