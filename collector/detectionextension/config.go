@@ -43,7 +43,7 @@ type Config struct {
 	// TraceURL links to a span in the user's own trace viewer. {trace_id} and
 	// {span_id} in it are replaced.
 	TraceURL string `mapstructure:"trace_url"`
-	// ReadToken, if set, is needed to read.
+	// ReadToken may read. Once it or ActToken is set, reading needs one of them.
 	ReadToken configopaque.String `mapstructure:"read_token"`
 	// ActToken, if set, is needed to change anything. It may also read.
 	ActToken configopaque.String `mapstructure:"act_token"`

@@ -14,16 +14,15 @@ import (
 
 // Access says who may do what. The zero value lets loopback clients do everything.
 type Access struct {
-	// ReadToken, if set, is needed to read. Acting then needs ActToken, and is
-	// impossible without one.
+	// ReadToken may read. Once it or ActToken is set, reading needs one of them,
+	// and acting is impossible without ActToken.
 	ReadToken string
 	// ActToken, if set, is needed to act. It may also read.
 	ActToken string
 	// IngestToken opens only the route from which guards fetch blocks. Once it is
 	// set, acting needs ActToken, so that an agent cannot lift its own block.
 	IngestToken string
-	// Remote is set when the server listens beyond loopback. Reading then needs
-	// a token if either is set.
+	// Remote is set when the server listens beyond loopback, and so answers to any host name.
 	Remote bool
 	// Hosts are the names, besides loopback's, under which a loopback server may be asked.
 	Hosts []string
@@ -51,7 +50,7 @@ func (a Access) require(level apiclient.Access, next http.Handler) http.Handler 
 		token := presented(r)
 		reads, acts := matches(token, a.ReadToken), matches(token, a.ActToken)
 		ingests, needed := matches(token, a.IngestToken), "reading"
-		allowed := acts || reads || a.ReadToken == "" && (a.ActToken == "" || !a.Remote) || ingests && level == apiclient.Guard
+		allowed := acts || reads || a.ReadToken+a.ActToken == "" || ingests && level == apiclient.Guard
 		if level == apiclient.Act {
 			allowed, needed = acts || a.ReadToken+a.ActToken+a.IngestToken == "", "acting"
 		}

@@ -26,7 +26,7 @@ func TestTokens(t *testing.T) {
 		"none set":           {Access{}, [8]int{ok, ok, ok, ok, ok, ok, ok, ok}},
 		"both":               {Access{ReadToken: "r", ActToken: "a"}, [8]int{who, who, who, who, ok, no, ok, ok}},
 		"reading only":       {Access{ReadToken: "r"}, [8]int{who, who, who, who, ok, no, who, who}},
-		"acting on loopback": {Access{ActToken: "a"}, [8]int{ok, who, ok, who, ok, who, ok, ok}},
+		"acting on loopback": {Access{ActToken: "a"}, [8]int{who, who, who, who, who, who, ok, ok}},
 		"ingest only":        {Access{IngestToken: "ingest"}, [8]int{ok, who, ok, no, ok, who, ok, who}},
 		"all three":          {Access{ReadToken: "r", ActToken: "a", IngestToken: "ingest"}, [8]int{who, who, no, no, ok, no, ok, ok}},
 		"acting, remote":     {Access{ActToken: "a", Remote: true}, [8]int{who, who, who, who, who, who, ok, ok}},
@@ -42,6 +42,14 @@ func TestTokens(t *testing.T) {
 			}
 			assert.Equal(t, c.want[:], got, name)
 		}
+	}
+}
+
+func TestGuardsFetchBlocksWithAnyToken(t *testing.T) {
+	for token, want := range map[string]int{"": 401, "wrong": 401, "ingest": 200, "a": 200} {
+		r := httptest.NewRequest(http.MethodPost, "http://localhost:4380/", nil)
+		r.Header.Set("Authorization", "Bearer "+token)
+		assert.Equal(t, want, statusOf(Access{ActToken: "a", IngestToken: "ingest"}, apiclient.Guard, r), token)
 	}
 }
 
