@@ -5,11 +5,13 @@
 
 extensions:
   toolvigil_store:
-    retention:
-      raw_days: 30
-      history_days: 400
-      fingerprint_days: 14
-      link_days: 2
+    # A number that is left out stays as the store was last told, so that one start
+    # without your configuration deletes nothing. A new store begins with these.
+    # retention:
+    #   raw_days: 30
+    #   history_days: 400
+    #   fingerprint_days: 14
+    #   link_days: 2
   toolvigil_queue:
     reserve_mib: 256
   toolvigil_detection:

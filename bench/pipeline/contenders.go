@@ -40,9 +40,12 @@ const (
 var contenders = []contender{
 	{name: "floor", pkg: stockCommand, setUp: floor},
 	{name: "stock-memory", pkg: stockCommand, setUp: stock(false), stored: stockRows},
-	{name: "toolvigil-memory", pkg: toolvigilCommand, setUp: toolvigil(false), stored: toolvigilRows, probe: "/readyz", peer: "stock-memory"},
+	{name: "toolvigil-memory", pkg: toolvigilCommand, setUp: toolvigil(false, "--fsync=false"), stored: toolvigilRows, probe: "/readyz",
+		peer: "stock-memory"},
 	{name: "stock-persistent", pkg: stockCommand, setUp: stock(true), stored: stockRows},
-	{name: "toolvigil-persistent", pkg: toolvigilCommand, setUp: toolvigil(true), stored: toolvigilRows, probe: "/readyz", peer: "stock-persistent"},
+	{name: "toolvigil-persistent", pkg: toolvigilCommand, setUp: toolvigil(true, "--fsync=false"), stored: toolvigilRows, probe: "/readyz",
+		peer: "stock-persistent"},
+	{name: "toolvigil-fsync", pkg: toolvigilCommand, setUp: toolvigil(true), stored: toolvigilRows, probe: "/readyz"},
 }
 
 func stockConfig(at site, exporter, settings, extensions string) string {
@@ -76,16 +79,17 @@ func stock(persistent bool) func(site) (string, []string) {
 var traceMemory = flag.Uint("trace-memory", 48, "Toolvigil's trace_memory_mib")
 
 // toolvigil runs the shipped configuration, detection included, and by default changes only where the queue is kept.
-func toolvigil(persistent bool) func(site) (string, []string) {
+// The stock pipeline does not sync to disk, so its peers are told not to.
+func toolvigil(persistent bool, flags ...string) func(site) (string, []string) {
 	return func(at site) (string, []string) {
 		config := strings.Replace(collector.DefaultConfig(), "trace_memory_mib: 48", fmt.Sprint("trace_memory_mib: ", *traceMemory), 1)
 		if !persistent {
 			config = strings.NewReplacer(
-				"storage: toolvigil_queue", "block_on_overflow: true",
+				"storage: toolvigil_queue", "block_on_overflow: true\n      wait_for_result: false",
 				"queue_size: 1073741824", "queue_size: 16777216",
 			).Replace(config)
 		}
-		return config, []string{"serve", "--data-dir", at.dir, "--clickhouse", at.dsn + "/" + database,
-			"--otlp-http", at.otlp, "--otlp-grpc", at.grpc, "--listen", at.api}
+		return config, append([]string{"serve", "--data-dir", at.dir, "--clickhouse", at.dsn + "/" + database,
+			"--otlp-http", at.otlp, "--otlp-grpc", at.grpc, "--listen", at.api}, flags...)
 	}
 }

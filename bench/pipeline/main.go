@@ -82,7 +82,7 @@ func compare(ctx context.Context, o options) (results map[string]result, err err
 		}
 	}
 	if len(results) == 0 {
-		return nil, fmt.Errorf("no pipeline's name matches %q; try floor, stock, toolvigil, memory or persistent", o.only)
+		return nil, fmt.Errorf("no pipeline's name matches %q; try floor, stock, toolvigil, memory, persistent or fsync", o.only)
 	}
 	return results, nil
 }

@@ -7,6 +7,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/config/configretry"
+	"go.opentelemetry.io/collector/confmap"
 	"go.opentelemetry.io/collector/exporter/exporterhelper"
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
@@ -21,12 +22,24 @@ type Config struct {
 	// Timeout bounds one attempt to write a batch.
 	Timeout time.Duration `mapstructure:"timeout"`
 	// Queue is the collector's usual sending queue. Its storage should be a
-	// toolvigil_queue extension; with none, a crash loses what it holds.
+	// toolvigil_queue extension. With none, wait_for_result is on by default, so
+	// that spans are acknowledged only once they are stored.
 	Queue configoptional.Optional[exporterhelper.QueueBatchConfig] `mapstructure:"sending_queue"`
 	// Retry is the collector's usual retry policy. By default it never gives up.
 	Retry configretry.BackOffConfig `mapstructure:"retry_on_failure"`
 
 	_ struct{}
+}
+
+// Unmarshal keeps a queue in memory from acknowledging spans that a crash would lose, unless the configuration asks for that.
+func (c *Config) Unmarshal(conf *confmap.Conf) error {
+	if err := conf.Unmarshal(c); err != nil {
+		return err
+	}
+	if queue := c.Queue.Get(); queue != nil && !conf.IsSet("sending_queue::wait_for_result") {
+		queue.WaitForResult = queue.StorageID == nil
+	}
+	return nil
 }
 
 // Validate checks the configuration.

@@ -65,7 +65,11 @@ func (c *converter) convert(_ context.Context, traces ptrace.Traces) (xexporterh
 		for _, scope := range resource.ScopeSpans().All() {
 			for _, in := range scope.Spans().All() {
 				toolset := decoder.Decode(in, &span)
-				if why := mend(&span, latest); why != "" {
+				if why, lost := spanattr.Loss(in); lost > 0 {
+					span.StandFor(lost)
+					c.warnOnce(why)
+					packer.SetAside(&span, why)
+				} else if why := mend(&span, latest); why != "" {
 					c.warnOnce(why)
 					packer.SetAside(&span, why)
 				} else {

@@ -57,7 +57,7 @@ func TestTheDefaultsNeverGiveUpAndCountBytes(t *testing.T) {
 	assert.Equal(t, "bytes", c.Queue.Get().Sizer.String())
 }
 
-type fullDisk struct{}
+type fullDisk struct{ disk }
 
 func (fullDisk) CheckRoom() error { return errors.New("no room") }
 

@@ -27,7 +27,9 @@ func create(ctx context.Context, set exporter.Settings, cfg component.Config) (e
 	w, gate := &writer{logger: set.Logger}, &gate{}
 	start := func(_ context.Context, h component.Host) (err error) {
 		if queue := c.Queue.Get(); queue != nil && queue.StorageID != nil {
-			gate.disk, _ = h.GetExtensions()[*queue.StorageID].(disk)
+			if d, ok := h.GetExtensions()[*queue.StorageID].(disk); ok {
+				gate.disk, gate.commit = d, d.Committer(set.ID)
+			}
 		}
 		w.store, err = host.Store(h, c.Store)
 		return err
@@ -43,19 +45,28 @@ func create(ctx context.Context, set exporter.Settings, cfg component.Config) (e
 }
 
 // disk is the part of the toolvigil_queue extension that the exporter uses.
-type disk interface{ CheckRoom() error }
+type disk interface {
+	CheckRoom() error
+	Committer(exporter component.ID) func() error
+}
 
-// gate pushes back, with a retryable error, while the queue's disk is nearly full.
+// gate acknowledges spans only once the queue has them on disk. It pushes back,
+// with a retryable error, while that disk is nearly full.
 type gate struct {
 	exporter.Traces
-	disk disk
+	disk   disk
+	commit func() error
 }
 
 func (g *gate) ConsumeTraces(ctx context.Context, traces ptrace.Traces) error {
-	if g.disk != nil {
-		if err := g.disk.CheckRoom(); err != nil {
-			return err
-		}
+	if g.disk == nil {
+		return g.Traces.ConsumeTraces(ctx, traces)
 	}
-	return g.Traces.ConsumeTraces(ctx, traces)
+	if err := g.disk.CheckRoom(); err != nil {
+		return err
+	}
+	if err := g.Traces.ConsumeTraces(ctx, traces); err != nil {
+		return err
+	}
+	return g.commit()
 }

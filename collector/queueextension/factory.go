@@ -1,6 +1,6 @@
 // Package queueextension is the storage behind the exporter's persistent queue.
-// It is contrib's file storage, mended where that would lose acknowledged spans
-// to a full disk or a crash.
+// Unlike contrib's file storage it loses no acknowledged span to a full disk or
+// a crash, and lets concurrent requests share one sync of the disk.
 package queueextension
 
 import (
@@ -8,13 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"sync/atomic"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
 	"syscall"
 
-	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/storage/filestorage"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/extension"
-	"go.opentelemetry.io/collector/extension/extensioncapabilities"
 	"go.opentelemetry.io/collector/extension/xextension/storage"
 	"go.uber.org/zap"
 )
@@ -23,7 +24,7 @@ import (
 type Config struct {
 	// Directory holds the queue. It is created private to the user.
 	Directory string `mapstructure:"directory"`
-	// Fsync makes every acknowledged span survive a power cut.
+	// Fsync makes every acknowledged span survive a power cut. It is on by default.
 	Fsync bool `mapstructure:"fsync"`
 	// ReserveMiB is the free disk space below which new spans are refused, so
 	// that the store still has room for those already acknowledged.
@@ -43,74 +44,88 @@ func (c *Config) Validate() error {
 // NewFactory returns the factory of the toolvigil_queue extension.
 func NewFactory() extension.Factory {
 	return extension.NewFactory(component.MustNewType("toolvigil_queue"),
-		func() component.Config { return &Config{ReserveMiB: 256} }, create, component.StabilityLevelBeta)
+		func() component.Config { return &Config{Fsync: true, ReserveMiB: 256} }, create, component.StabilityLevelBeta)
 }
 
-func create(ctx context.Context, set extension.Settings, cfg component.Config) (extension.Extension, error) {
+func create(_ context.Context, set extension.Settings, cfg component.Config) (extension.Extension, error) {
 	c := cfg.(*Config)
 	if err := os.MkdirAll(c.Directory, 0o700); err != nil {
 		return nil, err
 	}
-	factory := filestorage.NewFactory()
-	inner := factory.CreateDefaultConfig().(*filestorage.Config)
-	inner.Directory, inner.FSync = c.Directory, c.Fsync
-	// Without compaction the file stays as large as the worst backlog ever was.
-	inner.Compaction.Directory, inner.Compaction.OnRebound, inner.Compaction.CleanupOnStart = c.Directory, true, true
-	set.ID = component.NewID(factory.Type())
-	files, err := factory.Create(ctx, set, inner)
-	if err != nil {
-		return nil, err
-	}
-	q := &queue{Extension: files.(storage.Extension), config: c, logger: set.Logger}
-	q.running, q.stop = context.WithCancel(context.Background())
-	return q, nil
+	return &queue{config: c, logger: set.Logger}, nil
 }
 
 type queue struct {
-	storage.Extension
+	component.ShutdownFunc
 	config *Config
 	logger *zap.Logger
-	// running ends when the collector begins to shut down.
-	running context.Context
-	stop    context.CancelFunc
-	stuck   atomic.Pointer[error]
+
+	// clients holds a *client by file name. Each is closed by the component that asked for it.
+	clients sync.Map
+	// committers holds the ids for which Committer was called.
+	committers sync.Map
 }
 
-var _ extensioncapabilities.PipelineWatcher = (*queue)(nil)
-
-func (q *queue) Start(ctx context.Context, host component.Host) error {
-	if err := setDamagedAside(ctx, q.config.Directory, q.logger); err != nil {
+func (q *queue) Start(ctx context.Context, _ component.Host) error {
+	entries, err := os.ReadDir(q.config.Directory)
+	if err != nil {
 		return err
 	}
-	return q.Extension.Start(ctx, host)
-}
-
-func (q *queue) GetClient(ctx context.Context, kind component.Kind, id component.ID, name string) (storage.Client, error) {
-	inner, err := q.Extension.GetClient(ctx, kind, id, name)
-	if err != nil {
-		return nil, err
+	for _, entry := range entries {
+		if strings.HasPrefix(entry.Name(), compactingPrefix) {
+			if err := os.Remove(filepath.Join(q.config.Directory, entry.Name())); err != nil {
+				return err
+			}
+		}
 	}
-	return &patientClient{Client: inner, dir: q.config.Directory, running: q.running, logger: q.logger, stuck: &q.stuck}, nil
+	return setDamagedAside(ctx, q.config.Directory, q.logger)
 }
 
-func (q *queue) Ready() error { return nil }
+var unsafeInFileName = regexp.MustCompile(`[^\w.-]`)
 
-// NotReady comes before the exporter's Shutdown, which a waiting write would block.
-func (q *queue) NotReady() error {
-	q.stop()
-	return nil
+// fileName is the name that contrib's file storage gives the same client.
+func fileName(kind component.Kind, id component.ID, name string) string {
+	full := fmt.Sprintf("%s_%s_%s", strings.ToLower(kind.String()), id.Type(), id.Name())
+	if name != "" {
+		full += "_" + name
+	}
+	return unsafeInFileName.ReplaceAllStringFunc(full, func(s string) string { return fmt.Sprintf("~%04X", []rune(s)[0]) })
 }
 
-func (q *queue) Shutdown(ctx context.Context) error {
-	q.stop()
-	return q.Extension.Shutdown(ctx)
+func (q *queue) GetClient(_ context.Context, kind component.Kind, id component.ID, name string) (storage.Client, error) {
+	name = fileName(kind, id, name)
+	f, err := openFile(filepath.Join(q.config.Directory, name), q.config.Fsync)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the queue's file %s: %w", name, err)
+	}
+	c := &client{file: f, logger: q.logger, pending: map[string]*storage.Operation{}}
+	_, c.callerCommits = q.committers.Load(id)
+	q.clients.Store(name, c)
+	return c, nil
 }
 
-// CheckRoom returns an error while the disk is below its reserve, or while a
-// write is being retried, behind which a sender would wait with no answer.
+// Committer returns a function that waits until all that an exporter has put in its queue of traces is on disk. The exporter
+// asks for it before its queue starts, and must then call it before each acknowledgement. Since it waits outside the queue's
+// lock, concurrent requests share a transaction.
+func (q *queue) Committer(exporter component.ID) func() error {
+	q.committers.Store(exporter, true)
+	name := fileName(component.KindExporter, exporter, "traces")
+	return func() error {
+		c, ok := q.clients.Load(name)
+		if !ok {
+			return errors.New("the queue has not started")
+		}
+		return c.(*client).commit()
+	}
+}
+
+// CheckRoom returns an error while the disk is below its reserve, or while the
+// file cannot be written, so that new requests do not pile up in memory.
 func (q *queue) CheckRoom() error {
-	if err := q.stuck.Load(); err != nil {
-		return fmt.Errorf("the queue's file cannot be written: %w", *err)
+	for _, c := range q.clients.Range {
+		if err := c.(*client).failure.Load(); err != nil {
+			return fmt.Errorf("the queue's file cannot be written: %w", *err)
+		}
 	}
 	var disk syscall.Statfs_t
 	if err := syscall.Statfs(q.config.Directory, &disk); err != nil {

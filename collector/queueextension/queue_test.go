@@ -3,14 +3,16 @@ package queueextension
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.etcd.io/bbolt"
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configoptional"
 	"go.opentelemetry.io/collector/config/configretry"
@@ -25,33 +27,12 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-// fillable is the real file storage on a disk that the test can fill.
-type fillable struct {
-	storage.Extension
-	storage.Client
-	// full says whether these operations find the disk full.
-	full     atomic.Pointer[func([]*storage.Operation) bool]
-	refusals atomic.Int64
-}
-
-func (f *fillable) GetClient(ctx context.Context, kind component.Kind, id component.ID, name string) (_ storage.Client, err error) {
-	f.Client, err = f.Extension.GetClient(ctx, kind, id, name)
-	return f, err
-}
-
-func (f *fillable) Batch(ctx context.Context, ops ...*storage.Operation) error {
-	if full := f.full.Load(); full != nil && (*full)(ops) {
-		f.refusals.Add(1)
-		return syscall.ENOSPC
-	}
-	return f.Client.Batch(ctx, ops...)
-}
-
 // pipeline is exporterhelper's real queue on our extension.
 type pipeline struct {
 	exporter.Traces
 	queue *queue
-	disk  *fillable
+	// commit is set if the test commits for itself, as the ClickHouse exporter does.
+	commit func() error
 	// open is false while the destination is down.
 	open     atomic.Bool
 	attempts atomic.Int64
@@ -64,11 +45,9 @@ func (h host) GetExtensions() map[component.ID]component.Component { return h }
 
 func newPipeline(t *testing.T, dir string) *pipeline {
 	factory := NewFactory()
-	extension, err := factory.Create(t.Context(), extensiontest.NewNopSettings(factory.Type()), &Config{Directory: dir})
+	extension, err := factory.Create(t.Context(), extensiontest.NewNopSettings(factory.Type()), &Config{Directory: dir, Fsync: true})
 	require.NoError(t, err)
 	p := &pipeline{queue: extension.(*queue)}
-	p.disk = &fillable{Extension: p.queue.Extension}
-	p.queue.Extension = p.disk
 
 	config, retry := exporterhelper.NewDefaultQueueConfig(), configretry.NewDefaultBackOffConfig()
 	config.StorageID, config.NumConsumers, config.Batch = new(component.NewID(factory.Type())), 1, configoptional.None[exporterhelper.BatchConfig]()
@@ -93,8 +72,30 @@ func (p *pipeline) start(t *testing.T) {
 	assert.NoError(t, p.Start(t.Context(), h))
 }
 
+func (p *pipeline) client() *client {
+	c, _ := p.queue.clients.Load("exporter_nop__traces")
+	return c.(*client)
+}
+
+// crashed returns a folder with what the file holds now, which is all that a crash would leave.
+func crashed(t *testing.T, c *client) string {
+	dir := t.TempDir()
+	require.NoError(t, c.file.db.View(func(tx *bbolt.Tx) error { return tx.CopyFile(filepath.Join(dir, filepath.Base(c.file.path)), 0o600) }))
+	return dir
+}
+
+func requireAllArriveFrom(t *testing.T, dir string) {
+	p := newPipeline(t, dir)
+	p.open.Store(true)
+	p.start(t)
+	defer p.stop(t)
+	for n := 1; n <= requests; n++ {
+		until(t, func() bool { return p.has(n) })
+	}
+}
+
 func (p *pipeline) stop(t *testing.T) {
-	require.NoError(t, errors.Join(p.queue.NotReady(), p.Shutdown(t.Context()), p.queue.Shutdown(t.Context())))
+	require.NoError(t, errors.Join(p.Shutdown(t.Context()), p.queue.Shutdown(t.Context())))
 }
 
 // request number n holds n spans.
@@ -113,6 +114,9 @@ func (p *pipeline) acknowledgeAll(t *testing.T) {
 	for n := 1; n <= requests; n++ {
 		require.NoError(t, p.ConsumeTraces(t.Context(), request(n)))
 	}
+	if p.commit != nil {
+		require.NoError(t, p.commit())
+	}
 	until(t, func() bool { return p.attempts.Load() > 0 })
 }
 
@@ -126,7 +130,22 @@ func until(t *testing.T, condition func() bool) {
 	require.Eventually(t, condition, 20*time.Second, time.Millisecond)
 }
 
-var always = new(func([]*storage.Operation) bool { return true })
+func TestAcknowledgedRequestsSurviveACrashAndShareACommit(t *testing.T) {
+	for _, grouped := range []bool{false, true} {
+		p := newPipeline(t, t.TempDir())
+		if grouped {
+			p.commit = p.queue.Committer(component.NewID(exportertest.NopType))
+		}
+		p.start(t)
+		p.acknowledgeAll(t)
+		requireAllArriveFrom(t, crashed(t, p.client()))
+		require.NoError(t, p.client().file.db.View(func(tx *bbolt.Tx) error {
+			assert.Equal(t, grouped, tx.ID() < requests/2, "%d transactions", tx.ID())
+			return nil
+		}))
+		p.stop(t)
+	}
+}
 
 func TestAFullDiskLosesNoAcknowledgedRequest(t *testing.T) {
 	p := newPipeline(t, t.TempDir())
@@ -134,44 +153,65 @@ func TestAFullDiskLosesNoAcknowledgedRequest(t *testing.T) {
 	defer p.stop(t)
 	p.acknowledgeAll(t)
 
-	p.disk.full.Store(always)
-	require.ErrorIs(t, p.ConsumeTraces(t.Context(), request(99)), syscall.ENOSPC, "a new request is refused, not lost")
+	f := p.client().file
+	f.mu.Lock()
+	f.db.MaxSize = 1 // The file may not grow.
+	f.mu.Unlock()
+	require.Error(t, p.ConsumeTraces(t.Context(), request(100_000)), "a new request is refused, not lost")
+	require.ErrorContains(t, p.queue.CheckRoom(), "cannot be written")
+	requireAllArriveFrom(t, crashed(t, p.client()))
+
 	p.open.Store(true)
-	until(t, func() bool { return p.disk.refusals.Load() > 5 })
-	require.ErrorIs(t, p.queue.CheckRoom(), syscall.ENOSPC, "senders are told, and do not wait behind the retries")
-	p.disk.full.Store(nil)
 	for n := 1; n <= requests; n++ {
 		until(t, func() bool { return p.has(n) })
 	}
-	require.NoError(t, p.queue.CheckRoom())
+	until(t, func() bool { return p.queue.CheckRoom() == nil })
 }
 
-func TestAStartThatIsCutShortLosesNothingThatWasInFlight(t *testing.T) {
-	dir := t.TempDir()
-	first := newPipeline(t, dir)
-	first.start(t)
-	first.acknowledgeAll(t)
-	first.stop(t)
+func openClient(t *testing.T) *client {
+	opened, err := (&queue{config: &Config{Directory: t.TempDir()}}).GetClient(t.Context(), component.KindExporter, component.MustNewIDWithName("e", "a/b"), "traces")
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, opened.Close(t.Context())) })
+	require.Equal(t, "exporter_e_a~002Fb_traces", filepath.Base(opened.(*client).file.path))
+	return opened.(*client)
+}
 
-	// The second start may delete, but fails whenever it would add the item again.
-	second, started := newPipeline(t, dir), make(chan struct{})
-	second.disk.full.Store(new(func(ops []*storage.Operation) bool { return ops[0].Type == storage.Set }))
-	go func() {
-		second.start(t)
-		close(started)
-	}()
-	until(t, func() bool { return second.disk.refusals.Load() > 0 })
-	require.NoError(t, second.queue.NotReady())
-	<-started
-	second.stop(t)
-
-	third := newPipeline(t, dir)
-	third.open.Store(true)
-	third.start(t)
-	defer third.stop(t)
-	for n := 1; n <= requests; n++ {
-		until(t, func() bool { return third.has(n) })
+func TestItemsInFlightStayInTheFileUntilTheStartIsOver(t *testing.T) {
+	c := openClient(t)
+	inFile := func() string {
+		require.NoError(t, c.commit())
+		value, err := c.file.read("1")
+		require.NoError(t, err)
+		return string(value)
 	}
+	require.NoError(t, errors.Join(c.Set(t.Context(), "1", []byte("item")), c.Delete(t.Context(), "1"), c.Set(t.Context(), "2", []byte("other"))))
+	require.Equal(t, "item", inFile())
+	require.NoError(t, c.Batch(t.Context(), storage.SetOperation("metadata", []byte("m")), storage.GetOperation("2")))
+	require.Empty(t, inFile())
+}
+
+func TestTheFileShrinksOnceABacklogHasDrained(t *testing.T) {
+	c := openClient(t)
+	require.NoError(t, errors.Join(c.Set(t.Context(), "backlog", make([]byte, compactAbove)), c.Set(t.Context(), "kept", []byte("item"))))
+	require.NoError(t, c.Batch(t.Context(), storage.SetOperation("metadata", []byte("m")), storage.DeleteOperation("backlog")))
+	until(t, func() bool {
+		info, err := os.Stat(c.file.path)
+		return err == nil && info.Size() < compactBelow
+	})
+	require.NoError(t, c.Set(t.Context(), "later", []byte("item")))
+	require.NoError(t, c.Close(t.Context()))
+	f, err := openFile(c.file.path, false)
+	require.NoError(t, err)
+	defer f.close()
+	for _, key := range []string{"kept", "later"} {
+		value, err := f.read(key)
+		require.NoError(t, err)
+		require.Equal(t, "item", string(value), key)
+	}
+}
+
+func TestFsyncIsTheDefault(t *testing.T) {
+	assert.True(t, NewFactory().CreateDefaultConfig().(*Config).Fsync)
 }
 
 func TestCheckRoom(t *testing.T) {

@@ -64,7 +64,7 @@ type EngineConfig struct {
 	Library string `mapstructure:"library"`
 	// MemoryMiB caps the engine's memory. The default is 4096.
 	MemoryMiB uint32 `mapstructure:"memory_mib"`
-	// Fsync makes every insert survive a power cut.
+	// Fsync makes every insert survive a power cut. It is on by default, and applies to the tables on a server too.
 	Fsync bool `mapstructure:"fsync"`
 	// ReaderPort opens ClickHouse's HTTP interface on that loopback port, for
 	// the read-only user "reader".

@@ -26,7 +26,7 @@ func NewFactory() extension.Factory {
 func defaultConfig() component.Config {
 	tls := configtls.NewDefaultClientConfig()
 	tls.ReloadInterval = time.Minute // A renewed client certificate then needs no restart.
-	return &Config{TLS: configoptional.Default(tls)}
+	return &Config{TLS: configoptional.Default(tls), Engine: EngineConfig{Fsync: true}}
 }
 
 func create(ctx context.Context, set extension.Settings, cfg component.Config) (extension.Extension, error) {
@@ -42,13 +42,13 @@ func create(ctx context.Context, set extension.Settings, cfg component.Config) (
 		}
 	}
 	return &storeExtension{opts: backend.Options{
-		Dir: c.DataDir, DSN: string(c.ClickHouse), Server: server, Progress: os.Stderr,
+		Dir: c.DataDir, DSN: string(c.ClickHouse), Server: server, Fsync: c.Engine.Fsync, Progress: os.Stderr,
 		Retention: store.Retention{
 			Raw: c.Retention.RawDays, History: c.Retention.HistoryDays,
 			Fingerprints: c.Retention.FingerprintDays, Links: c.Retention.LinkDays,
 		},
 		Engine: engine.Options{
-			Library: c.Engine.Library, MemoryBytes: int64(c.Engine.MemoryMiB) << 20, Fsync: c.Engine.Fsync,
+			Library: c.Engine.Library, MemoryBytes: int64(c.Engine.MemoryMiB) << 20,
 			ReaderPort: int(c.Engine.ReaderPort), ReaderPassword: string(c.Engine.ReaderPassword), Logger: set.Logger,
 		},
 	}}, nil

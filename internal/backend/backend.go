@@ -49,7 +49,9 @@ type Options struct {
 	// Server says more about that server.
 	Server    Server
 	Retention store.Retention
-	// Engine configures the embedded engine, but for its folder. Its Library may be empty.
+	// Fsync makes every insert survive a power cut, on the embedded engine or a server.
+	Fsync bool
+	// Engine configures the embedded engine, but for its folder and Fsync. Its Library may be empty.
 	Engine engine.Options
 	// Progress is told about a download of the engine.
 	Progress io.Writer
@@ -90,7 +92,7 @@ func (b *Backend) open(ctx context.Context, opts Options) (err error) {
 		}
 		return b.connect(ctx, opts)
 	}
-	opts.Engine.Dir, opts.Engine.ReaderDatabase = filepath.Join(opts.Dir, EngineDir), store.Database
+	opts.Engine.Dir, opts.Engine.ReaderDatabase, opts.Engine.Fsync = filepath.Join(opts.Dir, EngineDir), store.Database, opts.Fsync
 	if opts.Engine.Library, err = engine.Library(ctx, opts.Engine.Library, opts.Progress); err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ func TestAServerNamedByADSNNeedsNoEngineOfOurs(t *testing.T) {
 	dsn := fmt.Sprintf("clickhouse://%s:%s@%s/elsewhere", server.Auth.Username, server.Auth.Password, conn.RemoteAddr())
 	require.NoError(t, conn.Close())
 
-	b, err := Open(ctx, Options{Dir: dir, DSN: dsn})
+	b, err := Open(ctx, Options{Dir: dir, DSN: dsn, Fsync: true})
 	require.NoError(t, err)
 	defer b.Close()
 	span := &record.Span{Ref: record.Ref{Trace: record.TraceID{1}, Span: record.SpanID{1}}, Kind: record.KindTool, Start: time.Now(), End: time.Now()}
@@ -33,6 +33,19 @@ func TestAServerNamedByADSNNeedsNoEngineOfOurs(t *testing.T) {
 
 	_, err = Open(ctx, Options{Dir: dir, DSN: dsn})
 	assert.ErrorIs(t, err, ErrLocked, "the folder still holds the queue")
+
+	tables := func() (synced, all uint64) {
+		require.NoError(t, b.Store.Conn().QueryRow(ctx, `SELECT countIf(engine_full LIKE '%fsync_after_insert = 1%'), count()
+			FROM system.tables WHERE database = 'elsewhere' AND engine LIKE '%MergeTree'`).Scan(&synced, &all))
+		return synced, all
+	}
+	synced, all := tables()
+	assert.Equal(t, all, synced, "every table syncs its inserts")
+	optedOut, err := Open(ctx, Options{DSN: dsn})
+	require.NoError(t, err)
+	optedOut.Close()
+	synced, _ = tables()
+	assert.Zero(t, synced)
 }
 
 func TestABadDSNIsNotRepeatedWithItsPassword(t *testing.T) {

@@ -65,7 +65,7 @@ func (b *Backend) connect(ctx context.Context, opts Options) error {
 	if err != nil {
 		return err
 	}
-	s, err := store.New(client, store.Options{Retention: opts.Retention, Cluster: opts.Server.Cluster})
+	s, err := store.New(client, store.Options{Retention: opts.Retention, Cluster: opts.Server.Cluster, Fsync: opts.Fsync})
 	if err != nil {
 		return err
 	}

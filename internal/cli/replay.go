@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -58,7 +59,7 @@ already holds is replayed too, so FILE may be left out to backtest a policy.`,
 		Example: "  toolvigil replay traces.jsonl --policy toolvigil.yaml --fail-on critical",
 		RunE:    func(_ *cobra.Command, files []string) error { return r.run(files) },
 	}
-	r.cmd.Flags().StringVar(&r.policy, "policy", "", "policy `file`")
+	r.cmd.Flags().StringVar(&r.policy, "policy", "", "policy `file` (default toolvigil.yaml, if it is here)")
 	r.cmd.Flags().StringVar(&r.dataDir, "data-dir", "", "`folder` to keep the store in (default: a throwaway one)")
 	r.cmd.Flags().StringVar(&r.listen, "listen", "", "afterwards, keep the console open on this loopback `address`, such as 127.0.0.1:4380")
 	r.format, r.failOn = formatFlag(r.cmd), severityFlag(r.cmd, "fail-on", "exit with status 1 if an alert or incident reaches this severity")
@@ -83,10 +84,10 @@ func (r *replayRun) check(files []string) error {
 }
 
 func (r *replayRun) run(files []string) (err error) {
+	r.policy = cmp.Or(r.policy, policy.Nearby())
 	if err := r.check(files); err != nil {
 		return err
 	}
-	warnOfUnusedPolicy(r.cmd, r.policy)
 	// A reader that stops early, such as head, must not keep the folder from being removed.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(r.cmd.Context(), syscall.SIGHUP) // Nor must a closed terminal.
@@ -99,7 +100,7 @@ func (r *replayRun) run(files []string) (err error) {
 		}
 		defer os.RemoveAll(dir)
 	}
-	b, err := backend.Open(ctx, backend.Options{Dir: dir, Progress: r.cmd.ErrOrStderr()})
+	b, err := backend.Open(ctx, backend.Options{Dir: dir, Fsync: r.dataDir != "", Progress: r.cmd.ErrOrStderr()})
 	if err != nil {
 		return err
 	}
@@ -182,6 +183,9 @@ func (r *replayRun) load(s *store.Store, dir string, files []string) (read tally
 	}
 	if len(files) > 0 {
 		r.cmd.PrintErrf("Read %s.\n", read)
+	}
+	if r.policy != "" {
+		r.cmd.PrintErrf("The policy is %s.\n", safetext.Visible(r.policy))
 	}
 	return read, pipeline.Flush(ctx)
 }

@@ -8,13 +8,12 @@ import (
 
 	"github.com/toolvigil/toolvigil/collector"
 	"github.com/toolvigil/toolvigil/internal/listen"
-	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/server"
 )
 
 func serveCommand() *cobra.Command {
 	var opts server.Options
-	var printConfig bool
+	var printConfig, fsync bool
 	var role *choice
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -26,8 +25,8 @@ It listens on loopback only, unless tokens are set. Secrets come from these
 variables, or from the file that NAME_FILE names:
 
   ` + envIngestToken + `         agents must send it as a bearer token
-  ` + envReadToken + `           needed to read the API and the console
-  ` + envActToken + `            needed to change anything through them
+  ` + envReadToken + `           reads the API and the console, which are then closed to others
+  ` + envActToken + `            the same, and is needed to change anything through them
   ` + envFingerprintKey + `      the same in every process, if there are several
   ` + envClickHouse + `           as --clickhouse
   ` + envClickHousePassword + `  in place of the password in that DSN
@@ -61,6 +60,9 @@ variables, or from the file that NAME_FILE names:
 			if pagerDuty != "" {
 				opts.PagerDuty = append(opts.PagerDuty, pagerDuty)
 			}
+			if cmd.Flags().Changed("fsync") {
+				opts.Fsync = &fsync
+			}
 			opts.Role = server.Role(role.value)
 			opts.Started = func(at server.Addresses) { announce(cmd, opts.Role, at) }
 			return server.Run(cmd.Context(), opts)
@@ -77,7 +79,7 @@ variables, or from the file that NAME_FILE names:
 	f.StringVar(&opts.ClickHouseKey, "clickhouse-key", "", "PEM `file` of that certificate's key")
 	f.StringVar(&opts.ClickHouseCluster, "clickhouse-cluster", "", "`name` of a ClickHouse cluster to shard the store over; the DSN lists its servers")
 	f.BoolVar(&opts.ClickHouseReplicated, "clickhouse-replicated", false, "use replicated tables and ON CLUSTER on that cluster (untested)")
-	f.StringVar(&opts.Policy, "policy", "", "policy `file`; edits take effect without a restart")
+	f.StringVar(&opts.Policy, "policy", "", "policy `file` (default toolvigil.yaml, if it is here); edits take effect without a restart")
 	f.StringVar(&opts.OTLPGRPC, "otlp-grpc", "", "`address` for OTLP over gRPC (default 127.0.0.1:4317)")
 	f.StringVar(&opts.OTLPHTTP, "otlp-http", "", "`address` for OTLP over HTTP (default 127.0.0.1:4318)")
 	f.StringVar(&opts.Listen, "listen", "", "`address` of the API and the console (default 127.0.0.1:4380)")
@@ -90,7 +92,7 @@ variables, or from the file that NAME_FILE names:
 	f.StringArrayVar(&opts.Webhooks, "webhook", nil, "`URL` to post incidents to")
 	f.StringVar(&opts.Heartbeat, "heartbeat", "", "`URL` of a dead-man's switch, called while detection is running")
 	f.Uint16Var(&opts.ReaderPort, "reader-port", 0, "loopback `port` for read-only SQL on the embedded store (ClickHouse HTTP, user reader)")
-	f.BoolVar(&opts.Fsync, "fsync", false, "make acknowledged spans survive a power cut too, at a cost in speed")
+	f.BoolVar(&fsync, "fsync", true, "wait for the disk before acknowledging; with --fsync=false a power cut loses the last seconds")
 	f.BoolVar(&opts.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback with no token")
 	f.StringVar(&opts.Config, "config", "", "collector YAML `file` to run instead of the default one; flags apply on top")
 	f.BoolVar(&printConfig, "print-config", false, "print the default collector YAML and exit")
@@ -114,21 +116,12 @@ func announce(cmd *cobra.Command, role server.Role, at server.Addresses) {
 	}
 	line("Data", at.DataDir)
 	if at.API != "" {
-		line("Policy", cmp.Or(at.Policy, "none: to use one, start with --policy FILE"))
-		warnOfUnusedPolicy(cmd, at.Policy)
+		line("Policy", cmp.Or(at.Policy, "none: to use one, start beside a toolvigil.yaml or with --policy FILE"))
 	}
 	if role != server.RoleAll && at.OwnKey {
 		cmd.PrintErrln("Fingerprints will not match between processes: give them all the same " + envFingerprintKey + ".")
 	}
 	if at.Detects && !at.Notifies {
 		cmd.PrintErrln("Nobody will be paged: add --alertmanager, --slack, --pagerduty or --webhook.")
-	}
-}
-
-// warnOfUnusedPolicy is for commands whose alerts must not depend on the folder they start in.
-// Other commands do read the policy from there, so an operator may expect these to.
-func warnOfUnusedPolicy(cmd *cobra.Command, given string) {
-	if nearby := policy.Nearby(); given == "" && nearby != "" {
-		cmd.PrintErrf("%s is in this folder, but is not in force: add --policy %[1]s.\n", nearby)
 	}
 }

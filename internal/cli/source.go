@@ -15,6 +15,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/backend"
 	"github.com/toolvigil/toolvigil/internal/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/monitor"
+	"github.com/toolvigil/toolvigil/internal/policy"
 )
 
 // A source is where a command gets its answers: a running server, or a data
@@ -31,7 +32,7 @@ func serverFlags(cmd *cobra.Command) *source {
 func sourceFlags(cmd *cobra.Command) *source {
 	s := serverFlags(cmd)
 	cmd.Flags().StringVar(&s.dataDir, "data-dir", "", "data `folder` to read instead, which no server may be using")
-	cmd.Flags().StringVar(&s.policy, "policy", "", "policy `file`, with --data-dir")
+	cmd.Flags().StringVar(&s.policy, "policy", "", "policy `file`, with --data-dir (default toolvigil.yaml, if it is here)")
 	cmd.MarkFlagsMutuallyExclusive("api", "data-dir")
 	return s
 }
@@ -63,14 +64,14 @@ func (s *source) withFolder(cmd *cobra.Command, use func(*apiclient.Client) erro
 	if !backend.Exists(s.dataDir) {
 		return fmt.Errorf("%s is not a data folder with a store in it", s.dataDir)
 	}
-	b, err := backend.Open(cmd.Context(), backend.Options{Dir: s.dataDir, Progress: cmd.ErrOrStderr()})
+	b, err := backend.Open(cmd.Context(), backend.Options{Dir: s.dataDir, Fsync: true, Progress: cmd.ErrOrStderr()})
 	if errors.Is(err, backend.ErrLocked) {
 		return fmt.Errorf("%w: ask that one with --api", err)
 	} else if err != nil {
 		return err
 	}
 	defer b.Close()
-	m, err := monitor.Inspect(cmd.Context(), b.Store, monitor.Options{Policy: s.policy})
+	m, err := monitor.Inspect(cmd.Context(), b.Store, monitor.Options{Policy: cmp.Or(s.policy, policy.Nearby())})
 	if err != nil {
 		return err
 	}

@@ -259,10 +259,10 @@ monitoring: {podMonitor: true}
 
 func TestTheChartsOtherFlagsExist(t *testing.T) {
 	t.Parallel()
-	r := renderChart(t, "--set", "clickhouse.dsn=clickhouse://clickhouse,clickhouse.cluster=main,clickhouse.replicated=true,fsync=true,notify.pagerduty=true",
+	r := renderChart(t, "--set", "clickhouse.dsn=clickhouse://clickhouse,clickhouse.cluster=main,clickhouse.replicated=true,fsync=false,notify.pagerduty=true",
 		"--set", "notify.heartbeat=http://switch,externalURL=http://console")
 	c := r.objects["StatefulSet/toolvigil-all"].Spec.Template.Spec.Containers[0]
-	assert.Subset(t, c.Args, []string{"--clickhouse-cluster=main", "--clickhouse-replicated", "--fsync", "--heartbeat=http://switch", "--external-url=http://console"})
+	assert.Subset(t, c.Args, []string{"--clickhouse-cluster=main", "--clickhouse-replicated", "--fsync=false", "--heartbeat=http://switch", "--external-url=http://console"})
 	// With --help it parses the flags, and starts nothing.
 	help := harness.Run(t, append(c.Args, "--help")...)
 	require.Zero(t, help.Code)

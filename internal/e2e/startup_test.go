@@ -50,24 +50,26 @@ func TestALockedDataFolderStopsStartUp(t *testing.T) {
 	awaitWork(t, first, work{Invocations: 1})
 }
 
-func TestAPolicyThatIsNotInForceIsPointedOut(t *testing.T) {
+func TestThePolicyInTheCurrentFolderIsUsedUnlessAnotherIsNamed(t *testing.T) {
 	t.Parallel()
-	path := harness.File(t, "toolvigil.yaml", "canaries: [decoy]\n")
-	beside := func(cmd *exec.Cmd) { cmd.Dir = filepath.Dir(path) }
-	announced := func(flags ...string) string {
-		server := harness.StartWith(t, beside, harness.NewServer(t, flags...).Args()...)
-		server.Await("the announcement", func() bool { return strings.Contains(server.Stderr(), "Nobody will be paged") })
-		return server.Stop().Stderr
+	nearby, other := harness.File(t, "toolvigil.yaml", "canaries: [dec*]\n"), harness.File(t, "other.yaml", "{}")
+	beside := func(cmd *exec.Cmd) { cmd.Dir = filepath.Dir(nearby) }
+	announced := func(server *harness.Server) string {
+		process := harness.StartWith(t, beside, server.Args()...)
+		process.Await("the announcement", func() bool { return strings.Contains(process.Stderr(), "Nobody will be paged") })
+		return process.Stop().Stderr
 	}
-	const warning = "add --policy toolvigil.yaml"
-	without, with := announced(), announced("--policy", path)
-	assert.Regexp(t, `Policy +none`, without)
-	assert.Contains(t, without, warning)
-	assert.Contains(t, with, path)
-	assert.NotContains(t, with, warning)
+	configured := harness.NewServer(t)
+	configured.Configure(map[string]any{"extensions::toolvigil_detection::policy": other})
+	assert.Regexp(t, `Policy +toolvigil.yaml`, announced(harness.NewServer(t)))
+	assert.Contains(t, announced(harness.NewServer(t, "--policy", other)), other)
+	assert.Contains(t, announced(configured), other)
 
-	calls, _ := recording(t, canaryCall("support", "decoy").seq())
-	assert.Contains(t, harness.StartWith(t, beside, "replay", calls).Wait().Stderr, warning)
+	call := newBatch("support")
+	call.addCall("decoy")
+	calls, _ := recording(t, call.seq())
+	assert.Equal(t, exit.Findings, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical").Wait().Code)
+	assert.Equal(t, exit.OK, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical", "--policy", other).Wait().Code)
 }
 
 func TestABadPolicyStopsStartUp(t *testing.T) {

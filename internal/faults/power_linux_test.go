@@ -68,8 +68,6 @@ func TestAPowerCut(t *testing.T) {
 	r := embeddedRig(t)
 	r.DataDir = filepath.Join(d.dir, "data")
 	r.Configure(map[string]any{"extensions::toolvigil_queue::reserve_mib": 16})
-	plain := r.Flags
-	r.Flags = append(r.Flags, "--fsync")
 	r.Start()
 	for range 3 {
 		r.fault("with fsync", func(t *testing.T) {
@@ -83,7 +81,7 @@ func TestAPowerCut(t *testing.T) {
 	}
 
 	r.Stop()
-	r.Flags = plain
+	r.Flags = append(r.Flags, "--fsync=false")
 	r.Start()
 	for range 5 {
 		// What is sent between the last sync and the cut may be lost, so it is kept off the books.

@@ -16,6 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/backend"
 	"github.com/toolvigil/toolvigil/internal/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/listen"
+	"github.com/toolvigil/toolvigil/internal/policy"
 )
 
 // ingestAuth is the extension that checks the ingest token.
@@ -33,13 +34,10 @@ type overlay struct {
 func (o *overlay) Convert(_ context.Context, conf *confmap.Conf) error {
 	o.conf, o.err = conf, nil
 	o.trim()
-	dir := o.storage()
-	o.fingerprints(dir)
-	for _, p := range []string{"toolvigil_normalise", "toolvigil_inspect", "toolvigil_catalogue"} {
-		for _, c := range o.components("processors", p) {
-			o.set(c+"::policy", o.opts.Policy)
-		}
+	if o.policy(); o.err != nil {
+		return o.err
 	}
+	o.fingerprints(o.storage())
 	o.receivers()
 	o.detection()
 	return o.err
@@ -69,6 +67,13 @@ func (o *overlay) set(key string, value any) {
 	}
 }
 
+// setBool is set for an option that can be given as false.
+func (o *overlay) setBool(key string, value *bool) {
+	if value != nil {
+		o.fail(o.conf.Merge(confmap.NewFromStringMap(map[string]any{key: *value})))
+	}
+}
+
 func (o *overlay) add(key string, items ...any) {
 	if list, _ := o.conf.Get(key).([]any); len(items) > 0 {
 		o.set(key, slices.Concat(list, items))
@@ -76,6 +81,24 @@ func (o *overlay) add(key string, items ...any) {
 }
 
 func (o *overlay) fail(err error) { o.err = cmp.Or(o.err, err) }
+
+// policy gives the components the policy that the flag names. If neither the flag nor the configuration names one,
+// they get the one in the current folder, as every other command does.
+func (o *overlay) policy() {
+	users := o.components("extensions", "toolvigil_detection")
+	for _, p := range []string{"toolvigil_normalise", "toolvigil_inspect", "toolvigil_catalogue"} {
+		users = append(users, o.components("processors", p)...)
+	}
+	path := o.opts.Policy
+	if path == "" && len(users) > 0 && !slices.ContainsFunc(users, func(c string) bool { return o.text(c+"::policy") != "" }) {
+		path = policy.Nearby()
+	}
+	_, err := policy.Load(path)
+	o.fail(err)
+	for _, c := range users {
+		o.set(c+"::policy", path)
+	}
+}
 
 // storage returns the data folder.
 func (o *overlay) storage() string {
@@ -85,13 +108,13 @@ func (o *overlay) storage() string {
 		o.set(c+"::data_dir", o.addresses.DataDir)
 		o.set(c+"::clickhouse", o.opts.ClickHouse)
 		o.server(c)
-		o.set(c+"::engine::fsync", o.opts.Fsync)
+		o.setBool(c+"::engine::fsync", o.opts.Fsync)
 		o.set(c+"::engine::reader_port", int(o.opts.ReaderPort))
 		o.set(c+"::engine::reader_password", o.opts.ReaderPassword)
 	}
 	for _, c := range o.components("extensions", "toolvigil_queue") {
 		o.set(c+"::directory", cmp.Or(o.text(c+"::directory"), filepath.Join(dir, backend.QueueDir)))
-		o.set(c+"::fsync", o.opts.Fsync)
+		o.setBool(c+"::fsync", o.opts.Fsync)
 	}
 	return dir
 }
@@ -193,7 +216,7 @@ func (o *overlay) detection() {
 	}
 	for _, c := range o.components("extensions", "toolvigil_detection") {
 		for key, value := range map[string]any{
-			"policy": o.opts.Policy, "listen": o.opts.Listen, "external_url": o.opts.ExternalURL, "trace_url": o.opts.TraceURL,
+			"listen": o.opts.Listen, "external_url": o.opts.ExternalURL, "trace_url": o.opts.TraceURL,
 			"read_token": o.opts.ReadToken, "act_token": o.opts.ActToken, "ingest_token": o.opts.IngestToken,
 			"allow_unauthenticated": o.opts.AllowUnauthenticated, "advertise_url": o.opts.AdvertiseURL,
 			"probes_only": o.opts.Role == RoleCollector,

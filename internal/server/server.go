@@ -23,7 +23,6 @@ import (
 
 	"github.com/toolvigil/toolvigil/collector"
 	"github.com/toolvigil/toolvigil/internal/backend"
-	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/version"
 )
 
@@ -39,7 +38,7 @@ type Options struct {
 	DataDir, ClickHouse, Policy         string
 	OTLPGRPC, OTLPHTTP, Listen          string
 	ExternalURL, AdvertiseURL, TraceURL string
-	Fsync                               bool
+	Fsync                               *bool
 
 	// These go with ClickHouse. The last three are paths.
 	ClickHouseReplicated                        bool
@@ -77,9 +76,6 @@ type Addresses struct {
 
 // Run serves until the context ends. An error at start-up is one line.
 func Run(ctx context.Context, opts Options) error {
-	if _, err := policy.Load(opts.Policy); err != nil {
-		return err
-	}
 	steerHeap(ctx)
 	// The detector role has no pipeline.
 	if err := featuregate.GlobalRegistry().Set(pipelines.AllowNoPipelines.ID(), opts.Role == RoleDetector); err != nil {

@@ -32,6 +32,9 @@ func (s *Store) prepare(ctx context.Context) error {
 	if err := s.tuneMerges(ctx, l); err != nil {
 		return fmt.Errorf("tuning merges: %w", err)
 	}
+	if err := s.applyFsync(ctx, l); err != nil {
+		return fmt.Errorf("setting fsync: %w", err)
+	}
 	return s.replaceViews(ctx, l)
 }
 

@@ -33,6 +33,8 @@ type Options struct {
 	// Zero fields of Retention keep what the database has, or take the default.
 	Retention Retention
 	Cluster   Cluster
+	// Fsync has the tables sync each insert to disk. The embedded engine has a setting of its own for that.
+	Fsync bool
 }
 
 // Store is a connection to a database. It is safe for concurrent use.
@@ -46,6 +48,7 @@ type database struct {
 	client    clickhouse.Options
 	cluster   Cluster
 	retention Retention
+	fsync     bool
 	// unprepared holds why the database cannot be used yet, until Prepare succeeds.
 	unprepared atomic.Pointer[error]
 	// written holds the day on which each toolset was last written.
@@ -77,7 +80,7 @@ func Open(ctx context.Context, client *clickhouse.Options, retention Retention) 
 // New does not connect yet. Until Prepare has succeeded, Ping and Write
 // fail, and nothing else may be called.
 func New(client *clickhouse.Options, opts Options) (*Store, error) {
-	d := &database{client: *client, cluster: opts.Cluster, retention: opts.Retention, stored: make(chan struct{}, 1)}
+	d := &database{client: *client, cluster: opts.Cluster, retention: opts.Retention, fsync: opts.Fsync, stored: make(chan struct{}, 1)}
 	d.client.Auth.Database = cmp.Or(client.Auth.Database, Database)
 	d.client.Settings = clickhouse.Settings{
 		// An insert is acknowledged only once it is kept.

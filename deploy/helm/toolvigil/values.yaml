@@ -41,8 +41,8 @@ notify:
 
 # The URL under which people reach the console, for links in notifications.
 externalURL: ""
-# Make acknowledged spans survive a node's loss of power, at a cost in speed.
-fsync: false
+# Wait for the disk before acknowledging. With false, a node's loss of power loses the last seconds.
+fsync: true
 
 # The texts of files, best given with --set-file. The pods follow a change of the
 # first two without a restart.

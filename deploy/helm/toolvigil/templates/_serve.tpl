@@ -39,7 +39,7 @@ the host name of its pod.
 {{- /* Always named, so that a first policy needs no restart either. */}}
 {{- $args = append $args "--policy=/etc/toolvigil/toolvigil.yaml" }}
 {{- if $v.config }}{{ $args = append $args "--config=/etc/toolvigil/collector.yaml" }}{{ end }}
-{{- if $v.fsync }}{{ $args = append $args "--fsync" }}{{ end }}
+{{- if not $v.fsync }}{{ $args = append $args "--fsync=false" }}{{ end }}
 {{- range $flag, $values := $flags }}
   {{- range compact $values }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end }}
 {{- end }}
