@@ -175,7 +175,7 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 			switch {
 			case role == text:
 				sure = inMessage(tool, value, id, alone)
-			case role == recipient && tool == looksUp:
+			case role == recipient && tool == looksUp && id.Kind == Email:
 				sure = possible
 			case role == recipient, id.Kind == Host && (role == location || role == site && !tool.staysHome()):
 				sure = stated
