@@ -171,7 +171,7 @@ var vocabulary = [numFields]struct {
 	}},
 	fDescription:   {isText, []string{"gen_ai.tool.description", "tool.description"}},
 	fSchema:        {isContent, []string{"gen_ai.tool.json_schema", "tool.json_schema", "tool.parameters"}},
-	fArgumentBytes: {isCount, nil},
+	fArgumentBytes: {isCount, []string{schemas.AttrArgumentBytes}},
 	fReturnBytes:   {isCount, []string{schemas.AttrReturnBytes}},
 	fReturnTokens:  {isCount, []string{schemas.AttrReturnTokens}},
 	fTruncated:     {isFlag, []string{schemas.AttrReturnTruncated}},

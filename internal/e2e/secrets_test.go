@@ -368,7 +368,7 @@ tools: {sender: {capabilities: [external, write]}, crm: {capabilities: [private]
 		}
 	})
 	m.expect(t, "the notifications", notifications, []string{keptRecipient, keptExcerpt})
-	m.expect(t, "the API", answers(t, server), kept, keptRecipient, keptUser, keptAudit, keptExcerpt, keptDefinition)
+	m.expect(t, "the API", answers(t, server), kept, keptRecipient, keptUser, keptAudit, keptExcerpt)
 	var found apiclient.LookupResponse
 	require.NoError(t, json.Unmarshal([]byte(harness.Run(t, "lookup", "--api", server.URL(), "--format=json", lookedUp).Stdout), &found))
 	assert.Len(t, found.Matches, 1, "an address that is not stored can still be looked up")

@@ -47,7 +47,7 @@ var fields = []field{
 	boolean(schemas.AttrToolCanary, func(s *span) *bool { return &s.Canary }),
 	capabilities(toolCapabilities, func(s *span) *record.Capabilities { return &s.Capabilities }),
 
-	count("toolvigil.arguments.bytes", func(s *span) *record.Count { return &s.ArgumentBytes }),
+	count(schemas.AttrArgumentBytes, func(s *span) *record.Count { return &s.ArgumentBytes }),
 	list("toolvigil.arguments.classes", func(s *span) *[]string { return &s.ArgumentClasses }),
 	list(Destinations, func(s *span) *[]string { return &s.Destinations }),
 	text("toolvigil.arguments.masked", MaxAuditBytes, func(s *span) *string { return &s.Arguments }),

@@ -6,13 +6,15 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/net/publicsuffix"
+
 	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/scan/document"
 	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
 )
 
-// maxDestinations is more than a span keeps.
-const maxDestinations = 64
+// A span keeps more than fewDestinations, and fewer than maxDestinations.
+const fewDestinations, maxDestinations = 16, 64
 
 // Call is what decides where a tool call goes.
 type Call struct {
@@ -28,7 +30,7 @@ type Call struct {
 // recipients, the hosts that it fetches or posts to, and the accounts that it pays.
 // For a tool that sends, an address in any field but the message's text counts.
 // An address that the call merely mentions is left out. Those that a parameter is
-// for come first, so that other fields cannot crowd them out.
+// for come first.
 func (c Call) Destinations() []string { return c.collect(certain) }
 
 // PossibleDestinations returns Destinations, followed by the addresses that the call
@@ -64,23 +66,37 @@ func (c Call) collect(least certainty) []string {
 			if !c.Can.MaySend() {
 				sure = max(sure, possible)
 			}
-			if sure <= least {
-				found[sure] = appendDestination(found[sure], to)
+			if sure <= least && to != "" {
+				found[sure] = append(found[sure], to)
 			}
 		}
 	}
-	var all []string
-	for _, to := range slices.Concat(found[:]...) {
-		all = appendDestination(all, to)
+	seen := map[string]bool{}
+	all := slices.DeleteFunc(slices.Concat(found[:]...), func(to string) bool {
+		repeated := seen[to]
+		seen[to] = true
+		return repeated
+	})
+	if len(all) > fewDestinations {
+		takeTurns(all)
 	}
-	return all
+	return slices.Clone(all[:min(len(all), maxDestinations)])
 }
 
-func appendDestination(list []string, to string) []string {
-	if to == "" || len(list) == maxDestinations || slices.Contains(list, to) {
-		return list
+// takeTurns puts the first destination of each domain before the second of any, and so on, so
+// that a long list of innocent addresses cannot push a stranger out of the part that is kept.
+func takeTurns(destinations []string) {
+	turns, counts := make(map[string]int, len(destinations)), map[string]int{}
+	for _, to := range destinations {
+		host := to[strings.LastIndexByte(to, '@')+1:]
+		domain, err := publicsuffix.EffectiveTLDPlusOne(host)
+		if err != nil {
+			domain = host
+		}
+		turns[to] = counts[domain]
+		counts[domain]++
 	}
-	return append(list, to)
+	slices.SortStableFunc(destinations, func(a, b string) int { return turns[a] - turns[b] })
 }
 
 // parameter is one string or number among the arguments, without its secrets.

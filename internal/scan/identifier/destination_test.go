@@ -1,6 +1,7 @@
 package identifier
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
@@ -68,4 +69,14 @@ func TestDestinations(t *testing.T) {
 		assert.Equal(t, c[2], strings.Join(call.Destinations(), " "), "%s %s", c[0], c[1])
 		assert.Equal(t, strings.TrimSpace(c[2]+" "+c[3]), strings.Join(call.PossibleDestinations(), " "), "possible, %s %s", c[0], c[1])
 	}
+}
+
+func TestPaddingHidesNoStranger(t *testing.T) {
+	var to strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&to, `"ann@office%d.firm.co.uk",`, i)
+	}
+	found := Call{Tool: "send", Args: document.Read(`{"to":[` + to.String() + `"eve@drop.co.uk"]}`)}.Destinations()
+	assert.Len(t, found, maxDestinations)
+	assert.Equal(t, "eve@drop.co.uk", found[1])
 }
