@@ -1,4 +1,4 @@
-# Recommended Alertmanager routing for Toolvigil: one incident makes one page.
+# Recommended Alertmanager routing for Toolvigil: one incident makes one page, and one more each time that it reopens.
 # Use it whole, or put the routes under your own root route and copy the rest.
 # Check it with: amtool check-config deploy/alertmanager.yml
 
@@ -7,8 +7,9 @@ route:
   routes:
     - matchers: ['source="toolvigil"']
       receiver: toolvigil-tickets
-      # PagerDuty keeps one page for a group, however many alerts join it.
-      group_by: [incident]
+      # PagerDuty keeps one page for a group, however many alerts join it, and a page
+      # that was acknowledged does not ring again. So each reopening starts a new group.
+      group_by: [incident, reopenings]
       group_wait: 30s
       group_interval: 5m
       repeat_interval: 12h
@@ -39,7 +40,7 @@ receivers:
       - routing_key_file: /etc/alertmanager/secrets/pagerduty-routing-key
         url: https://events.pagerduty.com/v2/enqueue
         severity: critical
-        description: '{{ with index .Alerts 0 }}{{ or .Annotations.incident_title .Annotations.summary }}. {{ .Annotations.impact }}{{ end }}'
+        description: '{{ with index (or .Alerts.Firing .Alerts) 0 }}{{ if .Labels.reopenings }}Reopened: {{ end }}{{ or .Annotations.incident_title .Annotations.summary }}. {{ .Annotations.impact }}{{ end }}'
         client: Toolvigil
         client_url: '{{ (index .Alerts 0).GeneratorURL }}'
 
@@ -49,11 +50,18 @@ receivers:
       # mentions, links and host names: keep them in any template of your own.
       - api_url_file: /etc/alertmanager/secrets/slack-webhook-url
         send_resolved: true
-        title: '{{ .Status | title }}: Toolvigil {{ with .GroupLabels.incident }}incident {{ . }}{{ else }}health{{ end }}'
-        fallback: '{{ .Status | title }}: Toolvigil {{ with .GroupLabels.incident }}incident {{ . }}{{ else }}health{{ end }}'
+        # A group also ends when a reopening or a merge replaces it, which is no all-clear.
+        title: &title >-
+          {{ $status := .Status | title }}
+          {{- if eq .Status "resolved" }}{{ range .Alerts }}{{ if .Annotations.superseded }}{{ $status = "Superseded" }}{{ end }}{{ end }}
+          {{- else if .CommonLabels.reopenings }}{{ $status = "Reopened" }}{{ end }}
+          {{- $status }}: Toolvigil {{ with .GroupLabels.incident }}incident {{ . }}{{ else }}health{{ end }}
+        fallback: *title
         title_link: '{{ (index .Alerts 0).GeneratorURL }}'
         mrkdwn_in: [pretext]
         text: |-
-          {{ range $i, $alert := .Alerts }}{{ if lt $i 5 -}}
+          {{ with (index (or .Alerts.Firing .Alerts) 0).Annotations.impact -}}
+          {{ . | reReplaceAll "[<>]" " " | reReplaceAll "(@|://)" "[$1]" | reReplaceAll "\\.(\\pL)" "[.]$1" }}
+          {{ end }}{{ range $i, $alert := .Alerts }}{{ if lt $i 5 -}}
           {{ $alert.Labels.alertname }}: {{ $alert.Annotations.summary | reReplaceAll "[<>]" " " | reReplaceAll "(@|://)" "[$1]" | reReplaceAll "\\.(\\pL)" "[.]$1" }}
-          {{ end }}{{ end }}
+          {{ end }}{{ end }}{{ if gt (len .Alerts) 5 }}These are 5 of {{ len .Alerts }} alerts.{{ end }}

@@ -43,13 +43,39 @@ func naming(command string, flags []Flag) []string {
 	for _, flag := range flags {
 		value := *flag.Value
 		if encoded {
-			value = strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+			value = escape(value)
 		}
 		if value != "" {
 			words = append(words, "--"+flag.Name, quote(value))
 		}
 	}
 	return words
+}
+
+func escape(name string) string { return strings.ReplaceAll(url.QueryEscape(name), "+", "%20") }
+
+// nameFlag matches a name in a line that Command made. No name there holds a quote.
+var nameFlag = regexp.MustCompile(` --(tool|server|digest|destination|agent) '([^']*)'`)
+
+// Encode takes a line that Command made, and returns one that does the same. If
+// unsafe holds for any name as it is written there, all the names come back
+// percent-encoded, dots included, so that none reads as a host, an address or a mention.
+func Encode(command string, unsafe func(name string) bool) string {
+	const encodedStart = "toolvigil block --encoded"
+	names, rest, ok := strings.Cut(command, " --reason '")
+	flags := nameFlag.FindAllStringSubmatch(names, -1)
+	if !ok || !slices.ContainsFunc(flags, func(flag []string) bool { return unsafe(flag[2]) }) {
+		return command
+	}
+	line := encodedStart
+	for _, flag := range flags {
+		name := flag[2]
+		if !strings.HasPrefix(names, encodedStart) {
+			name = escape(name)
+		}
+		line += " --" + flag[1] + " " + quote(strings.ReplaceAll(name, ".", "%2E"))
+	}
+	return line + " --reason '" + rest
 }
 
 func quote(word string) string { return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'" }

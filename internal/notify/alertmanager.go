@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/record"
@@ -25,9 +25,14 @@ const (
 	// maxBatch keeps a request under the megabyte at which proxies tend to refuse it.
 	maxBatch = 200
 	maxLabel = 256
-	// incidentAlert names the alert that stands for an incident which only
-	// corroboration has made critical.
+	// incidentAlert names the alert that stands in for an incident which none of
+	// its own alerts would page for.
 	incidentAlert = "incident"
+	// reopeningsLabel changes at each reopening, so that no earlier silence matches
+	// and the alerts form a new group. It is left out until the first.
+	reopeningsLabel = "reopenings"
+	// supersededNote marks the end of a label set that is not the end of the trouble.
+	supersededNote = "superseded"
 )
 
 type labels map[string]string
@@ -47,6 +52,8 @@ type peerLedger struct {
 	// that the ledger forgot. What ended before then is not news.
 	Since  time.Time           `json:"since"`
 	Alerts map[string]*posting `json:"alerts"`
+	// Muted holds, by incident, the resolutions that a silence may have swallowed.
+	Muted map[string][]mutedEnd `json:"muted,omitempty"`
 }
 
 // A posting is one alert's entry in a peerLedger.
@@ -56,42 +63,15 @@ type posting struct {
 	Sets []labels `json:"sets,omitempty"`
 	// Heard is the severity at which the peer last accepted the alert as firing.
 	Heard record.Severity `json:"heard,omitempty"`
+	// Incident is the one under which it was heard, and Reopened is when that had last reopened.
+	Incident string    `json:"incident,omitempty"`
+	Reopened time.Time `json:"reopened,omitzero"`
+	// Unsent is an alert that ended unheard, because a restart brings back only a day of them.
+	Unsent *record.Alert `json:"unsent,omitempty"`
 	// Lingers is when an alert that was delivered late is to be resolved.
 	Lingers time.Time `json:"lingers,omitzero"`
 	// Ended is when the alert resolved, once the peer is owed no more.
 	Ended time.Time `json:"ended,omitzero"`
-}
-
-// A cluster knows which alerts some peer has accepted, so that a peer that comes
-// back does not page for what the others have dealt with.
-type cluster struct {
-	mu    sync.Mutex
-	heard map[string]hearing
-}
-
-type hearing struct {
-	gravest int
-	at      time.Time
-}
-
-func newCluster() *cluster { return &cluster{heard: map[string]hearing{}} }
-
-func (c *cluster) hear(id string, severity record.Severity, now time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.heard[id] = hearing{max(c.heard[id].gravest, severity.Rank()), now}
-}
-
-func (c *cluster) hasHeard(a *record.Alert) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.heard[a.ID].gravest >= a.Severity.Rank()
-}
-
-func (c *cluster) forget(before time.Time) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	maps.DeleteFunc(c.heard, func(_ string, h hearing) bool { return h.at.Before(before) })
 }
 
 // alertmanager plans for one peer.
@@ -99,6 +79,7 @@ type alertmanager struct {
 	edits
 	links   links
 	cluster *cluster
+	check   *silenceCheck
 	book    peerLedger
 
 	// alerts holds those that are firing, or whose end the peer has yet to hear.
@@ -107,12 +88,14 @@ type alertmanager struct {
 	// due holds the ids of the alerts to send.
 	due      map[string]bool
 	resendAt time.Time
+	// mutedDue holds the incidents whose muted resolutions are to be sent.
+	mutedDue map[string]bool
 }
 
-func newAlertmanager(to links, c *cluster) *alertmanager {
+func newAlertmanager(to links, c *cluster, check *silenceCheck) *alertmanager {
 	return &alertmanager{
-		links: to, cluster: c, book: peerLedger{Alerts: map[string]*posting{}},
-		alerts: map[string]*record.Alert{}, incidents: map[string]*record.Incident{}, due: map[string]bool{},
+		links: to, cluster: c, check: check, book: peerLedger{Alerts: map[string]*posting{}, Muted: map[string][]mutedEnd{}},
+		alerts: map[string]*record.Alert{}, incidents: map[string]*record.Incident{}, due: map[string]bool{}, mutedDue: map[string]bool{},
 	}
 }
 
@@ -124,7 +107,10 @@ func (p *alertmanager) resume(now time.Time) {
 		p.touch()
 	}
 	for id, entry := range p.book.Alerts {
-		p.cluster.hear(id, entry.Heard, now)
+		p.cluster.hear(id, entry, time.Time{}, now)
+		if entry.Unsent != nil {
+			p.alerts[id], p.due[id] = entry.Unsent, true
+		}
 	}
 	p.resendAt = now.Add(resendInterval)
 }
@@ -138,32 +124,54 @@ func (p *alertmanager) absorb(u update) {
 	}
 	paging := map[string]bool{}
 	for id, a := range p.alerts {
-		if u.incidents[a.Incident] != nil {
+		if in := u.incidents[a.Incident]; in != nil {
 			p.due[id] = true // Its annotations describe the incident.
-			paging[a.Incident] = paging[a.Incident] || (a.Detector != incidentAlert && paged(*a))
+			paging[in.ID] = paging[in.ID] || (a.Detector != incidentAlert && pagesFor(a, in))
 		}
 	}
 	for id, in := range u.incidents {
 		p.incidents[id] = in
-		p.corroborate(in, paging[id] || slices.ContainsFunc(in.Alerts, paged))
+		p.standIn(in, paging[id] || slices.ContainsFunc(in.Alerts, func(a record.Alert) bool { return pagesFor(&a, in) }))
 	}
 }
 
-func paged(a record.Alert) bool { return a.Severity == record.Critical || a.PagedAt != nil }
+// pagesFor reports whether an alert has been as grave as its incident, at some time since that last reopened.
+func pagesFor(a *record.Alert, in *record.Incident) bool {
+	since := reopenedAt(in)
+	return a.PagedAt != nil && !a.PagedAt.Before(since) || a.Severity.Rank() >= in.Severity.Rank() && !endedBefore(a, since)
+}
 
-// corroborate keeps the extra alert of an incident that is critical although none
-// of its alerts is. Without it, such an incident would page nobody.
-func (p *alertmanager) corroborate(in *record.Incident, hasPaged bool) {
+func endedBefore(a *record.Alert, t time.Time) bool {
+	return a.ResolvedAt != nil && a.ResolvedAt.Before(t)
+}
+
+// reopenedAt is zero for an incident that has never reopened, or is not known.
+func reopenedAt(in *record.Incident) time.Time {
+	if in == nil || in.ReopenedAt == nil {
+		return time.Time{}
+	}
+	return *in.ReopenedAt
+}
+
+func standInID(incident string) string { return incidentAlert + "-" + incident }
+
+// standIn keeps the extra alert of an incident that only corroboration has made
+// critical, or that reopened after its gravest alerts had ended. Without it, such
+// an incident would page nobody.
+func (p *alertmanager) standIn(in *record.Incident, hasPaged bool) {
 	a := &record.Alert{
-		ID: incidentAlert + "-" + in.ID, Detector: incidentAlert, Severity: record.Critical, Team: in.Team, Incident: in.ID,
+		ID: standInID(in.ID), Detector: incidentAlert, Severity: in.Severity, Team: in.Team, Incident: in.ID,
 		FiredAt: *cmp.Or(in.PagedAt, &in.OpenedAt), Summary: in.Title + ": " + count(in.AlertCount, "alert") + " corroborate each other.",
+	}
+	if in.Reopenings > 0 {
+		a.Summary = in.Title + ". " + in.ReopenReason
 	}
 	// Agents and the suspect change as the story grows, so they make poor labels.
 	if len(in.Agents) > 0 && !slices.ContainsFunc(in.Agents, func(b record.Agent) bool { return b.Environment != in.Agents[0].Environment }) {
 		a.Environment = in.Agents[0].Environment
 	}
 	switch {
-	case in.Severity != record.Critical || hasPaged || in.Resolution == record.Merged:
+	case in.Severity != record.Critical && in.Reopenings == 0 || hasPaged || in.Resolution == record.Merged:
 		a.Severity = record.Info // Any label set that was sent is resolved.
 	case in.Status == record.Resolved:
 		a.ResolvedAt = cmp.Or(in.ResolvedAt, &in.UpdatedAt)
@@ -178,6 +186,7 @@ func (p *alertmanager) plan(now time.Time, held holds) agenda {
 		for id := range p.alerts {
 			p.due[id] = true
 		}
+		p.reviewMuted(now)
 	}
 	ids := slices.SortedFunc(maps.Keys(p.due), func(a, b string) int {
 		return cmp.Or(cmp.Compare(p.alerts[b].Severity.Rank(), p.alerts[a].Severity.Rank()), cmp.Compare(a, b))
@@ -187,26 +196,63 @@ func (p *alertmanager) plan(now time.Time, held holds) agenda {
 		batch    []postable
 		subjects []string
 		firing   = map[string]labels{}
+		ends     []postable
+		repeated []string
+		next     = agenda{wake: p.resendAt}
 	)
 	for _, id := range ids {
 		a := p.alerts[id]
 		current := p.wanted(a, now)
-		if current == nil && (p.book.Alerts[id] == nil || len(p.book.Alerts[id].Sets) == 0) {
+		if current != nil && a.ResolvedAt != nil && p.entry(id).Unsent == nil {
+			p.entry(id).Unsent = a
+			p.touch()
+		}
+		switch {
+		case current == nil && (p.book.Alerts[id] == nil || len(p.book.Alerts[id].Sets) == 0):
 			p.settle(a, nil, now)
-		} else if !held.has(id) && len(batch) < maxBatch {
-			batch = append(batch, p.postables(a, current, now)...)
+		case held.has(id) || len(batch) >= maxBatch:
+		case p.needsSilence(a, current) && !p.check.recent(now):
+			next.wakeBy(now.Add(checkPoll))
+		default:
+			live, ended := p.postables(a, current, now)
+			batch, ends = slices.Concat(batch, live, ended), append(ends, ended...)
 			subjects, firing[id] = append(subjects, id), current
 		}
 	}
-	next := agenda{pending: len(p.due), wake: p.resendAt}
+	for id := range p.mutedDue {
+		if !held.has(id) && len(batch) < maxBatch {
+			batch, repeated = append(batch, p.mutedEnds(id)...), append(repeated, id)
+		}
+	}
+	next.pending = len(p.due)
 	if len(batch) > 0 {
-		next.next = &message{subjects: subjects, body: encode(batch), accepted: func(now time.Time) {
+		next.next = &message{subjects: append(subjects, repeated...), body: encode(batch), accepted: func(now time.Time) {
 			for id, current := range firing {
 				p.settle(p.alerts[id], current, now)
 			}
+			for _, id := range repeated {
+				delete(p.mutedDue, id)
+			}
+			p.keepMuted(ends)
 		}}
 	}
 	return next
+}
+
+func (p *alertmanager) entry(id string) *posting {
+	if p.book.Alerts[id] == nil {
+		p.book.Alerts[id] = &posting{}
+	}
+	return p.book.Alerts[id]
+}
+
+// needsSilence reports whether an alert would only be repeated, for an incident
+// that should be silenced. A peer that has lost its data would page for it, so the
+// silences are checked first.
+func (p *alertmanager) needsSilence(a *record.Alert, current labels) bool {
+	in, entry := p.incidents[a.Incident], p.book.Alerts[a.ID]
+	return quieted(in) && entry != nil && entry.Heard == a.Severity && entry.Reopened.Equal(reopenedAt(in)) &&
+		len(entry.Sets) == 1 && maps.Equal(entry.Sets[0], current)
 }
 
 // wanted returns the label set that should be firing at the peer, or nil for none.
@@ -214,40 +260,45 @@ func (p *alertmanager) wanted(a *record.Alert, now time.Time) labels {
 	if a.Severity.Rank() < record.Warning.Rank() {
 		return nil
 	}
+	in := p.incidents[a.Incident]
 	if a.ResolvedAt != nil {
 		entry := p.book.Alerts[a.ID]
 		lingering := entry != nil && now.Before(entry.Lingers)
 		news := (entry == nil && a.ResolvedAt.After(p.book.Since)) || (entry != nil && entry.Ended.IsZero())
-		if unheard := news && !p.cluster.hasHeard(a); !unheard && !lingering {
+		// An alert that outlasted a reopening must have been heard since.
+		since := reopenedAt(in)
+		if endedBefore(a, since) {
+			since = time.Time{}
+		}
+		if unheard := news && !p.cluster.hasHeard(a, since); !unheard && !lingering {
 			return nil
 		}
 	}
-	return labelsOf(a)
+	return labelsOf(a, in)
 }
 
-// postables returns the current label set, if any, and then the resolution of each earlier one.
-func (p *alertmanager) postables(a *record.Alert, current labels, now time.Time) []postable {
-	entry := p.book.Alerts[a.ID]
-	if entry == nil {
-		entry = &posting{}
-		p.book.Alerts[a.ID] = entry
-	}
-	notes, link := p.annotations(a), p.links.incident(a.Incident)
-	var out []postable
+// postables returns the current label set, if any, and the resolution of each earlier one.
+func (p *alertmanager) postables(a *record.Alert, current labels, now time.Time) (live, ended []postable) {
+	entry, notes, link := p.entry(a.ID), p.annotations(a), p.links.incident(a.Incident)
 	if current != nil {
-		out = append(out, postable{current, notes, record.Earlier(a.FiredAt, now), now.Add(validity), link})
+		live = []postable{{current, notes, record.Earlier(a.FiredAt, now), now.Add(validity), link}}
 		if !slices.ContainsFunc(entry.Sets, func(set labels) bool { return maps.Equal(set, current) }) {
 			entry.Sets, entry.Ended = append(entry.Sets, current), time.Time{}
 			p.touch()
 		}
 	}
+	if current != nil || a.Detector == incidentAlert && a.ResolvedAt == nil {
+		// Alertmanager calls any end "resolved", so the words must keep it from reading as an all-clear.
+		notes = maps.Clone(notes)
+		notes[supersededNote], notes["summary"] = "true", "Not an all-clear: a newer notification replaces this one. "+notes["summary"]
+	}
 	end := record.Earlier(*cmp.Or(a.ResolvedAt, &now), now.Add(-clockSkew))
 	for _, set := range entry.Sets {
 		if !maps.Equal(set, current) {
-			out = append(out, postable{set, notes, record.Earlier(a.FiredAt, end), end, link})
+			ended = append(ended, postable{set, notes, record.Earlier(a.FiredAt, end), end, link})
 		}
 	}
-	return out
+	return live, ended
 }
 
 // settle notes that the peer now holds the given label set of an alert and no other.
@@ -257,19 +308,22 @@ func (p *alertmanager) settle(a *record.Alert, current labels, now time.Time) {
 	if current == nil {
 		delete(p.alerts, a.ID)
 		if entry != nil && entry.Ended.IsZero() {
-			*entry = posting{Heard: entry.Heard, Ended: *cmp.Or(a.ResolvedAt, &now)}
+			*entry = posting{Heard: entry.Heard, Incident: entry.Incident, Reopened: entry.Reopened, Ended: *cmp.Or(a.ResolvedAt, &now)}
 			p.touch()
 		}
 		return
 	}
-	p.cluster.hear(a.ID, a.Severity, now)
-	if a.ResolvedAt != nil && entry.Lingers.IsZero() {
+	if a.ResolvedAt == nil {
+		entry.Lingers, entry.Unsent = time.Time{}, nil
+	} else if entry.Lingers.IsZero() {
 		entry.Lingers = now.Add(linger)
 	}
-	if entry.Heard != a.Severity || len(entry.Sets) > 1 {
-		entry.Sets, entry.Heard = []labels{current}, a.Severity
+	reopened := reopenedAt(p.incidents[a.Incident])
+	if entry.Heard != a.Severity || len(entry.Sets) > 1 || entry.Incident != a.Incident || !entry.Reopened.Equal(reopened) {
+		entry.Sets, entry.Heard, entry.Incident, entry.Reopened = []labels{current}, a.Severity, a.Incident, reopened
 		p.touch()
 	}
+	p.cluster.hear(a.ID, entry, now, now)
 }
 
 // prune forgets what ended long ago, and the incidents that no alert needs.
@@ -281,7 +335,9 @@ func (p *alertmanager) prune(now time.Time) {
 		}
 		needed[a.Incident] = true
 	}
-	maps.DeleteFunc(p.incidents, func(id string, in *record.Incident) bool { return in.Status == record.Resolved && !needed[id] })
+	maps.DeleteFunc(p.incidents, func(id string, in *record.Incident) bool {
+		return in.Status == record.Resolved && !needed[id] && p.book.Muted[id] == nil
+	})
 	for id, entry := range p.book.Alerts {
 		if !entry.Ended.IsZero() && now.Sub(entry.Ended) > remembered {
 			delete(p.book.Alerts, id)
@@ -292,11 +348,19 @@ func (p *alertmanager) prune(now time.Time) {
 	p.cluster.forget(now.Add(-patience - remembered))
 }
 
-func labelsOf(a *record.Alert) labels {
+// reopeningsOf returns the value of reopeningsLabel.
+func reopeningsOf(in *record.Incident) string {
+	if in == nil || in.Reopenings == 0 {
+		return ""
+	}
+	return strconv.Itoa(in.Reopenings)
+}
+
+func labelsOf(a *record.Alert, in *record.Incident) labels {
 	set := labels{
 		"alertname": a.Detector, "detector": a.Detector, "severity": string(a.Severity),
 		"agent": a.Agent.Name, "environment": a.Environment, "server": a.Server, "tool": a.Tool.Name, "task": a.Task,
-		"team": a.Team, "incident": a.Incident, "alert_id": a.ID, "source": "toolvigil",
+		"team": a.Team, "incident": a.Incident, reopeningsLabel: reopeningsOf(in), "alert_id": a.ID, "source": "toolvigil",
 	}
 	if a.Detector == incidentAlert {
 		delete(set, "detector")
@@ -315,9 +379,15 @@ func (p *alertmanager) annotations(a *record.Alert) labels {
 	if a.ResolvedAt != nil {
 		notes["ended_at"] = clock(*a.ResolvedAt)
 	}
-	if in := p.incidents[a.Incident]; in != nil {
-		notes["incident_title"], notes["impact"] = show(in.Title, maxTitle), factsOf(in).String()
-		notes["containment"] = factsOf(in).Command
+	return describe(notes, p.incidents[a.Incident])
+}
+
+// describe adds to annotations what is known of their incident.
+func describe(notes labels, in *record.Incident) labels {
+	if in != nil {
+		f := factsOf(in)
+		notes["incident_title"], notes["impact"] = show(in.Title, maxTitle), f.String()
+		notes["reopened"], notes["containment"] = f.Reason, f.Command
 	}
 	return notes.compact()
 }

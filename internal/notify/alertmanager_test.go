@@ -15,6 +15,7 @@ import (
 )
 
 // posts describes each request that a peer accepted, such as "+a:critical -a:warning".
+// The number of reopenings follows a slash.
 func posts(t testing.TB, s *service) []string {
 	t.Helper()
 	var all []string
@@ -23,7 +24,7 @@ func posts(t testing.TB, s *service) []string {
 		for _, p := range decode[[]postable](t, r) {
 			require.False(t, p.EndsAt.Before(p.StartsAt), "Alertmanager would refuse it")
 			sign := map[bool]string{true: "+", false: "-"}[p.EndsAt.After(r.at)]
-			parts = append(parts, sign+p.Labels["alert_id"]+":"+p.Labels["severity"])
+			parts = append(parts, strings.TrimSuffix(sign+p.Labels["alert_id"]+":"+p.Labels["severity"]+"/"+p.Labels[reopeningsLabel], "/"))
 		}
 		all = append(all, strings.Join(parts, " "))
 	}

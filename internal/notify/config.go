@@ -94,7 +94,11 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 			at.header.Set(name, string(value))
 			at.conceal(strings.Fields(string(value))...)
 		}
-		b.add(at, "", newAlertmanager(to, peers))
+		forSilences, check := *at, &silenceCheck{}
+		forSilences.name += ".silences"
+		silences := newReceiver(&forSilences, "", newSilencer(at.url.JoinPath(".."), i, to, peers, check))
+		check.start = silences.replan
+		b.add(at, "", newAlertmanager(to, peers, check)).silences = silences
 	}
 	for i, e := range c.Slack {
 		at := b.endpoint(fmt.Sprintf("slack[%d]", i), e.URL)
@@ -164,7 +168,7 @@ func (b *roster) severity(entry string, given, fallback record.Severity) record.
 
 // add enrols a receiver. Its ledger is filed under its address and account, not
 // its place in the list, so that entries can be reordered.
-func (b *roster) add(at *endpoint, account string, p planner) {
+func (b *roster) add(at *endpoint, account string, p planner) *receiver {
 	kind, _, _ := strings.Cut(at.name, "[")
 	ledger := "notify/" + kind + "/" + digest(at.url.Host, at.url.RequestURI(), account)
 	for _, r := range b.receivers {
@@ -172,7 +176,9 @@ func (b *roster) add(at *endpoint, account string, p planner) {
 			b.errs = append(b.errs, fmt.Errorf("%q repeats %q: remove one of them", at.name, r.name))
 		}
 	}
-	b.receivers = append(b.receivers, newReceiver(at, ledger, p))
+	r := newReceiver(at, ledger, p)
+	b.receivers = append(b.receivers, r)
+	return r
 }
 
 func signingKey(secret string) ([]byte, error) {

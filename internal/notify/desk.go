@@ -16,8 +16,9 @@ const (
 	unchanged    change = ""
 	opened       change = "opened"    // it has reached the minimum severity
 	escalated    change = "escalated" // its severity rose
+	reopened     change = "reopened"  // it asks for attention again
 	woken        change = "snooze_ended"
-	missed       change = "missed" // it opened or rose, and ended, before the receiver could be told
+	missed       change = "missed" // it opened, rose or reopened, and ended, before the receiver could be told
 	acknowledged change = "acknowledged"
 	snoozed      change = "snoozed"
 	updated      change = "updated"
@@ -26,7 +27,7 @@ const (
 )
 
 // announcements are the changes that ask for somebody's attention.
-var announcements = []change{opened, escalated, woken, missed}
+var announcements = []change{opened, escalated, reopened, woken, missed}
 
 // An incidentLedger says what one direct receiver was told.
 type incidentLedger struct {
@@ -48,8 +49,8 @@ type told struct {
 	Status   record.IncidentStatus `json:"status"`
 	// Gist changes with everything that is worth an update.
 	Gist string `json:"gist,omitempty"`
-	// Alerts is how many it had. If it has more after its end, it reopened.
-	Alerts int `json:"alerts,omitempty"`
+	// Reopenings is the incident's count of them. A higher one is owed a page.
+	Reopenings int `json:"reopenings,omitempty"`
 	// Messages counts those that were accepted.
 	Messages   int       `json:"messages,omitempty"`
 	Ended      time.Time `json:"ended,omitzero"`
@@ -62,8 +63,6 @@ type told struct {
 type item struct {
 	*record.Incident
 	change change
-	// status is the incident's, except that a snooze that has run out is open.
-	status record.IncidentStatus
 }
 
 // A desk works out the news for a direct receiver. The services differ in which
@@ -73,7 +72,7 @@ type desk struct {
 	min   record.Severity
 	links links
 	book  incidentLedger
-	// incidents holds those that may yet be news: changed, owed or snoozed.
+	// incidents holds those that may yet be news.
 	incidents map[string]*record.Incident
 }
 
@@ -116,15 +115,7 @@ func (d *desk) news(now time.Time, held holds, wanted func(change) bool) ([]item
 		a     agenda
 	)
 	for id, in := range d.incidents {
-		it := item{Incident: in, status: in.Status}
-		if in.Status == record.Snoozed && in.SnoozedUntil != nil {
-			if in.SnoozedUntil.After(now) {
-				a.wakeBy(*in.SnoozedUntil)
-			} else {
-				it.status = record.Open
-			}
-		}
-		it.change = d.compare(it)
+		it := item{in, d.compare(in)}
 		over := in.Status == record.Resolved
 		if it.change == unchanged || !wanted(it.change) || (over && now.Sub(endOf(in)) > patience) {
 			d.enter(it, false)
@@ -146,56 +137,83 @@ func (d *desk) news(now time.Time, held holds, wanted func(change) bool) ([]item
 	return items, a
 }
 
-func (d *desk) compare(it item) change {
-	was := d.book.Told[it.ID]
-	over := it.status == record.Resolved
-	if was == nil || was.Status == record.Resolved {
+func (d *desk) compare(in *record.Incident) change {
+	was, over := d.book.Told[in.ID], in.Status == record.Resolved
+	if was == nil {
 		switch {
-		case it.Severity.Rank() < d.min.Rank() || it.status == record.Snoozed:
+		case in.Severity.Rank() < d.min.Rank() || in.Status == record.Snoozed || in.Resolution == record.Merged:
+			return unchanged
+		case over:
+			return missed
+		}
+		return opened
+	}
+	// A reopening is announced whatever has followed it. More alerts alone are no
+	// reopening: a block's denials go on joining an incident that is over.
+	again, rose := in.Reopenings > was.Reopenings, in.Severity.Rank() > was.Severity.Rank()
+	if was.Status == record.Resolved {
+		switch {
+		case in.Severity.Rank() < d.min.Rank() || in.Resolution == record.Merged:
 			return unchanged
 		case !over:
-			return opened
-		case it.Resolution != record.Merged && (was == nil || it.AlertCount > was.Alerts):
+			return reopened
+		case again || d.book.Unsent[in.ID] != nil:
 			return missed
 		}
 		return unchanged
 	}
-	rose := it.Severity.Rank() > was.Severity.Rank()
 	switch {
-	case over && it.Resolution == record.Merged:
+	case over && in.Resolution == record.Merged:
 		return merged
-	case over && rose:
+	case over && (rose || again):
 		return missed
 	case over:
 		return resolved
-	case it.status == record.Snoozed && was.Status == record.Snoozed:
-		return unchanged
-	case it.status == record.Snoozed:
-		return snoozed
-	case rose:
+	case rose && (again || in.Status != record.Snoozed):
 		return escalated
-	case it.status == record.Open && was.Status == record.Snoozed:
-		return woken
-	case it.status == record.Acknowledged && was.Status != record.Acknowledged:
+	case again || in.Status == record.Open && was.Status != record.Open:
+		if was.Status == record.Snoozed && in.Reopenings <= was.Reopenings+1 && snoozeRanOut(in) {
+			return woken
+		}
+		return reopened
+	case in.Status == record.Snoozed && was.Status == record.Snoozed:
+		return unchanged
+	case in.Status == record.Snoozed:
+		return snoozed
+	case in.Status != was.Status:
 		return acknowledged
-	case it.status != was.Status || gist(it.Incident) != was.Gist:
+	case gist(in) != was.Gist:
 		return updated
 	}
 	return unchanged
 }
 
+// snoozeRanOut reports whether the last snooze before an incident reopened had reached its end.
+func snoozeRanOut(in *record.Incident) bool {
+	at := *cmp.Or(in.ReopenedAt, &in.UpdatedAt)
+	for _, a := range slices.Backward(in.Actions) {
+		if a.Kind == record.ActSnooze && a.Until != nil && !a.At.After(at) {
+			return !a.Until.After(at)
+		}
+	}
+	return false
+}
+
+// quieted reports whether an acknowledgement or a snooze is in force.
+func quieted(in *record.Incident) bool {
+	return in != nil && (in.Status == record.Acknowledged || in.Status == record.Snoozed)
+}
+
 // gist leaves out the figures that move with every call.
 func gist(in *record.Incident) string {
 	im := in.Impact
-	return digest(in.Title, in.Stage, in.Suspect, in.Team, len(in.Agents), in.AlertCount, in.Firing > 0, len(in.Actions),
-		im.Delivered > 0, im.Denied > 0, im.Failed > 0, list(im.Destinations, maxListed), list(im.Secrets, maxSecrets))
+	return digest(in.Title, in.Stage, in.Suspect, in.Team, in.AgentCount, in.AlertCount, in.Firing > 0, len(in.Actions),
+		im.Delivered > 0, im.Denied > 0, im.Failed > 0, im.Bypassed > 0, im.Uninspected > 0, destinations(im), im.Secrets)
 }
 
 // enter puts an item in the ledger, as sent or as not worth sending.
 func (d *desk) enter(it item, sent bool) {
-	if it.status != record.Snoozed {
-		delete(d.incidents, it.ID)
-	}
+	delete(d.incidents, it.ID)
 	if d.book.Unsent[it.ID] != nil {
 		delete(d.book.Unsent, it.ID)
 		d.touch()
@@ -208,15 +226,18 @@ func (d *desk) enter(it item, sent bool) {
 		entry = &told{}
 		d.book.Told[it.ID] = entry
 	}
-	entry.Status, entry.Alerts, entry.MergedInto = it.status, it.AlertCount, it.MergedInto
+	entry.Status, entry.Reopenings, entry.MergedInto = it.Status, it.Reopenings, it.MergedInto
 	entry.Gist, entry.Ended = gist(it.Incident), time.Time{}
-	if it.status == record.Resolved {
+	if it.Status == record.Resolved {
 		entry.Gist, entry.Ended = "", endOf(it.Incident)
 	}
 	if sent {
 		entry.Messages++
-		if slices.Contains(announcements, it.change) {
-			entry.Severity = it.Severity
+	}
+	if sent && slices.Contains(announcements, it.change) {
+		entry.Severity = it.Severity
+		if quieted(it.Incident) { // The acknowledgement or snooze is the next piece of news.
+			entry.Status, d.incidents[it.ID] = record.Open, it.Incident
 		}
 	}
 	d.touch()

@@ -79,7 +79,7 @@ func TestSnoozeIsQuietUntilItEnds(t *testing.T) {
 		s.tell(in)
 		s.expect(t, lines{"New critical incident: Story a"}, lines{"trigger toolvigil/a"}, lines{"incident.opened a"})
 
-		in.Status, in.SnoozedUntil = record.Snoozed, new(time.Now().Add(time.Hour))
+		in = snooze(in, time.Hour)
 		s.tell(in)
 		s.expect(t, nil, lines{"acknowledge toolvigil/a"}, lines{"incident.snoozed a"})
 
@@ -90,10 +90,11 @@ func TestSnoozeIsQuietUntilItEnds(t *testing.T) {
 
 		// An acknowledged page wakes nobody, so a new one replaces it.
 		pass(time.Second)
+		in = reopen(in, "The snooze ran out.")
+		s.tell(in)
 		s.expect(t, lines{"Snooze over, still critical: Story a"},
 			lines{"trigger toolvigil/a/2", "resolve toolvigil/a"}, lines{"incident.snooze_ended a"})
 
-		in.Status, in.SnoozedUntil = record.Open, nil
 		s.tell(in)
 		s.expect(t, nil, nil, nil)
 	})
@@ -143,7 +144,7 @@ func TestOutageLosesNothingAndResolvesNothingEarly(t *testing.T) {
 
 		s.directFail()
 		brief := incident("brief", record.Critical)
-		again.AlertCount++
+		again = reopen(again, "It came back.")
 		s.tell(brief, with(rising, record.Critical, record.Open), again)
 		pass(time.Hour)
 		s.tell(ended(brief, record.Recovered), ended(with(rising, record.Critical, record.Open), record.Recovered), ended(again, record.Recovered))
@@ -166,7 +167,7 @@ func TestReopenedIncidentPagesAgain(t *testing.T) {
 		in := incident("a", record.Critical)
 		s.tell(in)
 		s.tell(ended(in, record.Recovered))
-		s.tell(in)
+		s.tell(reopen(in, "It came back."))
 		assert.Equal(t, lines{"trigger toolvigil/a", "resolve toolvigil/a", "trigger toolvigil/a/2"}, actions(t, &s.pager))
 		hooks := s.hook.take()
 		require.Len(t, hooks, 3)

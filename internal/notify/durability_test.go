@@ -2,6 +2,7 @@ package notify
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net/http"
 	"sync/atomic"
@@ -175,4 +176,49 @@ func TestLedgerFollowsTheAddressNotThePlace(t *testing.T) {
 	second.delivers(t, 1, 2)
 	assert.Equal(t, lines{"New warning incident: Story b"}, headings(t, added))
 	assert.Equal(t, lines{"New critical incident: Story a", "New warning incident: Story b", "Resolved, was critical: Story a"}, headings(t, old))
+}
+
+func TestLedgersOfTheFirstReleaseRepeatNothingAndMissNothing(t *testing.T) {
+	t.Parallel()
+	memory := storetest.New(t)
+	pager, pagerURL := serve(t)
+	peer, peerURL := serve(t)
+	cfg := Config{Alertmanager: []AlertmanagerConfig{{URL: peerURL}}, PagerDuty: []PagerDutyConfig{{URL: pagerURL, RoutingKey: routingKey}}}
+	receivers, err := cfg.receivers("", nil)
+	require.NoError(t, err)
+	for i, ledger := range []string{
+		`{"since": "2026-01-01T00:00:00Z", "alerts": {"alert-a": {"heard": "critical", "sets": [{
+			"alertname": "share_shift", "detector": "share_shift", "severity": "critical", "agent": "support", "environment": "prod",
+			"server": "crm", "tool": "lookup", "incident": "a", "alert_id": "alert-a", "source": "toolvigil"}]}}}`,
+		`{"since": "2026-01-01T00:00:00Z", "unsent": {},
+			"told": {"a": {"severity": "critical", "status": "open", "gist": "0", "alerts": 1, "messages": 1, "page": "toolvigil/a"}},
+			"pages": {"toolvigil/a": {"at": "2026-01-01T00:00:00Z", "severity": "critical"}}}`,
+	} {
+		require.NoError(t, memory.SaveState(t.Context(), receivers[i].ledgerName, json.RawMessage(ledger)))
+	}
+
+	p, in := start(t, cfg, memory), incident("a", record.Critical)
+	p.Update(in.Alerts, []record.Incident{in})
+	p.delivers(t, 1, 0)
+	assert.Equal(t, lines{"+alert-a:critical"}, posts(t, peer))
+	p.Update(nil, []record.Incident{reopen(in, "A call went through.")})
+	p.delivers(t, 2, 2)
+	assert.Equal(t, lines{"+alert-a:critical/1 -alert-a:critical"}, posts(t, peer))
+	assert.Equal(t, lines{"trigger toolvigil/a/2", "resolve toolvigil/a"}, actions(t, pager))
+}
+
+func TestAlertThatEndedUnheardOutlivesARestart(t *testing.T) {
+	t.Parallel()
+	memory := storetest.New(t)
+	peer, address := serve(t)
+	cfg := Config{Alertmanager: []AlertmanagerConfig{{URL: address}}}
+	peer.fails(http.StatusBadGateway)
+	first := start(t, cfg, memory)
+	first.Update([]record.Alert{over(alert("brief", record.Critical, "i"))}, nil)
+	saved(t, first, func(l peerLedger) bool { return l.Alerts["brief"] != nil })
+	first.kill()
+
+	peer.recovers()
+	start(t, cfg, memory).delivers(t, 1)
+	assert.Equal(t, "+brief:critical", posts(t, peer)[0])
 }

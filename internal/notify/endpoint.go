@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -25,6 +26,8 @@ const (
 	maxRetryAfter = 30 * time.Minute
 	// maxAnswer bytes of a response are read, and maxReason bytes of it are shown.
 	maxAnswer, maxReason = 16 << 10, 200
+	// maxListing bounds a response that is decoded. Alertmanager lists five days of expired silences.
+	maxListing = 64 << 20
 	// minSecret is the length from which a part of a URL might be a token.
 	minSecret = 6
 )
@@ -103,7 +106,7 @@ func (e *endpoint) send(ctx context.Context, client *http.Client, m *message) *f
 	if m.body == nil {
 		method = http.MethodGet
 	}
-	req, err := http.NewRequestWithContext(ctx, method, e.url.String(), bytes.NewReader(m.body))
+	req, err := http.NewRequestWithContext(ctx, cmp.Or(m.method, method), cmp.Or(m.url, e.url).String(), bytes.NewReader(m.body))
 	if err != nil {
 		return e.unreachable(err)
 	}
@@ -117,9 +120,13 @@ func (e *endpoint) send(ctx context.Context, client *http.Client, m *message) *f
 		return e.unreachable(err)
 	}
 	defer resp.Body.Close()
-	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer)) // The status alone decides.
-
 	code := resp.StatusCode
+	if code/100 == 2 && m.answer != nil {
+		if err := json.NewDecoder(io.LimitReader(resp.Body, maxListing)).Decode(m.answer); err != nil {
+			return &failure{reason: "the answer cannot be read: " + e.scrub(err.Error())}
+		}
+	}
+	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer)) // The status alone decides.
 	if code/100 == 2 {
 		return nil
 	}

@@ -51,7 +51,7 @@ type Result struct {
 type ReceiverHealth struct {
 	// Receiver is the entry's place in the config, such as "slack[0]".
 	Receiver string `json:"receiver"`
-	// Pending counts the alerts or incidents that it has yet to hear about.
+	// Pending counts the alerts, silences or incidents that it has yet to hear about.
 	Pending int `json:"pending"`
 	// Delivered and Failures count requests since the start.
 	Delivered uint64 `json:"delivered"`
@@ -97,21 +97,30 @@ func (n *Notifier) Update(alerts []record.Alert, incidents []record.Incident) {
 	}
 	u := newUpdate()
 	for _, a := range alerts {
-		a.Related, a.Evidence, a.Measure = nil, nil, nil
+		a.Related, a.Evidence, a.Measure, a.Lessons = nil, nil, nil, nil
 		u.alerts[a.ID] = &a
 	}
 	for _, in := range incidents {
 		u.incidents[in.ID] = abridge(in)
 	}
-	for _, r := range n.receivers {
+	for r := range n.workers {
 		r.post(u)
+	}
+}
+
+// workers yields each receiver, with a peer's silences as a receiver of their own.
+func (n *Notifier) workers(yield func(*receiver) bool) {
+	for _, r := range n.receivers {
+		if r.silences != nil && !yield(r.silences) || !yield(r) {
+			return
+		}
 	}
 }
 
 // Run delivers until ctx ends, and leaves no goroutine. Call it once.
 func (n *Notifier) Run(ctx context.Context) {
 	var wg sync.WaitGroup
-	for _, r := range n.receivers {
+	for r := range n.workers {
 		log := n.opts.Logger.With(zap.String("receiver", r.name))
 		k := newKeeper(n.opts.Memory, r.ledgerName, log)
 		stopped := make(chan struct{})
@@ -154,9 +163,15 @@ func (n *Notifier) Test(ctx context.Context) []Result {
 func (n *Notifier) Receivers() []ReceiverHealth {
 	all := make([]ReceiverHealth, len(n.receivers))
 	for i, r := range n.receivers {
-		r.mu.Lock()
-		all[i] = r.health
-		r.mu.Unlock()
+		all[i] = r.report()
+		if r.silences == nil {
+			continue
+		}
+		h, silences := &all[i], r.silences.report()
+		h.Pending, h.Failures = h.Pending+silences.Pending, h.Failures+silences.Failures
+		if h.LastError == "" && silences.LastError != "" {
+			h.LastError = "requests for silences fail: " + silences.LastError
+		}
 	}
 	return all
 }
@@ -164,22 +179,39 @@ func (n *Notifier) Receivers() []ReceiverHealth {
 // maxAlerts is the most alerts of one incident that any message shows.
 const maxAlerts = 10
 
-// abridge copies an incident, keeping its gravest alerts in order of firing.
-func abridge(in record.Incident) *record.Incident {
-	in.Alerts = slices.Clone(in.Alerts)
-	if len(in.Alerts) > maxAlerts {
-		slices.SortStableFunc(in.Alerts, func(a, b record.Alert) int { return cmp.Compare(b.Severity.Rank(), a.Severity.Rank()) })
-		in.Alerts = slices.Clone(in.Alerts[:maxAlerts])
-		slices.SortStableFunc(in.Alerts, func(a, b record.Alert) int { return a.FiredAt.Compare(b.FiredAt) })
+// gravest returns a copy of the n gravest alerts, in order of firing. Of equals it
+// prefers those that are firing, and then those that ended last.
+func gravest(alerts []record.Alert, n int) []record.Alert {
+	alerts = slices.Clone(alerts)
+	if len(alerts) <= n {
+		return alerts
 	}
+	never := new(time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC))
+	slices.SortStableFunc(alerts, func(a, b record.Alert) int {
+		return cmp.Or(cmp.Compare(b.Severity.Rank(), a.Severity.Rank()), cmp.Or(b.ResolvedAt, never).Compare(*cmp.Or(a.ResolvedAt, never)))
+	})
+	alerts = slices.Clone(alerts[:n])
+	slices.SortStableFunc(alerts, func(a, b record.Alert) int { return a.FiredAt.Compare(b.FiredAt) })
+	return alerts
+}
+
+// abridge copies an incident, keeping only its gravest alerts.
+func abridge(in record.Incident) *record.Incident {
+	in.Alerts = gravest(in.Alerts, maxAlerts)
 	for i := range in.Alerts {
 		a := &in.Alerts[i]
-		a.Related, a.Evidence = slices.Clone(a.Related), slices.Clone(a.Evidence)
+		a.Related, a.Evidence, a.Lessons = slices.Clone(a.Related), slices.Clone(a.Evidence), slices.Clone(a.Lessons)
 		if a.Measure != nil {
 			a.Measure = new(*a.Measure)
 		}
 	}
-	in.Agents, in.Actions = slices.Clone(in.Agents), slices.Clone(in.Actions)
-	in.Impact.Destinations, in.Impact.Secrets = slices.Clone(in.Impact.Destinations), slices.Clone(in.Impact.Secrets)
+	in.Agents, in.Actions, in.Lessons = slices.Clone(in.Agents), slices.Clone(in.Actions), slices.Clone(in.Lessons)
+	im := &in.Impact
+	for _, names := range []*[]string{
+		&in.Absorbed, &in.Blocks, &in.NotLearnt, &in.Covered.Secrets, &in.Covered.Environments,
+		&im.Destinations, &im.Secrets, &im.DeliveredTo.Names, &im.DeniedTo.Names, &im.FailedTo.Names, &im.Users.Names,
+	} {
+		*names = slices.Clone(*names)
+	}
 	return &in
 }

@@ -105,12 +105,12 @@ func (p *pagerDuty) pageStates() map[string]bool {
 func (p *pagerDuty) trigger(items []item, storm bool, now time.Time) *message {
 	first := items[0]
 	var event pagerDutyEvent
-	if storm {
+	if len(items) > 1 {
 		event = p.summary(items)
 	} else {
 		event = p.single(first)
 	}
-	event.DedupKey = p.key(first, storm, now)
+	event.DedupKey = p.key(items, storm, now)
 	return p.message(items, event).then(func(now time.Time) {
 		if p.book.Pages[event.DedupKey] == nil {
 			p.book.Pages[event.DedupKey] = &page{At: now, Severity: first.Severity, Storm: storm}
@@ -122,9 +122,10 @@ func (p *pagerDuty) trigger(items []item, storm bool, now time.Time) *message {
 }
 
 // key chooses the page for a trigger. PagerDuty wakes nobody for a key that is
-// already open, which suits a storm and a merger. A rise in severity and the end
-// of a snooze must wake somebody, so they get a new key.
-func (p *pagerDuty) key(it item, storm bool, now time.Time) string {
+// already open, which suits a storm of new incidents and a merger. A reopening and
+// a rise in severity must wake somebody, so they get a new key, even in a storm.
+func (p *pagerDuty) key(items []item, storm bool, now time.Time) string {
+	it := items[0]
 	key := "toolvigil/" + it.ID
 	var shared []string
 	if storm {
@@ -141,6 +142,9 @@ func (p *pagerDuty) key(it item, storm bool, now time.Time) string {
 			}
 		}
 	}
+	if slices.ContainsFunc(items, func(it item) bool { return it.Reopenings > 0 || p.messages(it.ID) > 0 }) {
+		shared = nil
+	}
 	slices.Sort(shared)
 	for _, other := range shared {
 		if pg := p.book.Pages[other]; pg != nil && !pg.Acknowledged && pg.Severity == it.Severity {
@@ -154,43 +158,47 @@ func (p *pagerDuty) key(it item, storm bool, now time.Time) string {
 }
 
 func (p *pagerDuty) single(it item) pagerDutyEvent {
-	prefix := map[change]string{missed: "Already over: ", woken: "Snooze over: "}[it.change]
+	prefix := map[change]string{missed: "Already over: ", reopened: "Reopened: ", woken: "Snooze over: "}[it.change]
 	e := p.event(prefix+show(it.Title, maxTitle), it.Severity, it.Incident)
 	e.Payload.Timestamp, e.Payload.Class = it.OpenedAt, string(it.Stage)
 	e.Payload.Component, e.Payload.Group = show(it.Suspect.String(), 2*maxName), show(it.Team, maxName)
 	e.link(p.links.incident(it.ID), "Incident")
-	alerts := []string{}
 	for _, a := range it.Alerts {
-		alerts = append(alerts, show(a.Detector, maxName)+": "+show(a.Summary, maxSummary))
 		e.link(p.links.runbook(a.Detector), "Runbook: "+a.Detector)
 	}
-	e.Payload.Details["incident"], e.Payload.Details["alerts"] = it.ID, alerts
+	e.Payload.Details["incident"], e.Payload.Details["alerts"] = it.ID, alertLines(it.Incident, maxAlerts)
 	return e
 }
 
 func (p *pagerDuty) summary(items []item) pagerDutyEvent {
-	e := p.event(fmt.Sprintf("Storm: %s, starting with %s", count(len(items), "new incident"), show(items[0].Title, maxTitle)),
+	kind := "new"
+	if items[0].lane() == reopenings {
+		kind = "reopened"
+	} else if slices.ContainsFunc(items, func(it item) bool { return it.Reopenings > 0 }) {
+		kind = "new or reopened"
+	}
+	e := p.event(fmt.Sprintf("Storm: %d %s incidents, starting with %s", len(items), kind, show(items[0].Title, maxTitle)),
 		items[0].Severity, total(items))
-	var titles []string
 	for _, it := range items[:min(len(items), maxSummarised)] {
-		titles = append(titles, it.ID+": "+show(it.Title, maxTitle))
 		e.link(p.links.incident(it.ID), "Incident "+it.ID)
 	}
-	e.Payload.Details["incidents"] = titles
+	e.Payload.Details["incidents"] = stormLines(items, func(it item) string { return it.ID + ": " + show(it.Title, maxTitle) })
 	return e
 }
 
 func (p *pagerDuty) event(title string, severity record.Severity, in *record.Incident) pagerDutyEvent {
 	f := factsOf(in)
 	details := map[string]any{}
-	for name, text := range (labels{"outcome": f.Outcome, "rotate": f.Rotate, "progress": f.Progress, "where": f.Where, "containment": f.Command}).compact() {
+	for name, text := range (labels{
+		"outcome": f.Outcome, "rotate": f.Rotate, "reopened": f.Reason, "progress": f.Progress, "where": f.Where, "containment": f.Command,
+	}).compact() {
 		details[name] = text
 	}
 	return pagerDutyEvent{
 		RoutingKey: p.routingKey, Action: "trigger", Client: "Toolvigil", ClientURL: string(p.links),
 		Payload: &pagerDutyPayload{
 			Summary: cut(title+". "+f.String(), pagerDutySummary), Severity: severity, Details: details,
-			Source: cmp.Or(list(agentNames(in), 1), "toolvigil"),
+			Source: cmp.Or(list(agentNames(in), in.AgentCount, 1, atLeast(in.Impact)), "toolvigil"),
 		},
 	}
 }

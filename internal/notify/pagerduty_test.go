@@ -13,7 +13,7 @@ import (
 )
 
 // Whatever the order of changes, outages and restarts: an open incident that has
-// paged keeps a page, none is left out, and no page outlives its incidents.
+// paged keeps a page, none is left out, each reopening rings, and no page outlives its incidents.
 func TestPagesFollowAnyHistory(t *testing.T) {
 	for seed := range uint64(60) {
 		var (
@@ -21,6 +21,7 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 			now       = time.Date(2026, 9, 22, 0, 0, 0, 0, time.UTC)
 			incidents = map[string]*record.Incident{}
 			open      = map[string]bool{} // what PagerDuty holds
+			unrung    = map[string]bool{} // incidents that reopened since they last rang
 			p         *pagerDuty
 		)
 		restart := func() {
@@ -36,6 +37,9 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 			for m := p.plan(now, nil).next; m != nil && limit > 0; m, limit = p.plan(now, nil).next, limit-1 {
 				switch e := decode[pagerDutyEvent](t, request{body: m.body}); e.Action {
 				case "trigger":
+					for _, id := range m.subjects {
+						unrung[id] = unrung[id] && open[e.DedupKey]
+					}
 					open[e.DedupKey] = true
 				case "resolve":
 					delete(open, e.DedupKey)
@@ -59,9 +63,12 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 			if known := incidents[in.ID]; known != nil {
 				in = *known
 			}
-			switch step := rng.IntN(4); {
-			case in.Status == record.Resolved:
-				in.Status, in.Resolution, in.ResolvedAt, in.AlertCount = record.Open, "", nil, in.AlertCount+1
+			switch step := rng.IntN(5); {
+			case incidents[in.ID] == nil:
+				set(with(in, record.Critical, record.Open))
+			case in.Status == record.Resolved || step == 4:
+				in = reopen(in, "New harm.")
+				in.ReopenedAt, unrung[in.ID] = new(now), true
 				set(in)
 			case step == 0:
 				set(with(in, record.Critical, record.Acknowledged))
@@ -90,6 +97,7 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 		require.Zero(t, p.plan(now, nil).pending, "seed %d", seed)
 		for id := range incidents {
 			require.Positive(t, p.messages(id), "seed %d: %s never paged", seed, id)
+			require.False(t, unrung[id], "seed %d: %s reopened without ringing", seed, id)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/http"
+	"net/url"
 	"sync"
 	"time"
 
@@ -65,8 +66,17 @@ type message struct {
 	// subjects names what it is about. They are held if it is refused.
 	subjects []string
 	header   http.Header
-	// body is JSON. A message without one is sent as a GET.
+	// method defaults to POST, or to GET without a body. url defaults to the endpoint's.
+	method string
+	url    *url.URL
+	// body is JSON.
 	body []byte
+	// answer, if set, is where the JSON of the response goes.
+	answer any
+	// lookup marks a request that only reads. Its success does not show that what failed before would work.
+	lookup bool
+	// failed, if set, is called after each attempt that was not accepted.
+	failed func(now time.Time)
 	// accepted enters the message in the ledger.
 	accepted func(now time.Time)
 }
@@ -107,6 +117,8 @@ type receiver struct {
 	ledgerName string
 	planner    planner
 	wake       chan struct{}
+	// silences is set for an Alertmanager peer. They go by a receiver of their own, so that they never hold up an alert.
+	silences *receiver
 
 	mu     sync.Mutex // guards inbox and health
 	inbox  update
@@ -125,10 +137,21 @@ func (r *receiver) post(u update) {
 	maps.Copy(r.inbox.alerts, u.alerts)
 	maps.Copy(r.inbox.incidents, u.incidents)
 	r.mu.Unlock()
+	r.replan()
+}
+
+// replan makes the receiver's goroutine ask its planner again.
+func (r *receiver) replan() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
 	}
+}
+
+func (r *receiver) report() ReceiverHealth {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.health
 }
 
 func (r *receiver) collect() update {
@@ -144,6 +167,8 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 		retry, hold = newBackOff(minRetry, maxRetry), newBackOff(minHold, maxHold)
 		held        = holds{}
 		notBefore   time.Time
+		// reached is set if the last request was accepted.
+		reached bool
 	)
 	for ctx.Err() == nil {
 		now := time.Now()
@@ -156,6 +181,10 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 		r.mu.Lock()
 		r.health.Pending = a.pending
 		r.mu.Unlock()
+		if reached && a.pending == 0 {
+			retry.Reset()
+			r.mended(log)
+		}
 
 		if a.next != nil && !now.Before(notBefore) && permitted != nil && !permitted() {
 			notBefore = now.Add(minRetry)
@@ -172,15 +201,23 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 		}
 
 		f := r.send(ctx, client, a.next)
-		now = time.Now()
+		now, reached = time.Now(), f == nil
+		if !reached && a.next.failed != nil {
+			a.next.failed(now)
+		}
 		switch {
-		case f == nil:
+		case reached && a.next.lookup:
+			a.next.accepted(now)
+		case reached:
 			a.next.accepted(now)
 			retry.Reset()
+			r.mu.Lock()
+			r.health.Delivered++
+			r.mu.Unlock()
 			if len(held) == 0 {
 				hold.Reset()
+				r.mended(log)
 			}
-			r.succeeded(len(held) == 0, log)
 			if r.planner.edited() {
 				k.await(ctx, k.save(encode(r.planner.ledger())))
 			}
@@ -212,15 +249,12 @@ func (r *receiver) sleep(ctx context.Context, until time.Time) {
 	}
 }
 
-func (r *receiver) succeeded(wholly bool, log *zap.Logger) {
+func (r *receiver) mended(log *zap.Logger) {
 	r.mu.Lock()
-	r.health.Delivered++
-	mended := wholly && r.health.LastError != ""
-	if mended {
-		r.health.LastError = ""
-	}
+	wasFailing := r.health.LastError != ""
+	r.health.LastError = ""
 	r.mu.Unlock()
-	if mended {
+	if wasFailing {
 		log.Info("Notifications are getting through again")
 	}
 }

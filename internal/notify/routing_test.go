@@ -1,8 +1,6 @@
 package notify
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -93,16 +91,7 @@ func TestRecommendedRoutingMakesOneIncidentOnePage(t *testing.T) {
 	t.Parallel()
 	pager, pagerURL := serve(t)
 	slack, slackURL := serve(t)
-	secrets := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(secrets, "pagerduty-routing-key"), []byte(routingKey), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(secrets, "slack-webhook-url"), []byte(slackURL), 0o600))
-	recommended, err := os.ReadFile(filepath.Join(testenv.Root(), "deploy", "alertmanager.yml"))
-	require.NoError(t, err)
-	require.Contains(t, string(recommended), defaultPagerDutyURL)
-	am := testenv.StartAlertmanagerWith(t, strings.NewReplacer(
-		defaultPagerDutyURL, string(pagerURL), "/etc/alertmanager/secrets", secrets,
-		"group_wait: 30s", "group_wait: 1s", "group_interval: 5m", "group_interval: 1s",
-	).Replace(string(recommended)))
+	am := testenv.StartAlertmanagerWith(t, testenv.RecommendedRouting(t, string(pagerURL), string(slackURL)))
 	p := start(t, peers(am), storetest.New(t))
 
 	story := with(incident("story", record.Warning), record.Critical, record.Open)
@@ -129,4 +118,117 @@ func TestRecommendedRoutingMakesOneIncidentOnePage(t *testing.T) {
 	}](t, tickets[0]).Attachments[0]
 	assert.Equal(t, "Firing: Toolvigil incident lone", posted.Title)
 	assert.Equal(t, "share_shift:  !channel  [@]here https[://]evil[.]example\n", posted.Text)
+}
+
+func silencesAt(t *testing.T, am *testenv.Alertmanager, n int) []testenv.Silence {
+	t.Helper()
+	eventually(t, func() bool { return len(am.Silences()) == n })
+	return am.Silences()
+}
+
+func TestRealAlertmanagerPagesAgainPastAnAcknowledgement(t *testing.T) {
+	t.Parallel()
+	pager, pagerURL := serve(t)
+	slack, slackURL := serve(t)
+	am := testenv.StartAlertmanagerWith(t, testenv.RecommendedRouting(t, string(pagerURL), string(slackURL)))
+	p := start(t, peers(am), storetest.New(t))
+	page, ticket := incident("page", record.Critical), incident("ticket", record.Warning)
+	p.Update(slices.Concat(page.Alerts, ticket.Alerts), []record.Incident{page, ticket})
+	eventually(t, func() bool { return len(pager.tried()) == 1 && len(slack.tried()) == 1 })
+	old := decode[pagerDutyEvent](t, pager.take()[0]).DedupKey
+
+	// Without the silence, one more alert would be routed at the group's next turn.
+	page = acknowledge(page)
+	p.Update(nil, []record.Incident{page})
+	silencesAt(t, am, 1)
+	joined := alert("joined", record.Critical, "page")
+	page.Impact.Denied = 7
+	p.Update([]record.Alert{joined}, []record.Incident{page})
+	eventually(t, func() bool {
+		current := slices.DeleteFunc(am.Alerts(), func(a testenv.ManagedAlert) bool { return !strings.HasPrefix(a.Annotations["impact"], "7 calls") })
+		return len(current) == 2 && len(current[0].Status.SilencedBy) == 1 && len(current[1].Status.SilencedBy) == 1
+	})
+
+	page, ticket = reopen(page, "A call went through."), reopen(ticket, "It reached <!here>.")
+	p.Update(nil, []record.Incident{page, ticket})
+	silencesAt(t, am, 0)
+	eventually(t, func() bool { return len(pager.tried()) > 1 && len(slack.tried()) == 3 })
+	eventually(t, func() bool {
+		return slices.ContainsFunc(pager.tried(), func(r request) bool { return strings.Contains(string(r.body), "Reopened: Story page") })
+	})
+	for _, r := range pager.take() {
+		if e := decode[pagerDutyEvent](t, r); e.DedupKey == old {
+			assert.Equal(t, "resolve", e.Action)
+		} else {
+			assert.Equal(t, "trigger", e.Action)
+			assert.Contains(t, e.Payload.Summary, "UTC: A call went through.")
+		}
+	}
+	assert.ElementsMatch(t,
+		lines{"Firing: Toolvigil incident ticket", "Reopened: Toolvigil incident ticket", "Superseded: Toolvigil incident ticket"},
+		taken(t, slack, func(m struct {
+			Attachments []struct{ Title, Text string }
+		}) string { assert.NotContains(t, m.Attachments[0].Text, "<"); return m.Attachments[0].Title }))
+}
+
+func TestRealAlertmanagerThatGroupsByIncidentAloneKeepsOnePage(t *testing.T) {
+	t.Parallel()
+	pager, pagerURL := serve(t)
+	routing := testenv.RecommendedRouting(t, string(pagerURL), string(pagerURL))
+	am := testenv.StartAlertmanagerWith(t, strings.Replace(routing, "[incident, reopenings]", "[incident]", 1))
+	p := start(t, peers(am), storetest.New(t))
+	in := incident("i", record.Critical)
+	p.Update(in.Alerts, []record.Incident{in})
+	eventually(t, func() bool { return len(pager.tried()) == 1 })
+	p.Update(nil, []record.Incident{reopen(in, "A call went through.")})
+	eventually(t, func() bool { return len(pager.tried()) == 2 })
+	pages := actions(t, pager)
+	assert.True(t, strings.HasPrefix(pages[0], "trigger "))
+	assert.Equal(t, pages[0], pages[1], "the same page is triggered again, and is not resolved")
+}
+
+func TestRealClusterHoldsOneSilence(t *testing.T) {
+	t.Parallel()
+	one, other := testenv.StartAlertmanagerCluster(t)
+	memory, in := storetest.New(t), acknowledge(incident("i", record.Critical))
+	first := start(t, peers(one, other), memory)
+	first.Update(in.Alerts, []record.Incident{in})
+	made := silencesAt(t, other, 1)[0]
+	assert.WithinDuration(t, time.Now().Add(silenceLife), made.EndsAt, time.Minute)
+	first.kill()
+
+	// The next process finds the silence, and shortens it in place.
+	second := start(t, peers(one, other), memory)
+	in = snooze(in, 2*time.Minute)
+	second.Update(in.Alerts, []record.Incident{in})
+	for _, am := range []*testenv.Alertmanager{one, other} {
+		eventually(t, func() bool {
+			now := am.Silences()
+			return len(now) == 1 && now[0].EndsAt.Equal(in.SnoozedUntil.Truncate(time.Millisecond))
+		})
+		assert.Equal(t, made.ID, am.Silences()[0].ID)
+	}
+
+	one.Stop()
+	second.Update(nil, []record.Incident{ended(in, record.Closed)})
+	silencesAt(t, other, 0)
+}
+
+func TestRealAlertmanagerGetsItsSilenceBack(t *testing.T) {
+	t.Parallel()
+	am := testenv.StartAlertmanager(t)
+	p := start(t, peers(am), storetest.New(t))
+	in := incident("i", record.Critical)
+	p.Update(in.Alerts, []record.Incident{in})
+	holding(t, am, "alert-i:critical")
+	in = acknowledge(in)
+	p.Update(nil, []record.Incident{in})
+	silencesAt(t, am, 1)
+
+	am.Stop()
+	p.Update(nil, []record.Incident{in})
+	eventually(t, func() bool { return p.Receivers()[0].LastError != "" })
+	am.Start()
+	eventually(t, func() bool { p.Update(nil, []record.Incident{in}); return len(am.Alerts()) == 1 })
+	silencesAt(t, am, 1)
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -132,6 +133,9 @@ func events(t testing.TB, s *service) []string {
 type scene struct {
 	*Notifier
 	slack, pager, hook, peer, otherPeer, beat service
+	// silences takes both peers' requests about them, which kept answers.
+	silences service
+	kept     silenceStore
 }
 
 // RoundTrip serves requests in memory: a socket would stop the simulated clock.
@@ -140,6 +144,9 @@ func (s *scene) RoundTrip(r *http.Request) (*http.Response, error) {
 		"slack.test": &s.slack, "pager.test": &s.pager, "hook.test": &s.hook,
 		"peer.test": &s.peer, "other-peer.test": &s.otherPeer, "beat.test": &s.beat,
 	}[r.URL.Host]
+	if strings.Contains(r.URL.Path, "/silence") {
+		to = &s.silences
+	}
 	if r.Body == nil {
 		r.Body = http.NoBody
 	}
@@ -168,6 +175,7 @@ func playWith(t *testing.T, adjust func(*Config, *Options), story func(t *testin
 		n, err := New(t.Context(), cfg, opts)
 		require.NoError(t, err)
 		s := &scene{Notifier: n}
+		s.silences.answers(s.kept.serve)
 		n.client.Transport = s
 		run(t, n)
 		pass(time.Second)
@@ -232,7 +240,7 @@ func incident(id string, severity record.Severity) record.Incident {
 	return record.Incident{
 		ID: id, Title: "Story " + id, Severity: severity, Status: record.Open, Stage: record.StageAttraction,
 		Agents: []record.Agent{a.Agent}, Suspect: a.Tool, OpenedAt: time.Now(), UpdatedAt: time.Now(),
-		Firing: 1, AlertCount: 1, Alerts: []record.Alert{a},
+		Firing: 1, AlertCount: 1, Alerts: []record.Alert{a}, Impact: record.Impact{Complete: true},
 	}
 }
 
@@ -246,6 +254,24 @@ func flood(prefix string, n int, severity record.Severity) []record.Incident {
 
 func ended(in record.Incident, how record.Resolution) record.Incident {
 	in.Status, in.Resolution, in.ResolvedAt, in.Firing = record.Resolved, how, new(time.Now()), 0
+	return in
+}
+
+func reopen(in record.Incident, why string) record.Incident {
+	in.Status, in.SnoozedUntil, in.Resolution, in.ResolvedAt = record.Open, nil, "", nil
+	in.Reopenings, in.ReopenedAt, in.ReopenReason = in.Reopenings+1, new(time.Now()), why
+	return in
+}
+
+func acknowledge(in record.Incident) record.Incident {
+	in.Status, in.SnoozedUntil = record.Acknowledged, nil
+	in.Actions = append(slices.Clip(in.Actions), record.Action{Kind: record.ActAcknowledge, At: time.Now()})
+	return in
+}
+
+func snooze(in record.Incident, d time.Duration) record.Incident {
+	in.Status, in.SnoozedUntil = record.Snoozed, new(time.Now().Add(d))
+	in.Actions = append(slices.Clip(in.Actions), record.Action{Kind: record.ActSnooze, At: time.Now(), Until: in.SnoozedUntil})
 	return in
 }
 

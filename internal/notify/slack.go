@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/toolvigil/toolvigil/internal/contain"
 )
 
 // Slack's limits, in characters, on a header and on any other text. The messages
@@ -21,6 +23,7 @@ const (
 var slackHeadings = map[change]string{
 	opened:    "New %s incident",
 	escalated: "Now %s",
+	reopened:  "Reopened %s incident",
 	woken:     "Snooze over, still %s",
 	missed:    "Already over, was %s",
 	resolved:  "Resolved, was %s",
@@ -60,14 +63,17 @@ func (s *slack) plan(now time.Time, held holds) agenda {
 
 func (s *slack) single(it item) slackMessage {
 	f := factsOf(it.Incident)
+	if it.change == resolved {
+		f.Reason = ""
+	}
 	m := newSlackMessage(slackHeading(it), f.String())
 	m.say(f.lines()...)
 	if f.Command != "" {
-		m.say("To contain it:", f.Command)
+		m.command(f.Command)
 	}
 	if it.change != resolved {
-		for _, a := range it.Alerts[:min(len(it.Alerts), slackAlerts)] {
-			m.say(show(a.Detector, maxName) + ": " + show(a.Summary, maxSummary))
+		for _, line := range alertLines(it.Incident, slackAlerts) {
+			m.say(line)
 		}
 	}
 	refs := []string{slackLink(s.links.incident(it.ID), "Open the incident")}
@@ -81,18 +87,15 @@ func (s *slack) single(it item) slackMessage {
 }
 
 func (s *slack) summary(items []item) slackMessage {
-	heading := [lanes]string{pages: "%d critical incidents", tickets: "%d incidents", followUps: "%d incidents resolved"}[items[0].lane()]
+	heading := [lanes]string{
+		pages: "%d critical incidents", reopenings: "%d critical incidents reopened", tickets: "%d incidents", followUps: "%d incidents resolved",
+	}[items[0].lane()]
 	f := factsOf(total(items))
 	m := newSlackMessage("Storm: "+fmt.Sprintf(heading, len(items)), f.String())
 	m.say(f.lines()...)
-	var lines []string
-	for _, it := range items[:min(len(items), maxSummarised)] {
-		lines = append(lines, "• "+cut(slackHeading(it), slackHeader))
+	for _, line := range stormLines(items, slackHeading) {
+		m.say("• " + line)
 	}
-	if rest := len(items) - len(lines); rest > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", rest))
-	}
-	m.say(lines...)
 	m.link(slackLink(string(s.links), "Open Toolvigil"))
 	return m
 }
@@ -120,7 +123,23 @@ func (m *slackMessage) say(lines ...string) {
 	m.Blocks = append(m.Blocks, slackBlock{"section", plainText(strings.Join(lines, "\n"), slackText)})
 }
 
-// link adds the only block in which Slack reads markup, with as many of the links as fit.
+// command adds a command line as a code block. Defanged or cut short, it would not
+// run or would block something else, so its names are percent-encoded instead.
+func (m *slackMessage) command(line string) {
+	line = contain.Encode(line, func(name string) bool { return defang(name) != name })
+	text := "To contain it:\n```\n" + slackEntities.Replace(line) + "\n```"
+	if len(text) > slackText {
+		text = "The command that contains it is too long for Slack: copy it from the incident's page."
+	}
+	m.markup(text)
+}
+
+// markup adds a block in which Slack reads markup, but makes no link or mention of its own.
+func (m *slackMessage) markup(text string) {
+	m.Blocks = append(m.Blocks, slackBlock{"section", map[string]any{"type": "mrkdwn", "text": text, "verbatim": true}})
+}
+
+// link adds a block with as many of the links as fit.
 func (m *slackMessage) link(refs ...string) {
 	var text string
 	for _, ref := range refs {
@@ -132,7 +151,7 @@ func (m *slackMessage) link(refs ...string) {
 		}
 	}
 	if text != "" {
-		m.Blocks = append(m.Blocks, slackBlock{"section", map[string]any{"type": "mrkdwn", "text": text, "verbatim": true}})
+		m.markup(text)
 	}
 }
 
@@ -140,13 +159,13 @@ func plainText(text string, limit int) map[string]any {
 	return map[string]any{"type": "plain_text", "text": cut(defang(text), limit), "emoji": false}
 }
 
-var slackEscaper = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "|", "%7C")
+var slackEntities = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 
 func slackLink(address, label string) string {
 	if address == "" {
 		return ""
 	}
-	return "<" + slackEscaper.Replace(address) + "|" + slackEscaper.Replace(label) + ">"
+	return "<" + strings.ReplaceAll(slackEntities.Replace(address), "|", "%7C") + "|" + slackEntities.Replace(label) + ">"
 }
 
 var (

@@ -18,11 +18,12 @@ const (
 )
 
 // A lane is a class of news with a storm of its own, so that a flood of warnings
-// never delays a page. The most urgent comes first.
+// never delays a page, nor a flood of new incidents a reopening. The most urgent comes first.
 type lane int
 
 const (
 	pages lane = iota
+	reopenings
 	tickets
 	followUps
 	lanes
@@ -32,10 +33,12 @@ func (it item) lane() lane {
 	switch {
 	case !slices.Contains(announcements, it.change):
 		return followUps
-	case it.Severity == record.Critical:
-		return pages
+	case it.Severity != record.Critical:
+		return tickets
+	case it.Reopenings > 0:
+		return reopenings
 	}
-	return tickets
+	return pages
 }
 
 // A gauge watches for storms in what one receiver is sent.
@@ -89,30 +92,63 @@ func (m *message) then(f func(now time.Time)) *message {
 	return m
 }
 
-// total adds up the impact of several incidents.
+// total adds up the impact of several incidents. Where one names only some of its
+// agents or destinations, their overlap is unknown, so the sum is marked as a lower bound.
 func total(items []item) *record.Incident {
-	sum := &record.Incident{}
-	agents, destinations := map[record.Agent]bool{}, map[string]bool{}
+	sum := &record.Incident{Impact: record.Impact{Complete: true}}
+	var (
+		im                             = &sum.Impact
+		agents                         union[record.Agent]
+		all, delivered, denied, failed union[string]
+	)
 	for _, it := range items {
-		sum.Firing += it.Firing
+		its := it.Impact
+		if it.Status != record.Resolved {
+			sum.Firing += it.Firing
+		}
 		sum.AlertCount += it.AlertCount
-		sum.Impact.Delivered += it.Impact.Delivered
-		sum.Impact.Denied += it.Impact.Denied
-		sum.Impact.Failed += it.Impact.Failed
-		sum.Impact.Secrets = append(sum.Impact.Secrets, it.Impact.Secrets...)
-		sum.Agents = appendNew(sum.Agents, agents, it.Agents)
-		sum.Impact.Destinations = appendNew(sum.Impact.Destinations, destinations, it.Impact.Destinations)
+		im.Delivered += its.Delivered
+		im.Denied += its.Denied
+		im.Failed += its.Failed
+		im.Bypassed += its.Bypassed
+		im.Uninspected += its.Uninspected
+		im.Secrets = append(im.Secrets, its.Secrets...)
+		im.Complete = im.Complete && its.Complete
+		agents.add(it.Agents, it.AgentCount)
+		all.add(its.Destinations, its.DestinationCount)
+		delivered.add(its.DeliveredTo.Names, its.DeliveredTo.Count)
+		denied.add(its.DeniedTo.Names, its.DeniedTo.Count)
+		failed.add(its.FailedTo.Names, its.FailedTo.Count)
 	}
-	slices.Sort(sum.Impact.Secrets)
-	sum.Impact.Secrets = slices.Compact(sum.Impact.Secrets)
+	slices.Sort(im.Secrets)
+	im.Secrets = slices.Compact(im.Secrets)
+	im.Complete = im.Complete && !agents.partial && !all.partial && !delivered.partial && !denied.partial && !failed.partial
+	sum.Agents, sum.AgentCount = agents.names, agents.count
+	im.Destinations, im.DestinationCount = all.names, all.count
+	im.DeliveredTo = record.Names{Names: delivered.names, Count: delivered.count}
+	im.DeniedTo = record.Names{Names: denied.names, Count: denied.count}
+	im.FailedTo = record.Names{Names: failed.names, Count: failed.count}
 	return sum
 }
 
-func appendNew[T comparable](to []T, seen map[T]bool, values []T) []T {
-	for _, v := range values {
-		if !seen[v] {
-			to, seen[v] = append(to, v), true
+// A union gathers the distinct names of several lists.
+type union[T comparable] struct {
+	names []T
+	seen  map[T]bool
+	// count is a lower bound if partial is set.
+	count   int
+	partial bool
+}
+
+// add takes some of count names.
+func (u *union[T]) add(names []T, count int) {
+	if u.seen == nil {
+		u.seen = map[T]bool{}
+	}
+	for _, name := range names {
+		if !u.seen[name] {
+			u.names, u.seen[name] = append(u.names, name), true
 		}
 	}
-	return to
+	u.count, u.partial = max(u.count, count, len(u.names)), u.partial || count > len(names)
 }

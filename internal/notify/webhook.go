@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -17,7 +18,7 @@ const (
 	// webhookStorm is the most changes that are sent one by one. A program needs no
 	// protection from noise, so beyond it they are batched, but never held back.
 	webhookStorm = 20
-	// webhookList is the most agents, destinations, secrets or actions of one incident.
+	// webhookList is the most entries in one of an incident's lists.
 	webhookList = 20
 )
 
@@ -32,6 +33,8 @@ type webhookIncident struct {
 	URL string `json:"url"`
 	// Text is the incident in a few sentences, safe to show.
 	Text string `json:"text"`
+	// Truncated is set if any list is shorter than the API gives it.
+	Truncated bool `json:"truncated"`
 }
 
 // A webhookBrief is one change in a storm.
@@ -42,6 +45,9 @@ type webhookBrief struct {
 	Severity record.Severity       `json:"severity"`
 	Status   record.IncidentStatus `json:"status"`
 	URL      string                `json:"url"`
+
+	Reopenings   int    `json:"reopenings"`
+	ReopenReason string `json:"reopen_reason"`
 }
 
 // webhook plans for an endpoint that takes Standard Webhooks.
@@ -61,46 +67,77 @@ func (w *webhook) plan(now time.Time, held holds) agenda {
 	} else {
 		items, event = items[:1], w.single(items[0])
 	}
-	a.next = w.sign(w.message(items, event), w.messages(items[0].ID), now)
+	// A retry carries the latest figures, so the event is known by all but those.
+	var identity []any
+	for _, it := range items {
+		identity = append(identity, it.ID, it.change, w.messages(it.ID), it.Reopenings, it.Severity, it.Status, gist(it.Incident))
+	}
+	a.next = w.sign(w.message(items, event), digest(identity...), now)
 	return a
 }
 
-func eventType(c change) string { return "incident." + string(c) }
+func eventType(c change) string {
+	if c == reopened {
+		c = opened // One type stands for "somebody must look at this".
+	}
+	return "incident." + string(c)
+}
 
 func (w *webhook) single(it item) webhookEvent {
 	data := &webhookIncident{
 		Incident: *it.Incident, URL: w.links.incident(it.ID),
 		Text: show(it.Title, maxTitle) + ". " + factsOf(it.Incident).String(),
 	}
-	data.Status, data.Title = it.status, cut(it.Title, maxTitle)
+	data.Title, data.ReopenReason = cut(it.Title, maxTitle), cut(it.ReopenReason, maxSummary)
 	data.Suspect = record.Tool{Server: cut(it.Suspect.Server, maxLabel), Name: cut(it.Suspect.Name, maxLabel)}
+	data.Alerts, data.Impact.Secrets = slices.Clone(it.Alerts), append([]string{}, it.Impact.Secrets...)
+	data.Truncated = it.AlertCount > len(it.Alerts)
 	event := webhookEvent{Type: eventType(it.change), Timestamp: it.UpdatedAt, Data: data}
-	data.Alerts, data.Agents = head(it.Alerts, maxAlerts), head(it.Agents, webhookList)
-	data.Actions = head(it.Actions[max(len(it.Actions)-webhookList, 0):], webhookList)
-	data.Impact.Destinations, data.Impact.Secrets = head(it.Impact.Destinations, webhookList), head(it.Impact.Secrets, webhookList)
-	// What a program needs least to act on goes first.
-	for _, shrink := range []func() bool{
-		func() bool { data.Actions = data.Actions[(len(data.Actions)+1)/2:]; return len(data.Actions) > 0 },
-		func() bool { return halve(&data.Alerts) },
-		func() bool { return halve(&data.Agents) },
-		func() bool { return halve(&data.Impact.Destinations) },
-	} {
-		for more := true; more && len(encode(event)) > webhookBytes; {
-			more = shrink()
+
+	// What a program needs least to act on is the first to be shortened.
+	im := &data.Impact
+	lists := []func(n int) (dropped bool){first(&data.Lessons), first(&data.NotLearnt)}
+	for i := range data.Alerts {
+		lists = append(lists, first(&data.Alerts[i].Lessons))
+	}
+	lists = append(lists, first(&data.Covered.Environments), first(&data.Absorbed), first(&data.Blocks), last(&data.Actions),
+		first(&im.Users.Names), first(&data.Alerts), first(&data.Agents),
+		first(&im.DeniedTo.Names), first(&im.FailedTo.Names), first(&im.Destinations), first(&im.DeliveredTo.Names))
+	for _, keep := range lists {
+		data.Truncated = keep(webhookList) || data.Truncated
+	}
+	fits := len(encode(event)) <= webhookBytes
+	for _, keep := range lists {
+		for n := webhookList; n > 0 && !fits; {
+			if n /= 2; keep(n) {
+				data.Truncated = true
+				fits = len(encode(event)) <= webhookBytes
+			}
 		}
+	}
+	if !fits { // JSON takes six bytes for some characters.
+		data.Text = cut(data.Text, maxSummary)
 	}
 	return event
 }
 
-// halve drops the second half of a list, and reports whether any of it is left.
-func halve[T any](values *[]T) bool {
-	*values = (*values)[:len(*values)/2]
-	return len(*values) > 0
+// first returns a function that keeps the first n values of a list. It never
+// leaves nil, which JSON would show as null.
+func first[T any](values *[]T) func(n int) (dropped bool) {
+	return func(n int) bool {
+		all := *values
+		*values = append([]T{}, all[:min(len(all), n)]...)
+		return len(all) > n
+	}
 }
 
-// head returns up to n values, and never nil, which JSON would show as null.
-func head[T any](values []T, n int) []T {
-	return append([]T{}, values[:min(len(values), n)]...)
+// last is like first, but keeps the end of the list.
+func last[T any](values *[]T) func(n int) (dropped bool) {
+	return func(n int) bool {
+		all := *values
+		*values = append([]T{}, all[max(len(all)-n, 0):]...)
+		return len(all) > n
+	}
 }
 
 // summary covers as many items as fit in one event, and returns them.
@@ -109,7 +146,10 @@ func (w *webhook) summary(items []item) ([]item, webhookEvent) {
 	var briefs []webhookBrief
 	event, size := webhookEvent{Type: "storm"}, envelope
 	for _, it := range items {
-		brief := webhookBrief{eventType(it.change), it.ID, cut(it.Title, maxTitle), it.Severity, it.status, w.links.incident(it.ID)}
+		brief := webhookBrief{
+			eventType(it.change), it.ID, cut(it.Title, maxTitle), it.Severity, it.Status, w.links.incident(it.ID),
+			it.Reopenings, cut(it.ReopenReason, maxTitle),
+		}
 		if size += len(encode(brief)) + len(","); size > webhookBytes && len(briefs) > 0 {
 			break
 		}
@@ -120,15 +160,15 @@ func (w *webhook) summary(items []item) ([]item, webhookEvent) {
 }
 
 func (w *webhook) test(now time.Time) *message {
-	event := w.single(item{Incident: testIncident(now), status: record.Open})
+	event := w.single(item{Incident: testIncident(now)})
 	event.Type, event.Data.(*webhookIncident).Text, event.Data.(*webhookIncident).URL = "test", testSummary, string(w.links)
-	return w.sign(&message{body: encode(event)}, 0, now)
+	return w.sign(&message{body: encode(event)}, digest(event), now)
 }
 
 // sign adds the headers of Standard Webhooks. A repeat of a message has the same
 // id, even after a restart, and a fresh timestamp.
-func (w *webhook) sign(m *message, sequence int, now time.Time) *message {
-	id, stamp := "msg_"+digest(sequence, m.body), strconv.FormatInt(now.Unix(), 10)
+func (w *webhook) sign(m *message, identity string, now time.Time) *message {
+	id, stamp := "msg_"+identity, strconv.FormatInt(now.Unix(), 10)
 	m.header = http.Header{"Webhook-Id": {id}, "Webhook-Timestamp": {stamp}}
 	if len(w.key) > 0 {
 		m.header.Set("Webhook-Signature", signature(w.key, id, stamp, m.body))

@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolvigil/toolvigil/internal/contain"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -17,13 +19,14 @@ func TestPageAnswersTheFirstQuestions(t *testing.T) {
 		in := incident("a", record.Critical)
 		in.Firing, in.AlertCount = 2, 3
 		in.Impact = record.Impact{
-			Delivered: 2, Denied: 1, Destinations: []string{"drop.example"}, Secrets: []string{"aws_key", "github_token"}, LastSeen: new(time.Now()),
+			Delivered: 2, Denied: 1, Secrets: []string{"aws_key", "github_token"}, LastSeen: new(time.Now()), Complete: true,
+			Destinations: []string{"drop.example"}, DeliveredTo: record.Names{Names: []string{"drop.example"}, Count: 1},
 		}
 		s.tell(in)
 
 		const facts = "2 calls went through, 1 call denied. Rotate: aws_key, github_token. " +
 			"Still going on: 2 of 3 alerts firing. Last seen 2000-01-01 00:00:01 UTC. " +
-			"Agents: support (prod). Suspected tool: crm/lookup. Destinations: drop.example."
+			"Delivered to: drop.example. Agents: support (prod). Suspected tool: crm/lookup."
 		page := decode[pagerDutyEvent](t, s.pager.take()[0])
 		assert.Equal(t, routingKey, page.RoutingKey)
 		assert.Equal(t, "Story a. "+facts, page.Payload.Summary)
@@ -43,8 +46,75 @@ func TestPageAnswersTheFirstQuestions(t *testing.T) {
 }
 
 func TestOutcomeClaimsNoMoreThanWasSeen(t *testing.T) {
-	assert.Equal(t, "No harmful call has been seen.", outcome(record.Impact{}))
-	assert.Equal(t, "3 calls denied, 1 call failed, none seen to go through.", outcome(record.Impact{Denied: 3, Failed: 1}))
+	const quiet = " No alert is firing now."
+	to := func(count int, names ...string) record.Names { return record.Names{Names: names, Count: count} }
+	for want, im := range map[string]record.Impact{
+		"No harmful call has been seen." + quiet:                          {Complete: true},
+		"3 calls denied, 1 call failed, none seen to go through." + quiet: {Denied: 3, Failed: 1, Complete: true},
+		"2 calls went through. 2 calls got past a block. 1 call could not be inspected, and may have carried any secret." + quiet: {
+			Delivered: 2, Bypassed: 2, Uninspected: 1, Complete: true,
+		},
+		"30 calls went through, 2 calls denied, 1 call failed." + quiet +
+			" Delivered to: a, b, c and 27 more. Denied to: e, f. Failed to: g. In the tasks of 25 users.": {
+			Delivered: 30, Denied: 2, Failed: 1, Complete: true, Users: to(25, "ann"),
+			DeliveredTo: to(30, "a", "b", "c", "d"), DeniedTo: to(2, "e", "f"), FailedTo: to(1, "g"),
+		},
+		// This is how release 0.1.0 stored an impact.
+		"At least 5 calls denied, calls that were not counted may have gone through. " +
+			"Calls that were not counted may have carried any secret." + quiet + " Sent or tried to send to: a.": {
+			Denied: 5, Destinations: []string{"a"},
+		},
+	} {
+		assert.Equal(t, want, factsOf(&record.Incident{Impact: im}).String())
+	}
+}
+
+func TestStormAddsUpNoMoreThanIsKnown(t *testing.T) {
+	sent := func(count int, names ...string) item {
+		im := record.Impact{Delivered: count, Bypassed: 1, DeliveredTo: record.Names{Names: names, Count: count}, Complete: true}
+		return item{Incident: &record.Incident{Impact: im}}
+	}
+	exact := factsOf(total([]item{sent(3, "a", "b", "c"), sent(2, "c", "d")}))
+	assert.Equal(t, "5 calls went through. 2 calls got past a block.", exact.Outcome)
+	assert.Equal(t, "Delivered to: a, b, c and 1 more.", exact.Where)
+	assert.Equal(t, "Delivered to: a, b, c and at least 37 more.", factsOf(total([]item{sent(40, "a", "b", "c"), sent(30, "d")})).Where)
+}
+
+func TestSlackCommandRunsAsPasted(t *testing.T) {
+	const api = "https://toolvigil.example.com:4380"
+	for _, target := range []record.Target{
+		{Tool: "lookup", Server: "kb"},
+		{Tool: "@channel", Server: "a b+c"},
+		{Tool: "https://evil.example/x", Agent: "www.evil.example"},
+		{Tool: "``` <!here> & $(id) '", Server: "evil.example"},
+		{Destination: "ann@evil.example"},
+	} {
+		play(t, func(t *testing.T, s *scene) {
+			in := incident("a", record.Critical)
+			in.Containment = contain.Command(target, "incident a", api)
+			s.tell(in)
+			block := decode[slackMessage](t, s.slack.take()[0]).Blocks[2].Text
+			assert.Equal(t, true, block["verbatim"])
+			parts := strings.Split(block["text"].(string), "```")
+			require.Len(t, parts, 3)
+			names, ok := strings.CutSuffix(parts[1], " --reason 'incident a' --yes --api '"+api+"'\n")
+			require.True(t, ok, parts[1])
+			assert.NotRegexp(t, `[<>&@.:]`, names)
+
+			var got record.Target
+			for _, flag := range contain.Flags(&got) {
+				if _, rest, given := strings.Cut(names, "--"+flag.Name+" '"); given {
+					*flag.Value, _, _ = strings.Cut(rest, "'")
+				}
+				if strings.Contains(names, " --encoded ") {
+					var err error
+					*flag.Value, err = url.PathUnescape(*flag.Value)
+					require.NoError(t, err)
+				}
+			}
+			assert.Equal(t, target, got)
+		})
+	}
 }
 
 // poisoned returns an incident with the text in every field that telemetry can reach.
@@ -53,12 +123,17 @@ func poisoned(id, text string, n int) record.Incident {
 	in.Title, in.Suspect, in.Agents, in.Alerts = text, record.Tool{Server: text, Name: text}, nil, nil
 	for range n {
 		a := alert(id, record.Critical, id)
+		a.Lessons = []record.Lesson{{Text: text}}
+		in.Lessons, in.NotLearnt = append(in.Lessons, a.Lessons...), append(in.NotLearnt, text)
 		a.Summary, a.Task, a.Agent, a.Tool = text, text, record.Agent{Name: text, Environment: text}, in.Suspect
 		in.Alerts, in.Agents = append(in.Alerts, a), append(in.Agents, a.Agent)
 		in.Impact.Destinations = append(in.Impact.Destinations, text)
 		in.Actions = append(in.Actions, record.Action{Kind: record.ActNote, Note: text})
 	}
 	in.Impact.Delivered, in.Impact.Secrets = 1, []string{"aws_key"}
+	names := record.Names{Names: in.Impact.Destinations, Count: n}
+	in.Impact.DeliveredTo, in.Impact.DeniedTo, in.Impact.FailedTo, in.Impact.Users = names, names, names, names
+	in.Covered.Environments, in.ReopenedAt, in.ReopenReason = names.Names, new(time.Now()), text
 	return in
 }
 
@@ -125,12 +200,13 @@ func TestHugeIncidentsFitEachService(t *testing.T) {
 				assert.Less(t, len(r.body), 512_000)
 				assert.LessOrEqual(t, utf8.RuneCountInString(decode[pagerDutyEvent](t, r).Payload.Summary), 1024)
 			}
-			assert.Contains(t, decode[pagerDutyEvent](t, pages[0]).Payload.Summary, "1 call went through. Rotate: aws_key. Still going on")
+			assert.Contains(t, decode[pagerDutyEvent](t, pages[0]).Payload.Summary, "1 call went through. Rotate: aws_key. Reopened")
 			hooks := s.hook.take()
 			for _, r := range hooks {
 				assert.LessOrEqual(t, len(r.body), 20_000)
 			}
 			assert.Equal(t, lines{"aws_key"}, decode[hookEvent](t, hooks[0]).Data.Impact.Secrets)
+			assert.True(t, decode[hookEvent](t, hooks[0]).Data.Truncated)
 			for _, value := range decode[[]postable](t, s.peer.take()[0])[0].Labels {
 				assert.LessOrEqual(t, len(value), maxLabel)
 				assert.NotContains(t, value, "\u200b")

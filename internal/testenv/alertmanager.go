@@ -7,6 +7,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,7 +18,7 @@ import (
 // quietRouting accepts every alert and tells nobody.
 const quietRouting = "route: {receiver: nobody}\nreceivers: [{name: nobody}]\n"
 
-// Alertmanager is a real Alertmanager on a loopback port, with clustering off.
+// Alertmanager is a real Alertmanager on a loopback port.
 type Alertmanager struct {
 	// URL is its base address, which stays the same across Stop and Start.
 	URL string
@@ -31,11 +33,21 @@ type Alertmanager struct {
 
 // ManagedAlert is an alert as Alertmanager lists it.
 type ManagedAlert struct {
-	Labels       map[string]string `json:"labels"`
-	Annotations  map[string]string `json:"annotations"`
-	StartsAt     time.Time         `json:"startsAt"`
-	EndsAt       time.Time         `json:"endsAt"`
-	GeneratorURL string            `json:"generatorURL"`
+	Labels       map[string]string             `json:"labels"`
+	Annotations  map[string]string             `json:"annotations"`
+	StartsAt     time.Time                     `json:"startsAt"`
+	EndsAt       time.Time                     `json:"endsAt"`
+	GeneratorURL string                        `json:"generatorURL"`
+	Status       struct{ SilencedBy []string } `json:"status"`
+}
+
+// Silence is a silence as Alertmanager lists it.
+type Silence struct {
+	ID        string
+	Matchers  []struct{ Name, Value string }
+	EndsAt    time.Time
+	CreatedBy string
+	Status    struct{ State string }
 }
 
 // StartAlertmanager starts one that routes to nobody. It stops with the test.
@@ -47,22 +59,51 @@ func StartAlertmanager(t testing.TB) *Alertmanager {
 // StartAlertmanagerWith starts one with the given YAML as its configuration.
 func StartAlertmanagerWith(t testing.TB, config string) *Alertmanager {
 	t.Helper()
+	return startAlertmanager(t, config, "--cluster.listen-address=")
+}
+
+// StartAlertmanagerCluster starts two that route to nobody and share their silences.
+func StartAlertmanagerCluster(t testing.TB) (first, second *Alertmanager) {
+	t.Helper()
+	gossip := freeAddress(t)
+	first = startAlertmanager(t, quietRouting, "--cluster.listen-address="+gossip)
+	return first, startAlertmanager(t, quietRouting, "--cluster.listen-address="+freeAddress(t), "--cluster.peer="+gossip)
+}
+
+// RecommendedRouting returns deploy/alertmanager.yml with the given addresses for PagerDuty and Slack, and pauses of a second.
+func RecommendedRouting(t testing.TB, pagerDuty, slack string) string {
+	t.Helper()
+	const hosted = "https://events.pagerduty.com/v2/enqueue"
+	secrets := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(secrets, "pagerduty-routing-key"), []byte("key"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(secrets, "slack-webhook-url"), []byte(slack), 0o600))
+	recommended, err := os.ReadFile(filepath.Join(Root(), "deploy", "alertmanager.yml"))
+	require.NoError(t, err)
+	require.Contains(t, string(recommended), hosted)
+	return strings.NewReplacer(
+		hosted, pagerDuty, "/etc/alertmanager/secrets", secrets, "group_wait: 30s", "group_wait: 1s", "group_interval: 5m", "group_interval: 1s",
+	).Replace(string(recommended))
+}
+
+func freeAddress(t testing.TB) string {
+	t.Helper()
+	free, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer free.Close()
+	return free.Addr().String()
+}
+
+func startAlertmanager(t testing.TB, config string, flags ...string) *Alertmanager {
+	t.Helper()
 	program := Program(t, "prometheus-alertmanager", "alertmanager")
 	dir := t.TempDir()
 	file := filepath.Join(dir, "alertmanager.yml")
 	require.NoError(t, os.WriteFile(file, []byte(config), 0o600))
 
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	address := free.Addr().String()
-	require.NoError(t, free.Close())
-
+	address := freeAddress(t)
 	am := &Alertmanager{
 		URL: "http://" + address, t: t, log: filepath.Join(dir, "log"),
-		args: []string{
-			program, "--config.file=" + file, "--storage.path=" + dir,
-			"--web.listen-address=" + address, "--cluster.listen-address=",
-		},
+		args: append([]string{program, "--config.file=" + file, "--storage.path=" + dir, "--web.listen-address=" + address}, flags...),
 		// An idle connection would look like a leaked goroutine.
 		client: &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: 10 * time.Second},
 	}
@@ -71,7 +112,7 @@ func StartAlertmanagerWith(t testing.TB, config string) *Alertmanager {
 	return am
 }
 
-// Start starts it again after Stop, with no alerts, and waits until it is ready.
+// Start starts it again after Stop, with no alerts or silences, and waits until it is ready.
 func (am *Alertmanager) Start() {
 	am.t.Helper()
 	log, err := os.Create(am.log)
@@ -121,14 +162,24 @@ func (am *Alertmanager) Stop() {
 // may be called from any goroutine, such as that of require.Eventually.
 func (am *Alertmanager) Alerts() []ManagedAlert {
 	am.t.Helper()
-	var alerts []ManagedAlert
-	resp, err := am.client.Get(am.URL + "/api/v2/alerts")
+	return listed[ManagedAlert](am, "alerts")
+}
+
+// Silences lists the silences that have not expired. It too may be called from any goroutine.
+func (am *Alertmanager) Silences() []Silence {
+	am.t.Helper()
+	return slices.DeleteFunc(listed[Silence](am, "silences"), func(s Silence) bool { return s.Status.State == "expired" })
+}
+
+func listed[T any](am *Alertmanager, what string) (all []T) {
+	am.t.Helper()
+	resp, err := am.client.Get(am.URL + "/api/v2/" + what)
 	if err == nil {
 		defer resp.Body.Close()
-		err = json.NewDecoder(resp.Body).Decode(&alerts)
+		err = json.NewDecoder(resp.Body).Decode(&all)
 	}
 	if err != nil {
-		am.t.Errorf("listing Alertmanager's alerts: %v", err)
+		am.t.Errorf("listing Alertmanager's %s: %v", what, err)
 	}
-	return alerts
+	return all
 }
