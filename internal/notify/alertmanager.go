@@ -226,7 +226,7 @@ func (p *alertmanager) plan(now time.Time, held holds) agenda {
 	}
 	next.pending = len(p.due)
 	if len(batch) > 0 {
-		next.next = &message{subjects: append(subjects, repeated...), body: encode(batch), accepted: func(now time.Time) {
+		next.next = &message{subjects: append(subjects, repeated...), body: encode(batch), failed: p.check.expire, accepted: func(now time.Time) {
 			for id, current := range firing {
 				p.settle(p.alerts[id], current, now)
 			}

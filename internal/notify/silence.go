@@ -93,6 +93,13 @@ func (c *silenceCheck) recent(now time.Time) bool {
 	return false
 }
 
+// expire is for when the peer may have restarted since the last check.
+func (c *silenceCheck) expire(time.Time) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.done = time.Time{}
+}
+
 func (c *silenceCheck) wanted() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
