@@ -51,11 +51,13 @@ func (s *server) block(ctx context.Context, r apiclient.ByID) (apiclient.BlockSt
 }
 
 func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.BlockStatus, error) {
-	status := apiclient.BlockStatus{Block: b, Absent: []contain.Absent{}, Unguarded: []apiclient.AgentCalls{}}
+	status := apiclient.BlockStatus{Block: b, Absent: []contain.Absent{}, Unguarded: []apiclient.AgentCalls{}, Unheard: []apiclient.AgentCalls{}}
 	if b.Ended(s.Monitor.Now()) {
 		return status, nil
 	}
 	recent, err := s.traffic(ctx, b.Target, time.Hour)
+	heard := s.guards.Agents(b, s.Monitor.Now())
+	status.Unheard = slices.DeleteFunc(slices.Clone(recent.Agents), func(a apiclient.AgentCalls) bool { return a.Guarded == 0 || heard[a.Name] })
 	status.Unguarded = slices.DeleteFunc(recent.Agents, func(a apiclient.AgentCalls) bool { return a.Guarded == a.Calls })
 	status.Enforcing, status.Uncertain, status.Absent = s.guards.Call(b, s.Monitor.Now())
 	return status, err

@@ -43,6 +43,7 @@ type BlockStatus struct {
 	Uncertain int              `json:"uncertain" jsonschema:"The guards that have confirmed it, but not said what they stand before."`
 	Absent    []contain.Absent `json:"absent" jsonschema:"The guards of the last half hour that it could apply to, and that have not."`
 	Unguarded []AgentCalls     `json:"unguarded" jsonschema:"The agents that made such calls in the last hour with no guard at all."`
+	Unheard   []AgentCalls     `json:"unheard" jsonschema:"The agents that made them through a guard which has exited, or does not ask for blocks."`
 }
 
 // AgentCalls counts one agent's calls that a block is about.

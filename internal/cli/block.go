@@ -161,6 +161,9 @@ func printBlock(w io.Writer, s apiclient.BlockStatus) {
 	for _, g := range s.Absent {
 		rows = append(rows, []string{"  No answer from", fmt.Sprintf("%s on %s (guard %s), last heard %s", g.Agent, g.Host, g.ID, stamp(g.LastSeen))})
 	}
+	for _, a := range s.Unheard {
+		rows = append(rows, []string{"  Not confirmed", record.AgentLabel(a.Agent) + " made such calls through a guard that has exited, or lacks --api"})
+	}
 	for _, a := range s.Unguarded {
 		rows = append(rows, []string{"  Not stopped", fmt.Sprintf("%s has no guard before it: %s such calls in the last hour", record.AgentLabel(a.Agent), number(a.Calls-a.Guarded))})
 	}

@@ -124,3 +124,16 @@ func (r *Roll) Call(b record.Block, now time.Time) (enforcing, uncertain int, ab
 	slices.SortFunc(absent, func(a, b Absent) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), cmp.Compare(a.ID, b.ID)) })
 	return enforcing, uncertain, absent
 }
+
+// Agents returns the agents that have a guard which Call counts or lists for the block.
+func (r *Roll) Agents(b record.Block, now time.Time) map[string]bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	agents := map[string]bool{}
+	for _, e := range r.entries {
+		if now.Sub(e.LastSeen) <= forgetAfter && e.reaches(b) != record.No {
+			agents[e.Agent] = true
+		}
+	}
+	return agents
+}
