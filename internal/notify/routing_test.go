@@ -168,7 +168,10 @@ func TestRealAlertmanagerPagesAgainPastAnAcknowledgement(t *testing.T) {
 		lines{"Firing: Toolvigil incident ticket", "Reopened: Toolvigil incident ticket", "Superseded: Toolvigil incident ticket"},
 		taken(t, slack, func(m struct {
 			Attachments []struct{ Title, Text string }
-		}) string { assert.NotContains(t, m.Attachments[0].Text, "<"); return m.Attachments[0].Title }))
+		}) string {
+			assert.NotContains(t, m.Attachments[0].Text, "<")
+			return m.Attachments[0].Title
+		}))
 }
 
 func TestRealAlertmanagerThatGroupsByIncidentAloneKeepsOnePage(t *testing.T) {
@@ -229,6 +232,6 @@ func TestRealAlertmanagerGetsItsSilenceBack(t *testing.T) {
 	p.Update(nil, []record.Incident{in})
 	eventually(t, func() bool { return p.Receivers()[0].LastError != "" })
 	am.Start()
-	eventually(t, func() bool { p.Update(nil, []record.Incident{in}); return len(am.Alerts()) == 1 })
+	holding(t, am, "alert-i:critical")
 	silencesAt(t, am, 1)
 }

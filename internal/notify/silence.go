@@ -74,8 +74,9 @@ type silenceCheck struct {
 	// start wakes the silencer.
 	start func()
 
-	mu    sync.Mutex // guards asked and done
-	asked bool
+	mu sync.Mutex // guards asked and done
+	// asked is when the check that is outstanding was asked for, or zero if none is.
+	asked time.Time
 	done  time.Time
 }
 
@@ -86,8 +87,8 @@ func (c *silenceCheck) recent(now time.Time) bool {
 	if now.Sub(c.done) < checkLife {
 		return true
 	}
-	if !c.asked {
-		c.asked = true
+	if c.asked.IsZero() {
+		c.asked = now
 		c.start()
 	}
 	return false
@@ -100,7 +101,7 @@ func (c *silenceCheck) expire(time.Time) {
 	c.done = time.Time{}
 }
 
-func (c *silenceCheck) wanted() bool {
+func (c *silenceCheck) askedAt() time.Time {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.asked
@@ -109,7 +110,7 @@ func (c *silenceCheck) wanted() bool {
 func (c *silenceCheck) finish(now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.asked, c.done = false, now
+	c.asked, c.done = time.Time{}, now
 }
 
 // A silencer plans the silences of one peer: one for each incident that is
@@ -193,8 +194,9 @@ func (s *silencer) plan(now time.Time, held holds) agenda {
 			waiting = waiting || !in.missingSince.IsZero()
 		}
 	}
-	age, asked := now.Sub(s.listedAt), s.check.wanted() && !waiting
-	if active && (s.stale || a.next == nil && (age >= listInterval || asked && age >= checkLife)) {
+	askedAt := s.check.askedAt()
+	asked := !askedAt.IsZero() && !waiting
+	if active && (s.stale || a.next == nil && (now.Sub(s.listedAt) >= listInterval || asked && s.listedAt.Before(askedAt))) {
 		if a.pending++; !held.has(listSubject) {
 			a.next = s.list()
 		}

@@ -143,7 +143,7 @@ func TestLostSilenceIsBackBeforeItsAlerts(t *testing.T) {
 			peer.answers(func(http.ResponseWriter, request) { assert.Equal(t, lines{"a"}, s.kept.active()) })
 		}
 		s.tell(in)
-		pass(time.Second)
+		pass(gossipTime + time.Second)
 		assert.Len(t, s.peer.take(), 1)
 		assert.Len(t, s.otherPeer.take(), 1)
 	})
