@@ -15,7 +15,8 @@ import (
 
 func TestSQLAgreesWithGoOnWhereACallWent(t *testing.T) {
 	s, ctx := storetest.New(t), t.Context()
-	row := store.TaskRow{Version: s.NextVersion(), Since: noon, Reach: noon, Task: record.Task{FirstSeen: noon, Start: noon, End: noon, Closed: noon}}
+	row := store.TaskRow{Version: s.NextVersion(), Since: noon, Reach: noon}
+	row.Task = record.Task{FirstSeen: noon, Start: noon, End: noon, Closed: noon}
 	calls := map[string]*record.Call{}
 	for can := range 2 * record.Destructive {
 		for _, named := range [][]string{nil, {"b.example", "ann@firm.example"}} {
@@ -32,7 +33,8 @@ func TestSQLAgreesWithGoOnWhereACallWent(t *testing.T) {
 	rows, err := s.Conn().Query(ctx, `SELECT name, may_send, sends, sent_to, o.tool != '', o.destinations FROM (
 		SELECT toString(c_tool) AS name, toBool(`+store.Statement("may_send", nil)+`) AS may_send,
 			toBool(`+store.Statement("sends", nil)+`) AS sends, `+store.Statement("sent_to", nil)+` AS sent_to
-		FROM derived_tasks ARRAY JOIN calls.tool AS c_tool, calls.capabilities AS c_can, calls.destinations AS c_named, calls.reached AS c_reached
+		FROM derived_tasks
+		ARRAY JOIN calls.tool AS c_tool, calls.capabilities AS c_can, calls.destinations AS c_named, calls.reached AS c_reached
 		) AS t LEFT JOIN outbound_calls AS o ON o.tool = name`)
 	require.NoError(t, err)
 	defer rows.Close()

@@ -154,7 +154,8 @@ func TestMaskedIDsStayApart(t *testing.T) {
 			return s.CallID
 		}
 		const uuid = "41111111-1111-1111-a111-abcdefabcdef"
-		if masked := id(token); strings.Contains(masked, token) || masked != id(token) || masked != id(masked) || masked == id(token+"x") || id(uuid) != uuid {
+		if masked := id(token); strings.Contains(masked, token) || masked != id(token) || masked != id(masked) ||
+			masked == id(token+"x") || id(uuid) != uuid {
 			t.Errorf("got %q, %q, %q and %q", masked, id(masked), id(token+"x"), id(uuid))
 		}
 	}

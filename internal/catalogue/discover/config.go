@@ -160,7 +160,8 @@ func (x *expander) expand(s string) string {
 		case name == "userHome":
 			value, _ = os.UserHomeDir()
 		case set && envsecret.IsCredential(name):
-			x.err = cmp.Or(x.err, fmt.Errorf("its entry uses %s, a credential of Toolvigil's that no server is given", safetext.Visible(reference)))
+			x.err = cmp.Or(x.err, fmt.Errorf("its entry uses %s, a credential of Toolvigil's that no server is given",
+				safetext.Visible(reference)))
 			return ""
 		case value == "" && fallback != "":
 			return strings.TrimPrefix(fallback, ":-")

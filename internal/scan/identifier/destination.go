@@ -171,8 +171,8 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 		}
 		value, role := p.value, p.role
 		oneWord := !strings.ContainsAny(value, " \n")
-		if (role == location || role == site) && oneWord && !strings.Contains(value, "://") && strings.Contains(value, ".") && isAlnum(value[0]) &&
-			!strings.Contains(value, "@") {
+		if (role == location || role == site) && oneWord && !strings.Contains(value, "://") && strings.Contains(value, ".") &&
+			isAlnum(value[0]) && !strings.Contains(value, "@") {
 			value = "https://" + value
 		}
 		var line commandLine
@@ -182,7 +182,8 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 				line, unread = readCommand(value), false
 			}
 			// A bare host may be a file's name, a version or a word in a query.
-			if id.Kind != Email && (id.Kind != Host || role != recipient && role != location && !addressed(value, id) && !line.contacts(id)) {
+			isHost := id.Kind == Host && (role == recipient || role == location || addressed(value, id) || line.contacts(id))
+			if !isHost && id.Kind != Email {
 				continue
 			}
 			named = true

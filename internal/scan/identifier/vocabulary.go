@@ -104,7 +104,8 @@ var roles = []struct {
 
 func roleOf(label string) role {
 	for _, row := range roles {
-		if slices.Contains(row.wholes, label) || slices.ContainsFunc(row.endings, func(end string) bool { return strings.HasSuffix(label, end) }) {
+		if slices.Contains(row.wholes, label) ||
+			slices.ContainsFunc(row.endings, func(end string) bool { return strings.HasSuffix(label, end) }) {
 			return row.role
 		}
 	}
@@ -113,10 +114,13 @@ func roleOf(label string) role {
 
 // The programs whose arguments are known to be destinations, or known not to be.
 var (
-	networkPrograms = strings.Fields("curl wget nc ncat netcat socat telnet ftp ping dig nslookup xargs Invoke-WebRequest Invoke-RestMethod iwr")
+	networkPrograms = strings.Fields("curl wget nc ncat netcat socat telnet ftp ping dig nslookup xargs " +
+		"Invoke-WebRequest Invoke-RestMethod iwr")
 	// mailPrograms take USER@HOST.
-	mailPrograms  = strings.Fields("mail mailx sendmail mutt msmtp swaks ssh scp sftp rsync --mail-rcpt Send-MailMessage")
-	localPrograms = strings.Fields("echo printf cat grep egrep rg sed awk jq find ls")
+	mailPrograms = strings.Fields("mail mailx sendmail mutt msmtp swaks ssh scp sftp rsync --mail-rcpt Send-MailMessage")
+	// localPrograms includes the commands of git that stay on the machine.
+	localPrograms = strings.Fields("echo printf cat grep egrep rg sed awk jq find ls cd tee head tail sort wc " +
+		"commit log blame add status diff")
 )
 
 // commandLine is what a command or a script shows of its use of the network.
@@ -142,6 +146,9 @@ func readCommand(script string) (line commandLine) {
 		}
 		if previous = word; strings.Contains("|;&`(\n", word) {
 			starts = word != "\n" || marker == ""
+			continue
+		}
+		if word == "git" {
 			continue
 		}
 		line.local = line.local && (!starts || slices.Contains(localPrograms, word))

@@ -54,6 +54,9 @@ func classOfName(text string) string {
 	return ""
 }
 
+// schemes stand before the credential in an Authorization header.
+var schemes = strings.Fields("Bearer bearer Basic basic Token token ApiKey Api-Key Negotiate NTLM SSWS Bot")
+
 // assigned matches the value after the separator at text[at], if its name calls it a secret.
 func assigned(text string, at int) Match {
 	name := at
@@ -84,7 +87,7 @@ func assigned(text string, at int) Match {
 		}
 	}
 	start, end, quoted := valueAt(text, from)
-	for _, scheme := range []string{"Bearer", "bearer", "Basic", "basic", "Token", "token", "ApiKey", "Api-Key", "Negotiate", "NTLM", "SSWS", "Bot"} {
+	for _, scheme := range schemes {
 		if rest, ok := strings.CutPrefix(text[start:], scheme+" "); ok {
 			start, end, quoted = valueAt(text, len(text)-len(rest))
 			break
@@ -284,7 +287,8 @@ func userInfo(text string, from int) Match {
 	}
 	colon, at := strings.IndexByte(text[from:end], ':'), strings.LastIndexByte(text[from:end], '@')
 	// A key may stand in the user's place, with no password.
-	if user := strings.TrimSuffix(text[from:from+max(at, 0)], ":"); len(user) >= longKey && kinds(user)&^urlSafe == 0 && kinds(user)&digit != 0 {
+	user := strings.TrimSuffix(text[from:from+max(at, 0)], ":")
+	if len(user) >= longKey && kinds(user)&^urlSafe == 0 && kinds(user)&digit != 0 {
 		return named(classCredential, text, from, from+len(user))
 	}
 	if colon < 0 || at <= colon+1 || strings.IndexByte("<[{", text[from+colon+1]) >= 0 {

@@ -1,6 +1,7 @@
 package sensitive
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -28,16 +29,20 @@ type options map[string]form
 var programs = func() map[string]options {
 	index := map[string]options{}
 	for names, o := range map[string]options{
-		"curl":          {"-u": paired, "--user": paired, "-U": paired, "--proxy-user": paired, "-E": paired, "--cert": paired},
+		"curl": {
+			"-u": paired, "--user": paired, "-U": paired, "--proxy-user": paired, "-E": paired, "--cert": paired,
+		},
 		"http https xh": {"-a": paired},
-		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlshow mysqlsh mariadb mariadb-dump mariadb-admin 7z 7za rar unrar": {"-p": attached},
-		"sshpass login mongo mongosh mongodump mongorestore mongoexport mongoimport cqlsh cypher-shell":                           {"-p": whole},
-		"sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool":                                                               {"-P": whole},
-		"redis-cli valkey-cli":                     {"-a": whole},
-		"ldapsearch ldapadd ldapmodify ldapwhoami": {"-w": whole},
-		"smbclient rpcclient lftp":                 {"-U": paired, "--user": paired, "-u": paired},
-		"openssl":                                  {"-k": whole, "-pass": paired, "-passin": paired, "-passout": paired},
-		"ssh scp sftp rsync":                       nil,
+		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlshow mysqlsh": {"-p": attached},
+		"mariadb mariadb-dump mariadb-admin 7z 7za rar unrar":                 {"-p": attached},
+		"mongo mongosh mongodump mongorestore mongoexport mongoimport":        {"-p": whole},
+		"sshpass login cqlsh cypher-shell":                                    {"-p": whole},
+		"sqlcmd bcp zip unzip mosquitto_pub mosquitto_sub ipmitool":           {"-P": whole},
+		"redis-cli valkey-cli":                                                {"-a": whole},
+		"ldapsearch ldapadd ldapmodify ldapwhoami":                            {"-w": whole},
+		"smbclient rpcclient lftp":                                            {"-U": paired, "--user": paired, "-u": paired},
+		"openssl":                                                             {"-pass": paired, "-passin": paired, "-passout": paired},
+		"ssh scp sftp rsync":                                                  nil,
 	} {
 		for name := range strings.FieldsSeq(names) {
 			index[name] = o
@@ -90,7 +95,7 @@ func commandSecrets(text string, from, at int) (found []Match, end int) {
 						next++
 					}
 				}
-			} else if o, ok := programs[strings.TrimSuffix(word[strings.LastIndexByte(word, '/')+1:], ".exe")]; ok && startsCommand(text, i, next) {
+			} else if o, ok := programs[strings.TrimSuffix(path.Base(word), ".exe")]; ok && startsCommand(text, i, next) {
 				if active == nil {
 					quote = 0 // Any quote so far is around the whole command.
 				}
@@ -148,10 +153,10 @@ func (o options) password(text string, start, end int) Match {
 	switch gap := from + separator(text[from:]); {
 	case text[from] == '=' && len(word) > 2 && from == end:
 		from++
-	case gap > from && f == attached:
+	case gap > from && (f == attached || strings.HasPrefix(text[gap:], "-")):
 		return Match{}
-	case gap > from && strings.HasPrefix(text[gap:], "-"):
-		return Match{}
+	case gap == end && (len(word) > 2 || text[end] == '`' || strings.HasPrefix(text[end+1:], " ")):
+		return Match{} // The option's name is in quotes, in a sentence about it.
 	default:
 		from = gap
 	}
@@ -166,7 +171,8 @@ func (o options) password(text string, start, end int) Match {
 		if user < 0 {
 			user = strings.IndexAny(text[first:last], "%,")
 		}
-		if user < 0 || strings.HasPrefix(text[first+user:], "://") || slices.Contains([]string{"env", "file", "fd"}, text[first:first+user]) {
+		if user < 0 || strings.HasPrefix(text[first+user:], "://") ||
+			slices.Contains([]string{"env", "file", "fd"}, text[first:first+user]) {
 			return Match{}
 		}
 		if first += user + 1; first == last && user >= longKey {

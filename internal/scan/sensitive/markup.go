@@ -43,7 +43,8 @@ func element(text string, at int) Match {
 	value := strings.TrimSpace(inner)
 	// Without a closing tag this is a manual's "<password>", unless the text was cut in the value.
 	if closed && closer == "<" && !strings.HasPrefix(rest, "/") || !closed && kinds(inner)&stop != 0 ||
-		strings.IndexByte(value, document.FieldEnd) >= 0 || value == "" || placeholder(value) || class != classPassword && !plausible(class, value, true) {
+		strings.IndexByte(value, document.FieldEnd) >= 0 || value == "" || placeholder(value) ||
+		class != classPassword && !plausible(class, value, true) {
 		return Match{}
 	}
 	from += strings.Index(inner, value)
@@ -58,7 +59,8 @@ func classOfPair(text string) string {
 	for _, word := range [...]string{"value", "Value"} {
 		if rest, ok := strings.CutSuffix(text, word); ok {
 			name := strings.TrimRight(rest, " \t\r\n,\"'\\"+string(document.FieldEnd))
-			if before := strings.ToLower(name); len(name) < len(rest) && (strings.Contains(before, "name") || strings.Contains(before, "key")) {
+			before := strings.ToLower(name)
+			if len(name) < len(rest) && (strings.Contains(before, "name") || strings.Contains(before, "key")) {
 				return classOfName(name)
 			}
 		}

@@ -1,6 +1,7 @@
 package sensitive
 
 import (
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -111,6 +112,7 @@ func TestOrdinaryTextIsNotMasked(t *testing.T) {
 		"sshpass -f file ssh -p 22 db; docker login --password-stdin; openssl rsa -passin env:KEY; use --password or a key",
 		"login <user> <password> <host>, <password/>, <password>${PASSWORD}</password>, <token>ETH</token>, <label>Password</label>",
 		`pass=12 fail=0, ?key=created_at_descending, {"auth":"client_credentials"}, ssh://git@a.example, name: port value: 8080`,
+		"openssl req -keyout a.pem; give the `--password` flag, or run `mysql -p` or 'mysql -p' and type it",
 		"at 1716213600000, order 4111111111111112",
 	} {
 		if got := Mask(text); got != text {
@@ -149,17 +151,32 @@ func TestPersonal(t *testing.T) {
 	}
 }
 
+func TestSecretsInAwkwardTextAreInOrder(t *testing.T) {
+	pieces := append(strings.Fields(`curl mysql login -u -p -su --pass --auth= a:b : " ' \ , ; & | = <password> </password> <![CDATA[ ]]> <
+		> value name pwd Cookie: a=12345678 @tcp( :// @ $A PASSWORD masked_secret= kind=`), " ", " ", " ", " ", "\n", "\x1e", "\x1f", body)
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200_000 {
+		var text string
+		for range random.IntN(12) {
+			text += pieces[random.IntN(len(pieces))]
+		}
+		checkOrder(t, text)
+	}
+}
+
+func checkOrder(t *testing.T, text string) {
+	done := 0
+	for _, m := range Secrets(text) {
+		if m.Start < done || m.End <= m.Start || m.End > len(text) {
+			t.Fatalf("in %q, %+v follows offset %d", text, m, done)
+		}
+		done = m.End
+	}
+	Mask(text)
+}
+
 func FuzzSecretsAreInOrder(f *testing.F) {
 	f.Add(`password: "a1b2c3" token=` + body + " ://a:b@c Bearer " + body)
 	f.Add(`curl -su a:'b' --pass=c; mysql -p"d" <password><![CDATA[e]]></password> name: pwd value: ffff Cookie: a=12345678; b= g:h@tcp(`)
-	f.Fuzz(func(t *testing.T, text string) {
-		done := 0
-		for _, m := range Secrets(text) {
-			if m.Start < done || m.End <= m.Start || m.End > len(text) {
-				t.Fatalf("%+v follows offset %d", m, done)
-			}
-			done = m.End
-		}
-		Mask(text)
-	})
+	f.Fuzz(checkOrder)
 }
