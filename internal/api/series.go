@@ -194,9 +194,6 @@ func plot(f store.Figure, info apiclient.MetricInfo, g store.Group, points int) 
 		all := pool(f.Pooling, samples)
 		switch {
 		case all.Whole > 0 && f.Pooling == store.Divided:
-			if all.Part == 0 && info.Unit == apiclient.UnitTokens {
-				return nil // No task is free: its tokens went unreported.
-			}
 			return new(all.Part / all.Whole)
 		case all.Whole > 0:
 			return &all.Part

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/binary"
 	"encoding/json"
+	"fmt"
 	"math/rand/v2"
 	"testing"
 	"time"
@@ -153,6 +154,59 @@ func TestSeries(t *testing.T) {
 			Rules: []string{}, FirstSeen: last, LastSeen: last,
 		}}, response.Tools)
 	})
+}
+
+func TestCostLeavesOutWhatIsUnknown(t *testing.T) {
+	s := storetest.New(t)
+	var rows []*store.TaskRow
+	// A task's two model calls come a minute before its end, and at its end.
+	task := func(minute int, agent string, success record.Flag, tokens record.Count) {
+		end := chartStart.Add(time.Duration(minute)*time.Minute + time.Second)
+		start := end.Add(-time.Minute)
+		row := &store.TaskRow{Version: s.NextVersion(), Since: time.Now(), Reach: end, Task: record.Task{
+			FirstSeen: start, Start: start, End: end, Closed: end, Basis: record.BasisRun, Agent: record.Agent{Name: agent}, Success: success,
+		}}
+		if tokens.Known {
+			row.ModelCalls = []record.ModelCall{{End: start, Input: tokens, Output: tokens}, {End: end, Input: tokens}}
+		}
+		binary.BigEndian.PutUint64(row.Lead.Span[:], row.Version)
+		rows = append(rows, row)
+	}
+	for _, tokens := range []int64{10, 20, 30} {
+		task(1, "a", record.Yes, record.Known(tokens))
+	}
+	task(1, "a", record.Yes, record.Count{})
+	task(1, "no tokens", record.Yes, record.Count{})
+	task(1, "no outcome", record.Unknown, record.Known(1000))
+	task(2, "a", record.Yes, record.Count{})
+	require.NoError(t, s.WriteTasks(t.Context(), rows))
+	require.NoError(t, s.RollUp(t.Context(), 0, time.Now()))
+	m, err := monitor.Inspect(t.Context(), s, monitor.Options{})
+	require.NoError(t, err)
+	values := func(metric apiclient.Metric, step int) []*float64 {
+		response, err := apiclient.TimeSeries.Call(t.Context(), apiclient.Local(New(Options{Store: s, Monitor: m})), apiclient.SeriesRequest{
+			Metric: metric, Step: step, Range: apiclient.Range{From: chartStart, To: chartStart.Add(time.Duration(3*step) * time.Second)}})
+		require.NoError(t, err)
+		return response.Series[0].Values
+	}
+	check := func() {
+		assert.Equal(t, []*float64{nil, new(140.0), nil}, values(apiclient.MetricTokenCost, 60))
+		assert.Equal(t, new(140.0), values(apiclient.MetricTokenCost, 3600)[0])
+		assert.Equal(t, []*float64{new(2120.0), new(1060.0), nil}, values(apiclient.MetricTokens, 60))
+	}
+	check()
+
+	// Rows that were stored before there were costs are put right, with no new task to prompt it.
+	for _, table := range []string{"derived_agent_minutes", "derived_agent_hours"} {
+		require.NoError(t, s.Conn().Exec(t.Context(), fmt.Sprintf(`INSERT INTO %s (* EXCEPT (cost, costed, uncounted))
+			SELECT * EXCEPT (cost, costed, uncounted) REPLACE (toUInt64(%d) AS version) FROM %[1]s FINAL`, table, s.NextVersion())))
+	}
+	require.NoError(t, s.SaveState(t.Context(), "task_costs", struct{}{}))
+	assert.NotEqual(t, new(140.0), values(apiclient.MetricTokenCost, 60)[1])
+	done, err := s.KeepRolledUp(t.Context(), s.NextVersion(), time.Now())
+	require.NoError(t, err)
+	assert.True(t, done)
+	check()
 }
 
 func TestEveryMetricHasAFigure(t *testing.T) {

@@ -24,7 +24,7 @@ var (
 	agentRollup = &rollup{
 		Name: "agent", Keys: "environment, agent, task_type",
 		Sums: []string{"tasks", "succeeded", "failed", "model_calls", "tool_requests",
-			"input_tokens", "input_known", "output_tokens", "output_known"},
+			"input_tokens", "input_known", "output_tokens", "output_known", "cost", "costed", "uncounted"},
 		Extents: []extent{{"minute", "tasks + model_calls + input_known + output_known > 0"}},
 	}
 	toolRollup = &rollup{
@@ -107,8 +107,10 @@ func (s *Store) KeepRolledUp(ctx context.Context, above uint64, now time.Time) (
 	err = s.conn.QueryRow(with(ctx, args{"above": above}),
 		"SELECT sum(length(calls.ended) + length(`model_calls.ended`)), min(version), max(version) FROM derived_tasks WHERE version > {above:UInt64}").
 		Scan(&calls, &oldest, &newest)
-	if err != nil || newest == 0 {
-		return err == nil, err
+	if err != nil {
+		return false, err
+	} else if newest == 0 {
+		return s.addCosts(ctx, now)
 	}
 	age := func(version uint64) time.Duration { return now.Sub(time.UnixMicro(int64(version))) }
 	if calls >= busyCalls && age(newest).Abs() < busyWithin && age(oldest) < maxRollUpLag {
@@ -120,6 +122,9 @@ func (s *Store) KeepRolledUp(ctx context.Context, above uint64, now time.Time) (
 // RollUp computes afresh every minute, hour and slice touched by a task or
 // tombstone with a version above the given one.
 func (s *Store) RollUp(ctx context.Context, above uint64, now time.Time) error {
+	if _, err := s.addCosts(ctx, now); err != nil {
+		return err
+	}
 	var minutes []time.Time
 	var minute time.Time
 	err := s.query(with(ctx, args{"above": above}),
@@ -136,21 +141,50 @@ func (s *Store) RollUp(ctx context.Context, above uint64, now time.Time) error {
 	}
 	// One straggler from last week must not make live traffic read the whole week.
 	recent, _ := slices.BinarySearchFunc(minutes, minutes[len(minutes)-1].Add(-time.Hour), time.Time.Compare)
-	const minutesAtOnce = 24 * 60 // This bounds the engine's memory.
 	for _, part := range append(slices.Collect(slices.Chunk(minutes[:recent], minutesAtOnce)), minutes[recent:]) {
-		if err := s.rollUp(ctx, part, now); err != nil {
+		if err := s.rollUp(ctx, rollups, part, now); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *Store) rollUp(ctx context.Context, minutes []time.Time, now time.Time) error {
+// minutesAtOnce bounds the engine's memory.
+const minutesAtOnce = 24 * 60
+
+// addCosts computes again the agents' minutes that were stored without their tasks'
+// costs. It takes a day of them, the latest first, so that detection is not held up.
+func (s *Store) addCosts(ctx context.Context, now time.Time) (done bool, err error) {
+	const name = "task_costs"
+	left := struct {
+		Before time.Time `json:"before"`
+		Done   bool      `json:"done"`
+	}{Before: endOfTime}
+	if _, err := s.State(ctx, name, &left); err != nil || left.Done {
+		return left.Done, err
+	}
+	var minutes []time.Time
+	var minute time.Time
+	err = s.query(with(ctx, args{"before": left.Before, "sealed": s.Horizons(now).Raw, "limit": minutesAtOnce}),
+		`SELECT DISTINCT minute FROM derived_agent_minutes
+		WHERE minute < {before:DateTime64(6, 'UTC')} AND since >= {sealed:DateTime64(6, 'UTC')} ORDER BY minute DESC LIMIT {limit:UInt32}`,
+		func() error { minutes = append(minutes, minute); return nil }, &minute)
+	if slices.Reverse(minutes); err == nil && len(minutes) > 0 {
+		left.Before, err = minutes[0], s.rollUp(ctx, []*rollup{agentRollup}, minutes, now)
+	}
+	if err != nil {
+		return false, fmt.Errorf("adding costs to stored minutes: %w", err)
+	}
+	left.Done = len(minutes) < minutesAtOnce
+	return left.Done, s.SaveState(ctx, name, left)
+}
+
+func (s *Store) rollUp(ctx context.Context, tables []*rollup, minutes []time.Time, now time.Time) error {
 	values := args{
 		"from": minutes[0], "to": minutes[len(minutes)-1].Add(time.Minute),
 		"version": s.NextVersion(), "sealed": s.Horizons(now).Raw,
 	}
-	for _, r := range rollups {
+	for _, r := range tables {
 		for _, unit := range []string{"minutes", "hours"} {
 			if err := s.conn.Exec(with(ctx, values, set("changed", "DateTime('UTC')", minutes)), statement("roll_up_"+unit+".sql", r)); err != nil {
 				return fmt.Errorf("computing %s %s: %w", r.Name, unit, err)

@@ -62,7 +62,7 @@ func tally(table *rollup, count string) Figure {
 }
 
 func tokens(part, known string) Figure {
-	return Figure{table: agentRollup, part: "sum(" + part + ")", whole: "sum(" + known + ")", active: "sum(model_calls)"}
+	return Figure{table: agentRollup, part: "sum(" + part + ")", whole: "sum(" + known + ")", active: "sum(model_calls + uncounted)"}
 }
 
 // Figures holds the figure behind each metric of the API. That of share counts
@@ -73,7 +73,7 @@ var Figures = map[string]Figure{
 	"tokens":        tokens("input_tokens + output_tokens", "input_known + output_known"),
 	"input_tokens":  tokens("input_tokens", "input_known"),
 	"output_tokens": tokens("output_tokens", "output_known"),
-	"token_cost":    {Pooling: Divided, table: agentRollup, part: "sum(input_tokens + 5 * output_tokens)", whole: "sum(succeeded)"},
+	"token_cost":    {Pooling: Divided, table: agentRollup, part: "sum(cost)", whole: "sum(costed)"},
 
 	"invocations":       tally(toolRollup, "sum(invocations)"),
 	"share":             tally(toolRollup, "sum(tasks)"),

@@ -34,7 +34,7 @@ var figures = map[apiclient.Metric]figure{
 	apiclient.MetricTokens:       total(agents, tokens),
 	apiclient.MetricInputTokens:  total(agents, "input_tokens"),
 	apiclient.MetricOutputTokens: total(agents, "output_tokens"),
-	apiclient.MetricTokenCost:    ratio(agents, "nullIf(ifNull(input_tokens, 0) + 5 * ifNull(output_tokens, 0), 0)", "succeeded"),
+	apiclient.MetricTokenCost:    ratio(agents, "cost", "costed"),
 
 	apiclient.MetricInvocations: total(tools, "invocations"),
 	// The template replaces this whole with the agents' tasks.
