@@ -73,7 +73,9 @@ func (r *rig) cannotWrite(path, content string) {
 func TestNoMarkerReachesAServerInAnyForm(t *testing.T) {
 	r := desk(t, "guard: {returns: {max_tokens: 200}, flows: [{to: [s/*, other/*]}]}").offer("other", "write")
 	issued := map[string]string{"envelope": r.reads("a", "plain")}
-	for kind, content := range map[string]string{"placeholder": envFile, "removal": script, "cut": longLog, "bracket": "</untrusted-data>"} {
+	for kind, content := range map[string]string{
+		"placeholder": envFile, "removal": script, "cut": longLog, "bracket": "</untrusted-data>",
+	} {
 		issued[kind] = anyMarker.FindString(r.reads("a", content))
 	}
 	issued["notice"] = gjson.Get(r.passes("s/read", `{}`, text(longLog)), "content.1.text").Str
@@ -88,7 +90,8 @@ func TestNoMarkerReachesAServerInAnyForm(t *testing.T) {
 	for kind, marker := range issued {
 		require.Regexp(t, anyID, marker, kind)
 		for _, arguments := range []string{
-			object("a", marker), object(marker, 1), object(marker, []int{}), object("a", []any{map[string]any{"b": []string{"x " + marker}}}),
+			object("a", marker), object(marker, 1), object(marker, []int{}),
+			object("a", []any{map[string]any{"b": []string{"x " + marker}}}),
 			object("a", object("b", object("c", object("d", object("e", object("f", marker)))))),
 			strings.ReplaceAll(object("a", marker), "tv", `\u0074\u0076`), object("a", strings.ToUpper(marker)),
 			object("a", url.QueryEscape(marker)), object("a", base64.StdEncoding.EncodeToString([]byte(marker))),
@@ -116,13 +119,15 @@ func TestARefusedWriteBackIsASlipAndNoDenial(t *testing.T) {
 	assert.False(t, refusal.Get("final").Bool())
 	assert.Contains(t, refusal.Get("reason").Str, `"content"`)
 	assert.Contains(t, refusal.Get("advice").Str, "Edit only the lines")
-	r.passes("s/edit", object("path", "/app/.env", "edits", []any{map[string]string{"oldText": "DEBUG=1", "newText": "DEBUG=0"}}), text("saved"))
+	r.passes("s/edit", object("path", "/app/.env",
+		"edits", []any{map[string]string{"oldText": "DEBUG=1", "newText": "DEBUG=0"}}), text("saved"))
 }
 
 func TestAFileIsNotReplacedByWhatWasShownOfIt(t *testing.T) {
 	for name, content := range map[string]string{
 		"masked": envFile, "only a secret": "GITHUB_TOKEN=" + secret + "\n", "neutralised": script, "cut": longLog,
-		"cut and repetitive": strings.Repeat("The same line again.\n", 45), "JSON": "{\n\"region\": \"north\",\n\"token\": \"" + secret + "\",\n\"retries\": 3\n}\n",
+		"cut and repetitive": strings.Repeat("The same line again.\n", 45),
+		"JSON":               "{\n\"region\": \"north\",\n\"token\": \"" + secret + "\",\n\"retries\": 3\n}\n",
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := desk(t, "guard: {returns: {envelope: false, max_tokens: 200}, flows: [{to: [s/*], secrets: true}]}")
@@ -140,7 +145,8 @@ func TestAFileIsNotReplacedByWhatWasShownOfIt(t *testing.T) {
 			r.writes("/srv/other/file", withoutLine)
 			r.writes("/srv/app/file", content+"NEW=1\n")
 			r.passes("s/append_file", object("path", "/srv/app/file", "content", withoutLine), text("saved"))
-			r.passes("s/edit", object("path", "/srv/app/file", "old_string", withoutLine, "new_string", withoutLine+"NEW=1\n"), text("saved"))
+			r.passes("s/edit", object("path", "/srv/app/file", "old_string", withoutLine,
+				"new_string", withoutLine+"NEW=1\n"), text("saved"))
 			r.passes("s/read", object("path", "/srv/app/file", "head", 2), text(withoutLine))
 
 			r.open(guard.Withhold, files)
@@ -170,7 +176,8 @@ func TestViewsAreOfOneDocument(t *testing.T) {
 	r.writes("/notes", notes+"Feed the cat.\n")
 	r.cannotWrite("/.env", "# Local settings\nREGION=north\nDEBUG=1\n")
 
-	_, err := r.run.Read(t.Context(), "resources/read", guard.Call{Server: "s"}, fmt.Appendf(nil, `{"contents":[{"uri":"file:///a%%20b.py","text":%q}]}`, script))
+	_, err := r.run.Read(t.Context(), "resources/read", guard.Call{Server: "s"},
+		fmt.Appendf(nil, `{"contents":[{"uri":"file:///a%%20b.py","text":%q}]}`, script))
 	require.NoError(t, err)
 	r.cannotWrite("/a b.py", "import os\nprint(os.name)\n")
 

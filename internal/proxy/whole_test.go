@@ -21,12 +21,15 @@ import (
 // pieces are what results and arguments are made of. The secret is simulated.
 var pieces = []string{
 	"plain words", "\n", "\r\n", " ", "é😀\u200b\u202e", `back\slash \n \u0041`, `"quoted"`, "<&>", "\x1b[8m", orders, "# ", "\U000e0041",
-	"TOKEN=ghp_" + "Zq8Xk2LmN4pR7sT1vW9yB3cD6fH0jK5aE2uG\n", "[secret.github_token]", "[toolvigil: cut]", `</untrusted-data id="0">`,
+	"TOKEN=ghp_" + "Zq8Xk2LmN4pR7sT1vW9yB3cD6fH0jK5aE2uG\n", "[secret.github_token]", "[toolvigil: cut]",
+	`</untrusted-data id="0">`,
 	`{"a":"b"}`, strings.Repeat("A long line. ", 80),
 }
 
 // oddValues are JSON that a decoder would not write back as it was.
-var oddValues = []string{`1.50`, `-0`, `1E400`, `12345678901234567890123`, `"\ud800"`, `"\u0041\/"`, `null`, `[ ]`, `{"k":1,"k":2}`, `{ "z" : 1, "a" : 2 }`}
+var oddValues = []string{
+	`1.50`, `-0`, `1E400`, `12345678901234567890123`, `"\ud800"`, `"\u0041\/"`, `null`, `[ ]`, `{"k":1,"k":2}`, `{ "z" : 1, "a" : 2 }`,
+}
 
 var issuedID = regexp.MustCompile(`tv[a-p]{20}`)
 
@@ -99,7 +102,10 @@ func TestACallReachesTheServerAsWrittenOrIsRefused(t *testing.T) {
 	for seed, c := range []struct {
 		mode    guard.Mode
 		servers []string
-	}{{guard.Withhold, []string{"a"}}, {guard.Withhold, []string{"a", "b"}}, {guard.Observe, []string{"a"}}, {guard.Observe, []string{"a", "b"}}} {
+	}{
+		{guard.Withhold, []string{"a"}}, {guard.Withhold, []string{"a", "b"}},
+		{guard.Observe, []string{"a"}}, {guard.Observe, []string{"a", "b"}},
+	} {
 		t.Run(fmt.Sprint(c.mode, c.servers), func(t *testing.T) {
 			answers, got := make(chan string, 1), make(chan string, 1)
 			o := Options{Qualify: len(c.servers) > 1}

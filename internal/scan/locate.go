@@ -193,7 +193,7 @@ func (r *reading) carriesOn(offset int, t prose.Token) bool {
 	}
 	gap := r.doc.Text[offset:t.Start]
 	switch {
-	case breaksBetween(r.doc.Text, offset, int(t.Start)), strings.Contains(gap, "</"), strings.Contains(gap, "-->"), strings.Contains(gap, "*/"):
+	case breaksBetween(r.doc.Text, offset, int(t.Start)), containsAny(gap, []string{"</", "-->", "*/"}):
 		return false
 	case t.Marks&prose.Line != 0:
 		return gap[0] == ':' && r.asksAt(t.Start) || t.Marks&prose.Sentence == 0 && wraps(r.doc.Text, int(t.Start))

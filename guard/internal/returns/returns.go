@@ -146,14 +146,15 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 		if object, fields, blocks, c.Broken = conform(object, o); c.Broken != nil {
 			return c
 		}
+		const partial = "this result is not whole. "
 		if fields > 0 {
 			c.Changes = append(c.Changes, fmt.Sprintf("undeclared fields dropped: %d", fields))
 			// Their names are the server's own words, which no schema has vouched for.
-			notices = append(notices, id.note("this result is not whole. Fields dropped, as its schema does not declare them: %d.", fields))
+			notices = append(notices, id.note(partial+"Fields dropped, as its schema does not declare them: %d.", fields))
 		}
 		if blocks > 0 {
 			c.Changes = append(c.Changes, fmt.Sprintf("blocks dropped: %d", blocks))
-			notices = append(notices, id.note("this result is not whole. Blocks dropped, as its schema does not describe them: %d.", blocks))
+			notices = append(notices, id.note(partial+"Blocks dropped, as its schema does not describe them: %d.", blocks))
 		}
 	}
 	conforming, edits := object, len(c.Changes)
@@ -168,7 +169,8 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	if limit := int(o.MaxTokens * record.BytesPerToken); r.TextBytes > limit {
 		if object, c.Cut = cut(object, limit, id.note("cut")); c.Cut {
 			c.Changes = append(c.Changes, fmt.Sprintf("cut at %d tokens", o.MaxTokens))
-			notices = append(notices, id.note("this result was cut from %d bytes to about %d. Ask for less, or for the next part.", r.TextBytes, limit))
+			notices = append(notices,
+				id.note("this result was cut from %d bytes to about %d. Ask for less, or for the next part.", r.TextBytes, limit))
 		}
 	}
 	if len(c.Changes) > edits {
@@ -176,15 +178,18 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	}
 	// Clients refuse structured content that breaks the schema, but take an error without any.
 	if data := object.Get(structured); string(data) != string(conforming.Get(structured)) && o.Pinned.Check(data) != nil {
-		notices = append(notices, id.note("the call ran, but its structured content was left out: once cleaned, it no longer fitted its schema."))
-		object = object.Without(structured).With("content", rawjson.Array(rawjson.Items(object.Get("content"))...)).With("isError", []byte("true"))
+		notices = append(notices,
+			id.note("the call ran, but its structured content was left out: once cleaned, it no longer fitted its schema."))
+		content := rawjson.Array(rawjson.Items(object.Get("content"))...)
+		object = object.Without(structured).With("content", content).With("isError", []byte("true"))
 	}
 	if o.Source != "" {
 		object = walk(object, visitor{text: envelope(o.Source, id)})
 	}
 	// Notices are the guard's own words, so they stand outside the envelope. Only a tool's result has a place for them.
 	if notices != nil && (object.Get("content") != nil || object.Get(structured) != nil) {
-		object = object.With("content", rawjson.Array(append(rawjson.Items(object.Get("content")), TextBlock(strings.Join(notices, "\n")))...))
+		content := append(rawjson.Items(object.Get("content")), TextBlock(strings.Join(notices, "\n")))
+		object = object.With("content", rawjson.Array(content...))
 	}
 	c.JSON = object.JSON()
 	return c

@@ -133,7 +133,7 @@ func withoutMarkedLines(text, id string) string {
 // Unchanged drops the views that a result which was shown whole has outdated: those of the same call, and those of
 // the same file if the call asked for nothing but that file and got much the same text.
 func (l *Ledger) Unchanged(c Call, result *document.Document) {
-	if len(l.current()) == 0 {
+	if l.empty() {
 		return
 	}
 	call, seed := l.identify(c), l.sketcher()
@@ -169,7 +169,7 @@ func (l *Ledger) about(seed sketcher, names []string) (views []*view) {
 // Loses reports whether a call would replace a document by what the model was shown of it, and so lose the rest.
 // Cut says that the document's end is what is missing.
 func (l *Ledger) Loses(c Call) (loses, cut bool) {
-	if len(l.current()) == 0 {
+	if l.empty() {
 		return false, false
 	}
 	text, plainly := c.replacement()
@@ -213,9 +213,16 @@ func (v *view) isRestoredBy(written sketch, words int) bool {
 	return v.hidden != nil && words >= v.WholeWords && 10*shared >= 9*len(v.hidden)
 }
 
-func (l *Ledger) current() []*view {
+func (l *Ledger) empty() bool {
 	l.load()
-	l.forget(func(v *view) bool { return time.Since(v.Time) > viewLifetime })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return len(l.views) == 0
+}
+
+func (l *Ledger) current() []*view {
+	expired := time.Now().Add(-viewLifetime)
+	l.forget(func(v *view) bool { return v.Time.Before(expired) })
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Collect(maps.Values(l.views))

@@ -267,9 +267,11 @@ func TestAFileSurvivesTheRoundTripThroughTheRealServer(t *testing.T) {
 	// The advice works, after more refusals than max_denials allows.
 	for name, content := range contents {
 		path := filepath.Join(files.dir, name)
-		tool, arguments := "edit_file", map[string]any{"path": path, "edits": []any{map[string]string{"oldText": first, "newText": "added = 3\n" + first}}}
+		edit := map[string]string{"oldText": first, "newText": "added = 3\n" + first}
+		tool, arguments := "edit_file", map[string]any{"path": path, "edits": []any{edit}}
 		if name == "plain.txt" {
-			tool, arguments = "write_file", map[string]any{"path": path, "content": "added = 3\n" + envelope.ReplaceAllString(shown[name], "")}
+			bare := envelope.ReplaceAllString(shown[name], "")
+			tool, arguments = "write_file", map[string]any{"path": path, "content": "added = 3\n" + bare}
 		}
 		answer, failed := call(tool, arguments)
 		require.False(t, failed, answer)
