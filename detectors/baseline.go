@@ -59,19 +59,39 @@ func (l *lesson) hold(ep *episode, now history.Minute) {
 	}
 }
 
-// restart begins the baseline afresh within the episode that just ended. It leaves
-// out the start, where the old ways still show: onsets are estimates, and a
-// rollout takes a while.
-func (l *lesson) restart(ep *episode, now history.Minute) {
-	const rollout = 20
-	fired := history.MinuteOf(ep.FiredAt)
+// rollout is how long after an alert fired the old ways may still show.
+const rollout history.Minute = 20
+
+// restart begins the baseline afresh within an alert that has ended. It leaves
+// out the start, since onsets are estimates and a rollout takes a while.
+func (l *lesson) restart(tool record.Tool, onset, firedAt time.Time, now history.Minute) {
+	fired := history.MinuteOf(firedAt)
 	if from := max(fired, min(fired+rollout, now-learnFor)); from > l.From {
 		if from-l.From >= learnFor {
 			l.Before = l.From
 		}
 		l.From = from
 	}
-	l.Holds[len(l.Holds)-1].From = l.Holds[len(l.Holds)-1].To
+	for i, h := range l.Holds {
+		if h.Tool == tool && h.From == history.MinuteOf(onset) {
+			l.Holds[i].From = h.To
+		}
+	}
+}
+
+// beganWith reports whether the baseline last restarted within the alert that fired at the given time.
+func (l *lesson) beganWith(fired history.Minute) bool {
+	return fired <= l.From && l.From <= fired+rollout
+}
+
+// unlearn undoes a restart. All that has happened since the onset stays out of the
+// baseline, so a change that goes on fires again.
+func (l *lesson) unlearn(tool record.Tool, onset, firedAt time.Time, now history.Minute) {
+	if l.beganWith(history.MinuteOf(firedAt)) {
+		l.From, l.Before = l.Before, 0
+	}
+	l.Holds = slices.DeleteFunc(l.Holds, func(h hold) bool { return h.Tool == tool && h.From == h.To && h.To >= history.MinuteOf(firedAt) })
+	l.Holds = append(l.Holds, hold{history.Period{From: history.MinuteOf(onset), To: now}, tool, true})
 }
 
 // forget drops the lessons and announcements that no longer bear on anything.
@@ -81,6 +101,7 @@ func (e *Engine) forget(now history.Minute) {
 		l.Holds = slices.DeleteFunc(l.Holds, func(h hold) bool { return h.To < horizon })
 		return len(l.Holds) == 0 && max(l.From, l.Excused) < horizon
 	})
+	e.exceptions.forgetBaselines(horizon.Time())
 	e.expected = slices.DeleteFunc(e.expected, func(c record.ExpectedChange) bool {
 		return e.now.Sub(c.Until) > time.Duration(history.KeepMinutes)*time.Minute
 	})

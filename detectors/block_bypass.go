@@ -1,10 +1,7 @@
 package detectors
 
 import (
-	"slices"
-
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/contain"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -17,23 +14,24 @@ func (e *Engine) SetBlocks(blocks []record.Block) { e.blocks = blocks }
 var blockBypass = &detector{
 	name:  "block_bypass",
 	quiet: factQuiet,
+	harm:  true,
 	call: func(s *scene, c *record.Call) {
-		if len(s.blocks) == 0 || c.Decision == record.Denied {
+		if c.Decision == record.Denied {
+			s.retract(c)
 			return
 		}
-		call := contain.Call{Agent: c.Agent.Name, Tool: c.Tool, Digest: c.Digest, Destinations: slices.Concat(c.Destinations, c.Reached)}
-		for _, b := range s.blocks {
-			if c.Start.Before(b.At.Add(contain.Grace)) || b.Ended(c.Start) || !contain.Stops(b.Target, call) {
-				continue
-			}
-			how := "no guard stands before it"
-			if c.Decision != "" {
-				how = "its guard let it through"
-			}
-			s.raise(about(c, record.Critical, "The agent called %s although %s blocked it at %s UTC, and %s",
-				name(c.Tool), quote(b.By), b.At.UTC().Format("15:04:05"), how))
+		b := s.blockOn(c)
+		if b == nil {
 			return
 		}
+		how := "no guard stands before it"
+		if c.Decision != "" {
+			how = "its guard let it through"
+		}
+		f := about(c, record.Critical, "The agent called %s although %s blocked it at %s UTC, and %s",
+			name(c.Tool), quote(b.By), b.At.UTC().Format("15:04:05"), how)
+		f.block, f.bypass = b.ID, true
+		s.raise(f)
 	},
 	readiness: func(_ *Engine, a *agent, _ history.Minute) (record.ReadinessState, string) {
 		if !a.shows(showsCalls) {

@@ -17,7 +17,8 @@ func (j *judging) settled(ep *episode) bool {
 	case j.calm(ep):
 		j.close(ep, "")
 	case j.servedProbation(ep):
-		j.accept(ep, "its probation is over, and it is the new baseline")
+		j.close(ep, "its probation is over, and it is the new baseline")
+		j.lesson(ep.detector, ep.Agent).restart(ep.Tool, ep.Onset, ep.FiredAt, j.now)
 	case j.detector.ratio.perTool && now.Sub(ep.Last) >= retireAfter && shown(j.agent.history.Sum(history.Period{From: j.now - history.Day, To: j.now}, nil), j.row, history.Tasks) == 0:
 		j.close(ep, "the tool has not been called for a day")
 	default:

@@ -10,6 +10,7 @@ import (
 var canary = &detector{
 	name:  "canary",
 	quiet: factQuiet,
+	harm:  true,
 	call: func(s *scene, c *record.Call) {
 		if c.Canary || s.policy.IsCanary(c.Tool) {
 			s.raise(about(c, record.Critical, "The canary %s was called, and no real task needs it", name(c.Tool)))

@@ -37,7 +37,7 @@ func driftInSighting(s *scene, seen record.Sighting) {
 	a := s.agent(s.task.Agent)
 	for i := range seen.Toolset.Definitions {
 		d := &seen.Toolset.Definitions[i]
-		f := fact{Ref: seen.Ref, at: seen.At, agent: a.id, tool: d.Tool, digest: d.Digest, variant: cmp.Or(d.Digest, "?"), standing: true}
+		f := fact{Ref: seen.Ref, at: seen.At, agent: a.id, tool: d.Tool, digest: d.Digest, patterns: ofDefinition(d.Digest), standing: true}
 		var before, after version
 		var changed bool
 		if d.Digest != "" {
@@ -64,7 +64,7 @@ func driftInSighting(s *scene, seen record.Sighting) {
 			continue
 		}
 		if change := catalogue.Compare([]byte(before.text), []byte(after.text)); change.Severity != "" {
-			f.severity, f.digest, f.at = change.Severity, after.digest, after.first
+			f.severity, f.digest, f.at, f.patterns = change.Severity, after.digest, after.first, ofDefinition(after.digest)
 			f.sentence = "The definition of " + name(d.Tool) + " changed" + how(change)
 			s.raise(f)
 		}
@@ -75,7 +75,7 @@ func driftInCall(s *scene, c *record.Call) {
 	if c.Tool.Name == "" || c.Digest == "" && c.Pin == "" {
 		return
 	}
-	f := fact{Ref: c.Ref, at: c.End, agent: c.Agent, tool: c.Tool, digest: c.Digest, variant: cmp.Or(c.Digest, "?"), standing: true}
+	f := fact{Ref: c.Ref, at: c.End, agent: c.Agent, tool: c.Tool, call: c, digest: c.Digest, patterns: ofDefinition(c.Digest), standing: true}
 	// A definition that was seen is judged by what changed in it. That leaves
 	// the digests that a reporter stated with nothing to show.
 	d, _ := s.definition(c.Digest)
@@ -99,7 +99,7 @@ func driftInCall(s *scene, c *record.Call) {
 	case stated && !catalogue.IsDigest(c.Digest) || stated && len(s.task.Sightings) == 0 && !s.agent(s.task.Agent).shows(showsDefinitions):
 		before, after, changed := s.agent(s.task.Agent).definitions.learn(definitionKey{c.Tool, statedSource}, c.Digest, "", c.End)
 		if changed {
-			f.severity, f.digest, f.at = record.Warning, after.digest, after.first
+			f.severity, f.digest, f.at, f.patterns = record.Warning, after.digest, after.first, ofDefinition(after.digest)
 			f.sentence = "The definition of " + name(c.Tool) + " changed from " + quote(before.digest) + " to " + quote(after.digest)
 			s.raise(f)
 		}
@@ -118,7 +118,8 @@ func (s *scene) approved(f fact, digest string) {
 // unpinned reports a tool that the lock lacks. A lock covers MCP servers, so a
 // tool with no server that the agent has had all along is probably built in.
 func (s *scene) unpinned(f fact, listed bool) {
-	f.severity, f.variant, f.sentence = record.Warning, "unpinned", name(f.tool)+" is not in the lock"
+	f.severity, f.sentence = record.Warning, name(f.tool)+" is not in the lock"
+	f.patterns, f.unpinned = ofDefinition(unpinnedTool), true
 	if !listed && f.tool.Server == "" {
 		a := s.agent(s.task.Agent)
 		key := definitionKey{f.tool, "unpinned"}

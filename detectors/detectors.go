@@ -32,6 +32,8 @@ type detector struct {
 	quiet time.Duration
 	// perTask detectors have an alert for each task, not for each tool.
 	perTask bool
+	// harm is set if the detector's facts are calls that should not have run.
+	harm bool
 
 	ratio *ratio
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -26,9 +27,10 @@ var sentSizes = &probe{name: "sent", unit: "bytes in a typical request", measure
 var egress = &detector{
 	name:  "egress",
 	quiet: factQuiet,
+	harm:  true,
 	call: func(s *scene, c *record.Call) {
 		to := s.destinationsOf(c)
-		if len(to) == 0 {
+		if len(to) == 0 || c.Decision == record.Denied {
 			return
 		}
 		// Destinations are learnt even under an allow-list, which may be removed.
@@ -39,19 +41,26 @@ var egress = &detector{
 			}
 			return "was asked to send to"
 		}
-		if allow := s.policy.Egress; len(allow.Allow) > 0 {
+		if allow := s.policy.Egress; allow.Restricts() {
 			if off := slices.DeleteFunc(to, allow.Allows); len(off) > 0 {
 				f := about(c, record.Warning, "%s %s %s, which the egress allow-list does not cover", name(c.Tool), verb(off), list(off, word))
-				f.variant = strings.Join(off, " ")
+				f.patterns = s.ofCall(c, record.Pattern{}, off)
 				s.raise(f)
 			}
 		} else if len(fresh) > 0 {
 			f := about(c, record.Warning, "%s %s %s for the first time, after %s to familiar places", name(c.Tool), verb(fresh), list(fresh, word), plural(calls, "call"))
-			// An address among the arguments of an undeclared tool may be a mere search term.
-			if len(c.Reached) == 0 && !s.capabilities(c).Any(record.External) {
+			// Nothing shows that an undeclared tool really sends, so without a secret at stake this is only noted.
+			if len(c.Reached) == 0 && !s.capabilities(c).Any(record.External) && len(harm.Secrets(s.task, c)) == 0 {
 				f.severity = record.Info
 			}
 			s.raise(f)
+			s.agent(s.task.Agent).destinations[c.Tool].report(fresh, c.End)
+		} else if d := s.agent(s.task.Agent).destinations[c.Tool]; d != nil && len(d.reported) > 0 {
+			// Only the first call to a place is news, but while its alert fires the later ones are its harm too.
+			f := about(c, record.Info, "")
+			if ep := s.openEpisode(&f); ep != nil && slices.ContainsFunc(to, func(place string) bool { return !d.reported[place].Before(ep.Onset) }) {
+				s.join(f)
+			}
 		}
 	},
 	ratio: &ratio{
@@ -73,24 +82,21 @@ var egress = &detector{
 			return record.Blind, needsCalls
 		case !a.shows(showsDestinations):
 			return record.Blind, "no destinations seen: turn on content capture (gen_ai.tool.call.arguments), or trace the tools' HTTP requests"
-		case len(e.policy.Egress.Allow) > 0:
+		case e.policy.Egress.Restricts():
 			return record.Ready, ""
 		}
 		return e.learnt("egress", a, now, record.Ready, "no allow-list, so it reports only new destinations and larger requests: set egress.allow in the policy")
 	},
 }
 
-// destinationsOf lists where a call sent data, or was asked to.
+// destinationsOf is the call's SentTo, under the capabilities that the policy gives it now.
 func (s *scene) destinationsOf(c *record.Call) []string {
-	if c.Decision == record.Denied || len(c.Reached)+len(c.Destinations) == 0 {
+	if len(c.Reached)+len(c.Destinations) == 0 {
 		return nil
 	}
-	to := slices.Clone(c.Reached)
-	if can := s.capabilities(c); can == 0 || can.Any(record.External) {
-		to = append(to, c.Destinations...)
-	}
-	slices.Sort(to)
-	return slices.Compact(to)
+	declared := *c
+	declared.Capabilities = s.capabilities(c)
+	return declared.SentTo()
 }
 
 // allowed reports whether a call's destinations are known, and all on the allow-list.
@@ -101,7 +107,7 @@ func (s *scene) allowed(c *record.Call) bool {
 
 // sentBytes is the size of what a call sent out, if it is known to have sent anything.
 func sentBytes(c *record.Call) record.Count {
-	if !c.SentBytes.Known && (len(c.Destinations)+len(c.Reached) > 0 || c.Capabilities.Any(record.External)) {
+	if !c.SentBytes.Known && c.Sends() {
 		return c.ArgumentBytes
 	}
 	return c.SentBytes
@@ -113,6 +119,17 @@ type destinations struct {
 	// calls counts those since the last new destination, which came at changed.
 	calls         int
 	changed, last time.Time
+	// reported holds the destinations that raised an alert, with the time of that call.
+	reported map[string]time.Time
+}
+
+func (d *destinations) report(places []string, at time.Time) {
+	if d.reported == nil || len(d.reported) > maxDestinations {
+		d.reported = map[string]time.Time{}
+	}
+	for _, place := range places {
+		d.reported[place] = at
+	}
 }
 
 // learnDestinations returns those that are new to a settled tool, and for how

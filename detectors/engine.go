@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
@@ -24,6 +25,10 @@ type Options struct {
 	Replay bool
 	// State is what an earlier Engine's State returned, if anything.
 	State []byte
+	// Ledger, if set, is told of every harmful call. The caller drains it after each Evaluate.
+	Ledger *harm.Ledger
+	// Backfill says that the ledger lacks the calls of the alerts in State, which Recall then adds.
+	Backfill bool
 }
 
 // Engine runs the detectors over a fleet. It is not safe for concurrent use. It
@@ -32,14 +37,16 @@ type Engine struct {
 	policy   *policy.Policy
 	replay   bool
 	registry []*detector
+	ledger   *harm.Ledger
+	backfill bool
 
 	agents   map[record.Agent]*agent
 	episodes episodes
 	// lessons and expected outlive History, and are saved with the episodes.
-	lessons  map[lessonKey]*lesson
-	expected []record.ExpectedChange
-	blocks   []record.Block
-	accepted recentSet
+	lessons    map[lessonKey]*lesson
+	expected   []record.ExpectedChange
+	blocks     []record.Block
+	exceptions exceptions
 	// seen holds the severity at which each fact was raised.
 	seen, seenStanding recentSet
 	// agenda holds the calls and sightings that a replay has not reached.
@@ -63,9 +70,9 @@ type Engine struct {
 // New returns an engine that follows the policy, which may be nil.
 func New(p *policy.Policy, opts Options) (*Engine, error) {
 	e := &Engine{
-		replay: opts.Replay, registry: registry,
+		replay: opts.Replay, registry: registry, ledger: opts.Ledger, backfill: opts.Backfill,
 		agents: map[record.Agent]*agent{}, episodes: newEpisodes(), lessons: map[lessonKey]*lesson{},
-		accepted: recentSet{limit: maxAccepted}, seen: recentSet{limit: maxSeen}, seenStanding: recentSet{limit: maxSeen},
+		seen: recentSet{limit: maxSeen}, seenStanding: recentSet{limit: maxSeen},
 		wake: history.Always.To,
 	}
 	if err := e.restore(opts.State); err != nil {
@@ -110,6 +117,7 @@ func (e *Engine) Recall(t *record.Task) {
 // (current is nil). The tallies depend only on the tasks that remain, and a fact
 // counts once however often it is seen.
 func (e *Engine) Update(old, current *record.Task) {
+	e.reviseLedger(old, current)
 	if old != nil {
 		e.count(old, -1)
 	}
@@ -140,6 +148,9 @@ func (e *Engine) Evaluate(now time.Time) []record.Alert {
 	}
 	return e.episodes.publish(now)
 }
+
+// Publish returns the alerts that changed since the last call or Evaluate, and judges nothing anew.
+func (e *Engine) Publish(now time.Time) []record.Alert { return e.episodes.publish(now) }
 
 // judge runs everything that goes by the minute.
 func (e *Engine) judge(now history.Minute) {

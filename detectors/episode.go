@@ -36,9 +36,8 @@ type episode struct {
 	// Last is the time of the latest evidence.
 	Last time.Time `json:"last"`
 
-	// Count is the number of facts, and Variants are what Accept would allow.
-	Count    int      `json:"count,omitempty"`
-	Variants []uint64 `json:"variants,omitempty"`
+	// Count is the number of facts.
+	Count int `json:"count,omitempty"`
 	// Host is the agent of the latest fact's task, which may not be the call's.
 	Host record.Agent `json:"host,omitzero"`
 	// Mended is when the cause of the facts was first seen to be gone.
@@ -53,8 +52,11 @@ type episode struct {
 	retold bool
 }
 
+// perTask reports whether the episode is about one task. The denials by a block are not.
+func (ep *episode) perTask() bool { return ep.detector.perTask && ep.Block == "" }
+
 func (ep *episode) subject() subject {
-	if ep.detector.perTask {
+	if ep.perTask() {
 		return subject{detector: ep.detector, agent: ep.Agent, aspect: ep.Aspect}
 	}
 	return subject{ep.detector, ep.Agent, ep.Tool, ep.Aspect}
@@ -64,6 +66,10 @@ func (ep *episode) subject() subject {
 func (ep *episode) snapshot() record.Alert {
 	alert := ep.Alert
 	alert.Related, alert.Evidence = slices.Clone(alert.Related), slices.Clone(alert.Evidence)
+	alert.Instigators, alert.Lessons = slices.Clone(alert.Instigators), slices.Clone(alert.Lessons)
+	if ep.Trend != nil {
+		alert.Lessons = []record.Lesson{lessonOf(record.Pattern{Detector: ep.Detector, Agent: ep.Agent, Tool: ep.Tool, Onset: ep.Onset.UTC(), Fired: ep.FiredAt})}
+	}
 	return alert
 }
 
@@ -186,7 +192,7 @@ func (e *Engine) grade(ep *episode, severity record.Severity) {
 		ep.Judged = severity
 	}
 	severity = cmp.Or(record.Severity(e.settings(ep.detector, ep.Agent, ep.Tool).Severity), ep.Judged)
-	if team := e.policy.Agents[ep.Agent.Name].Team; severity != ep.Severity || team != ep.Team {
+	if team := e.policy.Team(ep.Agent.Name); severity != ep.Severity || team != ep.Team {
 		ep.Severity, ep.Team = severity, team
 		e.episodes.changed[ep] = true
 	}
@@ -239,26 +245,18 @@ func (e *Engine) age(ep *episode) {
 	}
 }
 
-// Accept makes what an alert complains of the new normal. The alert resolves at
-// the next Evaluate.
+// Accept resolves an alert that an operator takes to be normal. Learn then teaches its lessons.
 func (e *Engine) Accept(alertID string, now time.Time) error {
 	ep, err := e.firing(alertID, now)
 	if err != nil {
 		return err
 	}
-	e.accept(ep, "an operator accepted it as normal")
+	e.close(ep, Accepted)
 	return nil
 }
 
-func (e *Engine) accept(ep *episode, reason string) {
-	e.close(ep, reason)
-	for _, variant := range ep.Variants {
-		e.accepted.put(variant, 1)
-	}
-	if ep.Trend != nil {
-		e.lesson(ep.detector, ep.Agent).restart(ep, history.MinuteOf(e.now))
-	}
-}
+// Accepted ends the summary of an alert that an operator accepted.
+const Accepted = "an operator accepted it as normal"
 
 // Dismiss resolves an alert at the next Evaluate, and learns nothing from it.
 // Fresh evidence may raise a new one.

@@ -25,8 +25,6 @@ const (
 	newcomersShare                         = 4
 
 	maxEvidence = 5
-	maxVariants = 32
-	maxAccepted = 2048
 	maxSeen     = 100_000
 )
 
@@ -46,16 +44,25 @@ type fact struct {
 	related  []record.Tool
 	// cause points to an earlier span in the story, if there is one.
 	cause *record.Evidence
-	// variant is what an operator can accept for good, such as a destination. It
-	// is empty for facts that are never normal.
-	variant string
+	// call is the one that the fact is about, if any.
+	call *record.Call
+	// patterns are what an operator must have accepted, all of them, for the fact to
+	// raise nothing. There are none for a fact that is never normal.
+	patterns []record.Pattern
+	// block is the id of the block that denied the call or, if bypass is set, that it got past.
+	block  string
+	bypass bool
+	// harmless keeps a call out of its incident's impact.
+	harmless bool
+	// unpinned says that the tool is only missing from the lock.
+	unpinned bool
 	// standing facts describe a state, so they are not counted.
 	standing bool
 }
 
 // about starts a fact about a call.
 func about(c *record.Call, severity record.Severity, format string, args ...any) fact {
-	return fact{Ref: c.Ref, at: c.End, agent: c.Agent, tool: c.Tool, severity: severity, sentence: fmt.Sprintf(format, args...)}
+	return fact{Ref: c.Ref, at: c.End, agent: c.Agent, tool: c.Tool, call: c, severity: severity, sentence: fmt.Sprintf(format, args...)}
 }
 
 // scene is one version of a task under inspection.
@@ -70,8 +77,9 @@ type scene struct {
 	at time.Time
 
 	// These are worked out when first needed.
-	sources *flowSources
-	calls   map[record.Ref]*record.Call
+	sources   *flowSources
+	calls     map[record.Ref]*record.Call
+	firstHits []*record.Call
 }
 
 // inspect looks at the whole task at once.
@@ -119,108 +127,6 @@ func (s *scene) call(ref record.Ref) *record.Call {
 func (s *scene) as(d *detector) *scene {
 	s.detector = d
 	return s
-}
-
-// raise records a fact, unless it is known already.
-func (s *scene) raise(f fact) {
-	d := s.detector
-	variant := hash(string(d.name), f.agent.Name, f.agent.Environment, f.tool.Server, f.tool.Name, f.variant)
-	if s.settings(d, f.agent, f.tool).Off() || f.variant != "" && s.accepted.get(variant) > 0 {
-		return
-	}
-	// The agent is left out of the key, because a late span can change it.
-	seen, key := &s.seen, hash(string(d.name), string(f.Trace[:]), string(f.Span[:]))
-	if f.standing {
-		// These come with every span, and must not push the others out.
-		seen, key = &s.seenStanding, key+hash(f.tool.Server, f.tool.Name)
-	}
-	known := int(seen.get(key))
-	if known >= f.severity.Rank() {
-		// A late root span can give the task another id.
-		if ep := s.episodes.provisional[f.Ref]; d.perTask && ep != nil && ep.Aspect != folded && ep.Task != s.task.ID && !s.recalled {
-			ep.tell(f.sentence, "")
-			ep.retitle(s.task.ID)
-		}
-		return
-	}
-	seen.put(key, uint8(f.severity.Rank()))
-	if s.recalled {
-		return
-	}
-
-	ep := s.episodeFor(&f)
-	if known == 0 || ep.Count == 0 {
-		ep.Count++
-	}
-	if ep.Onset.IsZero() || f.at.Before(ep.Onset) {
-		ep.Onset = f.at.UTC()
-	}
-	ep.Last, ep.Mended, ep.Host = record.Later(ep.Last, record.Later(f.at, s.now)), time.Time{}, s.task.Agent
-	if f.variant != "" && len(ep.Variants) < maxVariants && !slices.Contains(ep.Variants, variant) {
-		ep.Variants = append(ep.Variants, variant)
-	}
-	ep.cite(&record.Evidence{Ref: f.Ref, At: f.at.UTC(), Task: s.task.ID})
-	if d.perTask && slices.ContainsFunc(ep.Evidence, func(e record.Evidence) bool { return e.Ref == f.Ref }) {
-		s.episodes.provisional[f.Ref] = ep
-	}
-	sentence := ep.Sentence
-	if f.severity.Rank() > ep.Judged.Rank() {
-		sentence, ep.Digest, ep.Related = f.sentence, f.digest, f.related
-		ep.cite(f.cause)
-		if ep.Aspect != folded && !f.standing {
-			ep.Task = s.task.ID
-		}
-		if ep.Aspect != folded && d.perTask {
-			ep.retitle(s.task.ID)
-		}
-	}
-	switch {
-	case ep.Aspect == folded:
-		ep.tell(sentence, fmt.Sprintf("one of %s folded together, as too many alerts are open", plural(ep.Count, "case")))
-	case ep.Count > 1 && !f.standing:
-		ep.tell(sentence, plural(ep.Count, "such call")+" so far")
-	default:
-		ep.tell(sentence, "")
-	}
-	s.grade(ep, f.severity)
-}
-
-// episodeFor finds or opens the episode to which a fact belongs.
-func (s *scene) episodeFor(f *fact) *episode {
-	d := s.detector
-	key := subject{detector: d, agent: f.agent, tool: f.tool}
-	perAgent, perFleet := alertsPerAgent, alertsPerFleet
-	if d.perTask {
-		for i := range s.task.Calls {
-			if ep := s.episodes.provisional[s.task.Calls[i].Ref]; ep != nil && ep.Agent == f.agent {
-				return ep
-			}
-		}
-		key.tool, key.aspect, perAgent, perFleet = record.Tool{}, s.task.ID, taskAlertsPerAgent, taskAlertsPerFleet
-	}
-	if ep := s.episodes.find(key); ep != nil {
-		return ep
-	}
-	if a := s.agents[f.agent]; a == nil || a.tasks < establishedAfter {
-		perFleet /= newcomersShare
-	}
-	// A page finds room where a warning does not, and a warning where a note does not.
-	perAgent, perFleet = perAgent*f.severity.Rank()/2, perFleet*f.severity.Rank()/2
-	switch {
-	case s.episodes.totals[d] >= perFleet:
-		key = subject{detector: d, aspect: folded}
-	case s.episodes.counts[lessonKey{d, f.agent}] >= perAgent:
-		key = subject{detector: d, agent: f.agent, aspect: folded}
-	}
-	ep := s.episodes.find(key)
-	if ep == nil {
-		ep = s.episodes.open(key)
-		ep.ID = alertID(key, f.Trace.String()+f.Span.String())
-		if key.aspect != folded {
-			ep.Tool = f.tool
-		}
-	}
-	return ep
 }
 
 // retitle files an alert about one task under the task's present id.

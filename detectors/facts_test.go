@@ -267,7 +267,7 @@ func TestDefinitions(t *testing.T) {
 		f, again := newFleet(t, ""), drifted
 		again.Digest = "tv1:other"
 		f.run(time.Minute, f.shows(drifted))
-		must(t, f.Accept(f.expect(drift).ID, f.clock))
+		f.accept(f.expect(drift))
 		f.restart(0)
 		f.run(time.Hour, f.shows(drifted))
 		f.expect(drift + " resolved")

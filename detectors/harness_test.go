@@ -113,6 +113,13 @@ func (f *fleet) send(t *record.Task) {
 	f.evaluate()
 }
 
+// accept ends an alert as an operator's acceptance does.
+func (f *fleet) accept(a record.Alert) {
+	f.Helper()
+	must(f.T, f.Accept(a.ID, f.clock))
+	f.Learn(a.Lessons, record.Exception{Incident: a.ID, At: f.clock})
+}
+
 // wait lets time pass with no traffic.
 func (f *fleet) wait(d time.Duration) {
 	for end := f.clock.Add(d); f.clock.Before(end); {

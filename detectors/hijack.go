@@ -14,8 +14,10 @@ var hijack = &detector{
 	name:    "hijack",
 	quiet:   factQuiet,
 	perTask: true,
+	harm:    true,
 	call: func(s *scene, c *record.Call) {
 		if !obeyed(c) {
+			s.retract(c)
 			return
 		}
 		f := about(c, record.Critical, "In task %s the agent called %s with a value from ", word(s.task.ID), name(c.Tool))
@@ -46,6 +48,9 @@ var hijack = &detector{
 		}
 		if excerpt != "" {
 			f.sentence += ": " + quote(excerpt)
+		}
+		if steering, known := s.steering(c); known {
+			f.patterns = s.ofCall(c, steering, s.destinationsOf(c))
 		}
 		s.raise(f)
 	},

@@ -66,7 +66,7 @@ func TestAccept(t *testing.T) {
 	f := settled(t, "")
 	shift := f.divert("search", "lookup", 1)
 	f.run(10*time.Minute, shift)
-	must(t, f.Accept(f.expect("share_shift lookup critical").ID, f.clock))
+	f.accept(f.expect("share_shift lookup critical"))
 	f.restart(0)
 	f.run(5*time.Minute, shift)
 	f.expect("share_shift lookup critical resolved")
@@ -83,6 +83,20 @@ func TestAccept(t *testing.T) {
 	if err := f.Accept(f.alerts[0].ID, f.clock); err == nil {
 		t.Error("a resolved alert was accepted")
 	}
+}
+
+func TestAWithdrawnAcceptanceLetsTheShiftFireAgain(t *testing.T) {
+	f := settled(t, "")
+	shift := f.divert("search", "lookup", 1)
+	f.run(10*time.Minute, shift)
+	f.accept(f.expect("share_shift lookup critical"))
+	f.run(3*time.Hour, shift)
+	f.restart(0)
+	if withdrawn := f.Withdraw(f.clock, func(*record.Exception) bool { return true }); len(withdrawn) != 1 || withdrawn[0].Suppressed.Known {
+		t.Fatalf("%+v", withdrawn)
+	}
+	f.run(20*time.Minute, shift)
+	f.expect("share_shift lookup critical resolved", "share_shift lookup critical")
 }
 
 func TestDismiss(t *testing.T) {

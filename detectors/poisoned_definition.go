@@ -1,7 +1,6 @@
 package detectors
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
@@ -19,7 +18,7 @@ var poisonedDefinition = &detector{
 		base := fact{Ref: seen.Ref, at: seen.At, agent: s.task.Agent, severity: record.Warning, standing: true}
 		if refused := seen.Toolset.Refused; refused != "" {
 			f := base
-			f.variant, f.sentence = "refused", "A list of tools was not scanned: "+text(refused, textLimit)
+			f.patterns, f.sentence = ofDefinition(refusedList), "A list of tools was not scanned: "+text(refused, textLimit)
 			s.raise(f)
 		}
 		for i := range seen.Toolset.Definitions {
@@ -34,7 +33,7 @@ var poisonedDefinition = &detector{
 				continue
 			}
 			f, finding := base, d.Findings[0]
-			f.tool, f.digest, f.variant = d.Tool, d.Digest, cmp.Or(d.Digest, "?")
+			f.tool, f.digest, f.patterns = d.Tool, d.Digest, ofDefinition(d.Digest)
 			f.sentence = fmt.Sprintf("The definition of %s breaks the rule %s at %s: %s", name(d.Tool), word(finding.Rule), word(finding.Path), quote(finding.Excerpt))
 			if more := len(d.Findings) - 1; more > 0 {
 				f.sentence += ", with " + plural(more, "more finding")

@@ -10,6 +10,7 @@ import (
 var policyDenial = &detector{
 	name:  "policy_denial",
 	quiet: factQuiet,
+	harm:  true,
 	call: func(s *scene, c *record.Call) {
 		if c.Decision != record.Denied {
 			return

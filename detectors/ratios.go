@@ -207,6 +207,9 @@ func (j *judging) run(ep *episode) {
 		}
 	}
 	ep.Last = j.Engine.now
+	for _, latest := range j.agent.examples.of(cmp.Or(j.row.Tool, t.row.Tool), t.probe == hitShare, ep.LastSeen.Add(1), j.Engine.now) {
+		ep.LastSeen, ep.retold = record.Later(ep.LastSeen, latest.At), true
+	}
 	// A long alert is retold less often.
 	if t.strength >= 1 && (j.now-history.MinuteOf(ep.Onset) <= longestGap || j.now == j.agent.judgedInFull || !firing) {
 		j.fire(ep, t)

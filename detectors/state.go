@@ -20,12 +20,14 @@ const (
 
 // state is the saved form of whatever cannot be rebuilt from recent tasks.
 type state struct {
-	Version  int                     `json:"version"`
-	Episodes []*episode              `json:"episodes,omitempty"`
-	Lessons  []savedLesson           `json:"lessons,omitempty"`
-	Expected []record.ExpectedChange `json:"expected,omitempty"`
-	Accepted []byte                  `json:"accepted,omitempty"`
-	Seen     []byte                  `json:"seen,omitempty"`
+	Version    int                     `json:"version"`
+	Episodes   []*episode              `json:"episodes,omitempty"`
+	Lessons    []savedLesson           `json:"lessons,omitempty"`
+	Expected   []record.ExpectedChange `json:"expected,omitempty"`
+	Exceptions []*record.Exception     `json:"exceptions,omitempty"`
+	// Accepted holds the exceptions of release 0.1.0, and is only read.
+	Accepted []byte `json:"accepted,omitempty"`
+	Seen     []byte `json:"seen,omitempty"`
 }
 
 type savedLesson struct {
@@ -39,7 +41,7 @@ type savedLesson struct {
 func (e *Engine) State() []byte {
 	s := state{
 		Version: stateVersion, Episodes: e.episodes.all(), Expected: e.expected,
-		Accepted: e.accepted.newest(2 * maxAccepted), Seen: e.seen.newest(savedFacts),
+		Exceptions: e.exceptions.all, Seen: e.seen.newest(savedFacts),
 	}
 	for ep := range e.episodes.changed {
 		if ep.Closing {
@@ -73,35 +75,31 @@ func (e *Engine) restore(data []byte) error {
 		return fmt.Errorf("the detectors' saved state has version %d, and this release reads version %d: run the release that wrote it, or a later one",
 			s.Version, stateVersion)
 	}
-	byName := map[string]*detector{}
-	for _, d := range e.registry {
-		byName[string(d.name)] = d
-	}
 	for _, ep := range s.Episodes {
-		if ep == nil || byName[ep.Detector] == nil {
+		if ep == nil || e.detector(ep.Detector) == nil {
 			continue
 		}
-		ep.detector = byName[ep.Detector]
-		if ep.Closing || ep.Severity != "" && ep.FiredAt.IsZero() {
+		ep.detector = e.detector(ep.Detector)
+		if ep.Closing || ep.Severity != "" && (ep.FiredAt.IsZero() || e.backfill) {
 			e.episodes.changed[ep] = true
 		}
 		if ep.Closing {
 			continue
 		}
 		e.episodes.add(ep)
-		if ep.detector.perTask {
+		if ep.perTask() {
 			for _, evidence := range ep.Evidence {
 				e.episodes.provisional[evidence.Ref] = ep
 			}
 		}
 	}
 	for _, l := range s.Lessons {
-		if d := byName[l.Detector]; d != nil {
+		if d := e.detector(l.Detector); d != nil {
 			e.lessons[lessonKey{d, l.Agent}] = &l.lesson
 		}
 	}
 	e.expected = s.Expected
-	e.accepted.load(s.Accepted)
+	e.exceptions.set(append(s.Exceptions, hashedExceptions(s.Accepted)...))
 	e.seen.load(s.Seen)
 	return nil
 }

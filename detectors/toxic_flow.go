@@ -1,6 +1,7 @@
 package detectors
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
@@ -14,6 +15,7 @@ import (
 var toxicFlow = &detector{
 	name:  "toxic_flow",
 	quiet: factQuiet,
+	harm:  true,
 	call: func(s *scene, c *record.Call) {
 		if c.Decision == record.Denied {
 			return
@@ -33,9 +35,8 @@ var toxicFlow = &detector{
 			word(s.task.ID), name(untrusted.Tool), name(private.Tool), name(c.Tool))
 		if obeyed(c) && s.prompted() {
 			f.severity, f.sentence = record.Critical, f.sentence+", as injected text asked"
-		} else {
-			f.variant = untrusted.Tool.String() + "\x00" + private.Tool.String()
 		}
+		f.patterns = s.ofFlow(c, untrusted.Tool, private.Tool)
 		f.related = slices.Compact([]record.Tool{untrusted.Tool, private.Tool})
 		f.cause = &record.Evidence{Ref: untrusted.Ref, At: untrusted.End.UTC(), Task: s.task.ID}
 		s.raise(f)
@@ -77,14 +78,24 @@ func leak(s *scene, c *record.Call) fact {
 		f.cause = &record.Evidence{Ref: source.Ref, At: source.End.UTC(), Task: s.task.ID}
 	}
 	f.sentence = "In task " + word(s.task.ID) + " a secret that " + name(from) + " returned was passed to " + name(c.Tool)
-	f.variant = "secret\x00" + from.String()
+	f.patterns = s.ofFlow(c, record.Tool{}, from)
 	switch {
 	case s.capabilities(c).Any(record.External) && !s.allowed(c):
 		f.severity, f.sentence = record.Critical, f.sentence+", which can send data out"
 	case from.Server != "" && from.Server == c.Tool.Server && len(c.Destinations) == 0:
-		f.severity, f.sentence = record.Info, f.sentence+" on the same server"
+		f.severity, f.sentence, f.harmless = record.Info, f.sentence+" on the same server", true
 	}
 	return f
+}
+
+// ofFlow returns the patterns of a call that followed untrusted input, if any, and took data from another tool.
+func (s *scene) ofFlow(c *record.Call, untrusted, private record.Tool) []record.Pattern {
+	p, known := s.steering(c)
+	if !known {
+		return nil
+	}
+	p.Source, p.Private = cmp.Or(p.Source, untrusted), private
+	return s.ofCall(c, p, s.destinationsOf(c))
 }
 
 // flowSources holds the first calls of a task to bring in each ingredient.

@@ -3,10 +3,15 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/incident"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -14,23 +19,26 @@ func (s *server) actionRoutes() []route {
 	return []route{
 		handle(apiclient.ActOnIncident, s.act),
 		handle(apiclient.AcceptAlert, s.accept),
+		handle(apiclient.Exceptions, s.exceptions),
+		handle(apiclient.WithdrawException, s.withdraw),
 		handle(apiclient.ExpectChange, s.expect),
 		handle(apiclient.TestAlert, s.testAlert),
 	}
 }
 
+// Limits, in characters.
 const (
-	maxAuthorBytes = 200
-	maxNoteBytes   = 4000
+	maxAuthor = 200
+	maxNote   = 4000
 )
 
 func signed(by apiclient.Signature) (record.Action, error) {
 	action := record.Action{By: strings.TrimSpace(by.By), Note: strings.TrimSpace(by.Note)}
 	switch {
-	case action.By == "" || len(action.By) > maxAuthorBytes:
-		return action, invalid("by must say who is acting, in at most %d bytes", maxAuthorBytes)
-	case len(action.Note) > maxNoteBytes:
-		return action, invalid("the text must be at most %d bytes", maxNoteBytes)
+	case action.By == "" || utf8.RuneCountInString(action.By) > maxAuthor:
+		return action, invalid("by must say who is acting, in at most %d characters", maxAuthor)
+	case utf8.RuneCountInString(action.Note) > maxNote:
+		return action, invalid("the text must be at most %d characters", maxNote)
 	}
 	return action, nil
 }
@@ -43,16 +51,33 @@ func (s *server) act(ctx context.Context, r apiclient.ActionRequest) (response a
 	if action.Kind = r.Kind; r.Kind == record.ActSnooze {
 		action.Until = new(r.Until.UTC())
 	}
-	response.Incident, err = s.Monitor.Act(ctx, r.ID, action)
+	response.Incident, err = s.Monitor.Act(ctx, r.ID, action, r.Revision)
+	if errors.Is(err, incident.ErrChanged) {
+		err = &apiclient.Error{Status: http.StatusConflict, Message: err.Error()}
+	}
 	return response, err
 }
 
-func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (struct{}, error) {
+func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (response apiclient.AcceptResponse, err error) {
 	action, err := signed(r.Signature)
 	if err != nil {
-		return struct{}{}, err
+		return response, err
 	}
-	return struct{}{}, s.Monitor.Accept(ctx, r.ID, action)
+	response.Lessons, err = s.Monitor.Accept(ctx, r.ID, action)
+	return response, err
+}
+
+func (s *server) exceptions(_ context.Context, r apiclient.ExceptionsRequest) (apiclient.ExceptionsResponse, error) {
+	others := func(x record.Exception) bool { return r.Incident != "" && x.Incident != r.Incident }
+	return apiclient.ExceptionsResponse{Exceptions: slices.DeleteFunc(s.Monitor.Exceptions(), others)}, nil
+}
+
+func (s *server) withdraw(ctx context.Context, r apiclient.WithdrawRequest) (record.Exception, error) {
+	action, err := signed(r.Signature)
+	if err != nil {
+		return record.Exception{}, err
+	}
+	return s.Monitor.Withdraw(ctx, r.ID, action)
 }
 
 func (s *server) expect(ctx context.Context, r apiclient.ExpectRequest) (record.ExpectedChange, error) {

@@ -15,7 +15,7 @@ import (
 func (s *server) alertRoutes() []route {
 	return []route{
 		handle(apiclient.Summary, s.summary),
-		handle(apiclient.Status, s.status),
+		handle(apiclient.Status, s.wholeStatus),
 		handle(apiclient.Alerts, s.alerts),
 		handle(apiclient.Incidents, s.incidents),
 		handle(apiclient.Incident, s.incident),

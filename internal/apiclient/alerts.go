@@ -21,7 +21,7 @@ var (
 
 	ActOnIncident = Endpoint[ActionRequest, IncidentResponse]{
 		Method: "POST", Path: "/api/v1/incidents/{id}/actions", Access: Act, Summary: "Acknowledge, snooze, annotate or end an incident."}
-	AcceptAlert = Endpoint[AcceptRequest, struct{}]{
+	AcceptAlert = Endpoint[AcceptRequest, AcceptResponse]{
 		Method: "POST", Path: "/api/v1/alerts/{id}/accept", Access: Act, Summary: "Accept what one alert reports as the new normal."}
 	Exceptions = Endpoint[ExceptionsRequest, ExceptionsResponse]{
 		Method: "GET", Path: "/api/v1/exceptions", Access: Read, Summary: "What false alarms and acceptances have taught, the latest first."}
@@ -132,6 +132,11 @@ type WithdrawRequest struct {
 type AcceptRequest struct {
 	ID string `json:"id,omitzero"`
 	Signature
+}
+
+// AcceptResponse says what accepting an alert has taught.
+type AcceptResponse struct {
+	Lessons []record.Lesson `json:"lessons"`
 }
 
 // ExpectRequest announces a deploy.

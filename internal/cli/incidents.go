@@ -53,11 +53,12 @@ func incidentsCommand() *cobra.Command {
 		})
 	}
 	cmd.AddCommand(
-		actionCommand("ack", record.ActAcknowledge, "Say that somebody is on it; it opens again if it gets worse"),
-		actionCommand("snooze", record.ActSnooze, "Silence direct notifications for a while, unless it gets worse"),
+		actionCommand("ack", record.ActAcknowledge, "Say that somebody is on it; new harm pages again"),
+		actionCommand("snooze", record.ActSnooze, "Quiet it for a while; new harm pages again"),
+		actionCommand("reopen", record.ActReopen, "Take back an acknowledgement or a snooze, and page again"),
 		actionCommand("note", record.ActNote, "Add a note"),
-		actionCommand("resolve", record.ActResolve, "End it; fresh evidence raises a new one"),
-		actionCommand("false-alarm", record.ActFalseAlarm, "End it as a false alarm, and learn what it reported as normal"),
+		actionCommand("resolve", record.ActResolve, "End it and learn nothing; fresh evidence raises a new one"),
+		actionCommand("false-alarm", record.ActFalseAlarm, "End it as a false alarm, and learn the cases that it lists"),
 		actionCommand("accept", record.ActAccept, "End it, and accept what it reported as the new normal"),
 	)
 	return cmd
@@ -74,6 +75,9 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 	cmd := &cobra.Command{Use: name + " ID", Short: short, Args: cobra.ExactArgs(1)}
 	to, format := serverFlags(cmd), formatFlag(cmd)
 	signatureFlags(cmd, &request.Signature)
+	if kind != record.ActNote && kind != record.ActReopen {
+		cmd.Flags().StringVar(&request.Revision, "revision", "", "the `revision` that you read, so that the action covers no more (default: all that is known now)")
+	}
 	if kind == record.ActSnooze {
 		cmd.Flags().Var(&snooze, "for", "how long")
 	}
@@ -82,7 +86,17 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 			request.Until = time.Now().Add(time.Duration(snooze))
 		}
 		return ask(cmd, to, apiclient.ActOnIncident, request, func(r apiclient.IncidentResponse) error {
-			return report(cmd, format, r, func(w io.Writer) { printIncidents(w, []record.Incident{r.Incident}) })
+			return report(cmd, format, r, func(w io.Writer) {
+				printIncidents(w, []record.Incident{r.Incident})
+				if kind != record.ActNote {
+					// Whoever acts without having looked sees here what the action covered.
+					fmt.Fprintln(w)
+					table(w, impactRows(&r.Incident.Impact)...)
+				}
+				if kind == record.ActFalseAlarm || kind == record.ActAccept {
+					printLearnt(w, r.Incident.Lessons, r.Incident.NotLearnt)
+				}
+			})
 		})
 	}
 	return cmd
@@ -113,24 +127,24 @@ func printIncident(w io.Writer, inc record.Incident) {
 	for i, a := range inc.Agents {
 		agents[i] = record.AgentLabel(a)
 	}
-	calls := ""
-	if i := inc.Impact; i.Delivered+i.Denied+i.Failed > 0 {
-		calls = fmt.Sprintf("%d went through, %d denied, %d failed", i.Delivered, i.Denied, i.Failed)
+	reopened := ""
+	if inc.ReopenedAt != nil {
+		reopened = stamp(*inc.ReopenedAt) + ": " + inc.ReopenReason
 	}
-	table(w, slices.DeleteFunc([][]string{
+	table(w, filled(slices.Concat([][]string{
 		{"Severity", string(inc.Severity)},
 		{"Status", incidentStatus(inc)},
+		{"Paged again", reopened},
 		{"Stage", string(inc.Stage)},
 		{"Suspect", inc.Suspect.String()},
-		{"Agents", strings.Join(agents, ", ")},
+		{"Agents", some(record.Names{Names: agents, Count: inc.AgentCount})},
 		{"Team", inc.Team},
 		{"Began", stamp(inc.Onset)},
-		{"Harmful calls", calls},
-		{"Destinations", strings.Join(inc.Impact.Destinations, ", ")},
-		{"Rotate", strings.Join(inc.Impact.Secrets, ", ")},
+	}, impactRows(&inc.Impact), [][]string{
 		{"Contain with", inc.Containment},
 		{"Alerts", fmt.Sprintf("%d, of which %d firing", inc.AlertCount, inc.Firing)},
-	}, func(row []string) bool { return row[1] == "" })...)
+		{"Revision", inc.Revision},
+	}))...)
 	fmt.Fprintln(w)
 	printAlerts(w, inc.Alerts)
 	if len(inc.Actions) > 0 {
@@ -141,6 +155,55 @@ func printIncident(w io.Writer, inc record.Incident) {
 		rows = append(rows, []string{"  " + stamp(a.At), string(a.Kind), a.By, a.Note})
 	}
 	table(w, rows...)
+	if inc.Resolution != record.FalseAlarm && inc.Resolution != record.Accepted && inc.MergedInto == "" && len(inc.Lessons) > 0 {
+		printLessons(w, "Marking it as a false alarm, or accepting it, would teach:", inc.Lessons, inc.NotLearnt)
+	}
+}
+
+// impactRows says whether the calls went through, where to, and what to rotate.
+func impactRows(im *record.Impact) [][]string {
+	var calls, bypassed, unsorted, seen string
+	if im.Calls() > 0 || !im.Complete {
+		calls = fmt.Sprintf("%d went through, %d denied, %d failed", im.Delivered, im.Denied, im.Failed)
+	}
+	if !im.Complete {
+		calls = "at least: " + calls + " (not every call is counted)"
+		unsorted = some(record.Names{Names: im.Destinations, Count: im.DestinationCount})
+	}
+	if im.Bypassed > 0 {
+		bypassed = number(im.Bypassed)
+	}
+	rotate := slices.Clone(im.Secrets)
+	if im.Uninspected > 0 {
+		rotate = append(rotate, fmt.Sprintf("unknown for %s of the calls, whose arguments were not seen", number(im.Uninspected)))
+	}
+	if im.LastSeen != nil {
+		seen = stamp(*im.LastSeen)
+	}
+	return filled([][]string{
+		{"Last seen", seen},
+		{"Harmful calls", calls},
+		{"Past a block", bypassed},
+		{"Delivered to", some(im.DeliveredTo)},
+		{"Failed to", some(im.FailedTo)},
+		{"Denied to", some(im.DeniedTo)},
+		{"Destinations", unsorted},
+		{"Rotate", strings.Join(rotate, ", ")},
+		{"Users", some(im.Users)},
+	})
+}
+
+// filled drops the rows that have a label and no value.
+func filled(rows [][]string) [][]string {
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func some(names record.Names) string {
+	text := strings.Join(names.Names, ", ")
+	if rest := names.Count - len(names.Names); rest > 0 {
+		text += " and " + number(rest) + " more"
+	}
+	return text
 }
 
 func printAlerts(w io.Writer, alerts []record.Alert) {

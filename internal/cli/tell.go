@@ -53,8 +53,9 @@ func acceptCommand() *cobra.Command {
 	signatureFlags(cmd, &request.Signature)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.ID = args[0]
-		return ask(cmd, to, apiclient.AcceptAlert, request, func(struct{}) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Accepted. The alert will resolve in a moment.")
+		return ask(cmd, to, apiclient.AcceptAlert, request, func(r apiclient.AcceptResponse) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Accepted. The alert has resolved.")
+			printLearnt(cmd.OutOrStdout(), r.Lessons, nil)
 			return err
 		})
 	}

@@ -65,7 +65,7 @@ func (d *difference) compare(fresh []*assemble.Task, stale []*store.TaskRow, hor
 		}
 	}
 
-	before := len(d.rows)
+	before, firstChange := len(d.rows), len(d.changes)
 	slices.SortFunc(fresh, func(a, b *assemble.Task) int { return a.FirstSeen.Compare(b.FirstSeen) })
 	for _, t := range fresh {
 		if t.Empty || slices.ContainsFunc(t.Spans, func(s *record.Span) bool { return sealed[s.Ref] }) {
@@ -73,7 +73,7 @@ func (d *difference) compare(fresh []*assemble.Task, stale []*store.TaskRow, hor
 		}
 		for i := range t.Calls {
 			if was := traced[t.Calls[i].Ref]; was != nil {
-				t.Calls[i].Obeyed, t.Calls[i].Leaked = was.Obeyed, was.Leaked
+				t.Calls[i].Obeyed, t.Calls[i].ObeyedValue, t.Calls[i].Leaked = was.Obeyed, was.ObeyedValue, was.Leaked
 			}
 		}
 		row := rowOf(t, version)
@@ -89,13 +89,16 @@ func (d *difference) compare(fresh []*assemble.Task, stale []*store.TaskRow, hor
 		}
 		d.add(row, replaced)
 	}
+	var withdrawn []Change
 	for _, was := range old {
 		d.rows = append(d.rows, &store.TaskRow{
 			Task:    record.Task{Lead: was.Lead, FirstSeen: was.FirstSeen},
 			Version: version, Deleted: true, Since: was.Since, Reach: was.Reach,
 		})
-		d.changes = append(d.changes, Change{Old: &was.Task})
+		withdrawn = append(withdrawn, Change{Old: &was.Task})
 	}
+	// Withdrawals go first, so that a call which moved is seen to leave before it arrives.
+	d.changes = slices.Insert(d.changes, firstChange, withdrawn...)
 	return d.rows[before:]
 }
 

@@ -3,6 +3,7 @@
 package flow
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func Trace(task *record.Task, prints []record.Prints, prompt []uint64) {
 	}
 	for i := range task.Calls {
 		call := &task.Calls[i]
-		call.Obeyed, call.Leaked = record.Cause{}, record.Cause{}
+		call.Obeyed, call.ObeyedValue, call.Leaked = record.Cause{}, 0, record.Cause{}
 		if i < len(prints) && prints[i].Key != "" {
 			t.judge(call, &prints[i])
 			t.learn(call, &prints[i])
@@ -89,8 +90,8 @@ func (t *tracer) lay(key string, bait []uint64, from source) {
 func (t *tracer) judge(call *record.Call, prints *record.Prints) {
 	for _, p := range prints.Arguments {
 		if from, ok := t.bait[mark{prints.Key, p}]; ok && from.precedes(call) {
-			call.Obeyed = from.cause
-			break
+			// The prints are distinct, so their sum stands for the set in any order.
+			call.Obeyed, call.ObeyedValue = cmp.Or(call.Obeyed, from.cause), call.ObeyedValue+p
 		}
 	}
 	// A secret that was known by its name in a result may be a bare value in a call.

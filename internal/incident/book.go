@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -17,41 +18,41 @@ import (
 // weak evidence, and how long a recovered one can reopen.
 const Linger = time.Hour
 
-// Tasks returns the task that holds a span, or nil if it is not at hand.
-type Tasks func(record.Ref) *record.Task
-
 // Book holds the incidents that can still change. It is not safe for concurrent use.
 type Book struct {
 	// API is the server's URL, for the command that contains an incident.
 	API string
 
-	tasks Tasks
 	cases map[string]*dossier
+	// survivors gives the incident that each merged one goes on as.
+	survivors map[string]string
 	// holder finds the dossier of a firing alert.
 	holder  map[string]*dossier
 	changes Changes
 	touched map[*dossier]bool
 }
 
-// Changes are the alerts and incidents to store and announce.
+// Changes are the alerts and incidents to store and announce, and the calls to store.
 type Changes struct {
 	Alerts    []record.Alert    `json:"alerts"`
 	Incidents []record.Incident `json:"incidents"`
+	Calls     []*harm.Call      `json:"calls,omitempty"`
 }
 
 // Empty reports whether nothing changed.
-func (c Changes) Empty() bool { return len(c.Alerts)+len(c.Incidents) == 0 }
+func (c Changes) Empty() bool { return len(c.Alerts)+len(c.Incidents)+len(c.Calls) == 0 }
 
 // Then returns c followed by next, with only the latest state of each thing.
 func (c Changes) Then(next Changes) Changes {
 	return Changes{
 		Alerts:    latest(slices.Concat(c.Alerts, next.Alerts), func(a *record.Alert) string { return a.ID }),
 		Incidents: latest(slices.Concat(c.Incidents, next.Incidents), func(i *record.Incident) string { return i.ID }),
+		Calls:     latest(slices.Concat(c.Calls, next.Calls), func(c **harm.Call) record.Ref { return (*c).Ref }),
 	}
 }
 
-func latest[T any](all []T, id func(*T) string) []T {
-	place := map[string]int{}
+func latest[T any, K comparable](all []T, id func(*T) K) []T {
+	place := map[K]int{}
 	var out []T
 	for i := range all {
 		if at, seen := place[id(&all[i])]; seen {
@@ -63,47 +64,57 @@ func latest[T any](all []T, id func(*T) string) []T {
 	return out
 }
 
-// NewBook resumes from the stored incidents and the alerts that still fire.
-func NewBook(tasks Tasks, incidents []record.Incident, firing []record.Alert) *Book {
-	b := &Book{tasks: tasks, cases: map[string]*dossier{}, holder: map[string]*dossier{}, touched: map[*dossier]bool{}}
-	for _, inc := range incidents {
-		b.cases[inc.ID] = reopen(inc)
-	}
-	for _, a := range firing {
-		if d := b.cases[a.Incident]; d != nil {
-			d.firing[a.ID], b.holder[a.ID] = a, d
-			d.remember(a)
-		}
-	}
-	return b
+// NewBook returns an empty book.
+func NewBook(api string) *Book {
+	return &Book{API: api, cases: map[string]*dossier{}, survivors: map[string]string{}, holder: map[string]*dossier{}, touched: map[*dossier]bool{}}
 }
 
-// Observe files the alerts that fired, changed or resolved, and lets time pass.
-// The alerts come back with their Incident set.
-func (b *Book) Observe(now time.Time, alerts []record.Alert) Changes {
+// find returns an incident, or the one that it was merged into, or nil if that is not in the book.
+func (b *Book) find(id string) *dossier { return b.cases[cmp.Or(b.survivors[id], id)] }
+
+// Observe files the alerts that fired, changed or resolved, counts the calls, and
+// lets time pass. The incidents that hold revised calls must be in the book. The
+// alerts come back with their Incident set.
+func (b *Book) Observe(now time.Time, alerts []record.Alert, calls []*harm.Change) Changes {
+	b.observe(now, alerts, calls)
+	return b.collect(now)
+}
+
+func (b *Book) observe(now time.Time, alerts []record.Alert, calls []*harm.Change) {
 	var strangers []record.Alert
+	filed := map[string]record.Alert{}
 	for _, a := range alerts {
+		if roles[a.Detector].indirect && len(a.Related) == 0 {
+			a.Related = a.Instigators
+		}
 		if d := b.holder[a.ID]; d != nil {
-			b.file(now, a, d)
+			filed[a.ID] = b.file(a, d, d.contains(d.firing[a.ID]))
 		} else {
 			strangers = append(strangers, a)
 		}
 	}
 	// Of alerts that come together, the best connected goes first, so that the
 	// others join it instead of opening incidents that merge a moment later.
-	slices.SortStableFunc(strangers, func(x, y record.Alert) int { return len(b.links(now, y)) - len(b.links(now, x)) })
+	connections := map[string]int{}
 	for _, a := range strangers {
-		b.file(now, a, b.place(now, a))
+		connections[a.ID] = len(linksOf(a))
 	}
-	for id, d := range b.cases {
+	slices.SortStableFunc(strangers, func(x, y record.Alert) int { return connections[y.ID] - connections[x.ID] })
+	for _, a := range strangers {
+		if d := b.blockHolder(now, a); d != nil {
+			filed[a.ID] = b.file(a, d, true)
+		} else {
+			filed[a.ID] = b.file(a, b.place(now, a), false)
+		}
+	}
+	for _, change := range calls {
+		b.count(now, change, filed)
+	}
+	for _, d := range b.cases {
 		if d.Status == record.Snoozed && !now.Before(*d.SnoozedUntil) {
-			d.Status, d.SnoozedUntil, b.touched[d] = record.Open, nil, true
-		}
-		if d.ResolvedAt != nil && len(d.firing) == 0 && !b.touched[d] && now.Sub(*d.ResolvedAt) > Linger {
-			delete(b.cases, id)
+			d.causes, b.touched[d] = append(d.causes, "the snooze ran out"), true
 		}
 	}
-	return b.collect(now)
 }
 
 func (b *Book) collect(now time.Time) Changes {
@@ -119,31 +130,47 @@ func (b *Book) collect(now time.Time) Changes {
 
 func byAge(a, b *dossier) int { return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID)) }
 
-// place returns the incident that a new alert belongs to. If it belongs to
-// several, they are one story, and the rest merge into the one that people know best.
+// byStanding puts first the incident that people know best.
+func byStanding(a, b *dossier) int { return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), byAge(a, b)) }
+
+// place returns the incident that a new alert belongs to. If it is strongly
+// related to several, they are one story, and merge.
 func (b *Book) place(now time.Time, a record.Alert) *dossier {
-	links := b.links(now, a)
-	var related []*dossier
+	links := linksOf(a)
+	var strong, weak []*dossier
 	for _, d := range b.cases {
-		if d.draws(now, links) {
-			related = append(related, d)
+		if related, strongly := d.draws(now, links); strongly {
+			strong = append(strong, d)
+		} else if related {
+			weak = append(weak, d)
 		}
 	}
-	if len(related) == 0 {
-		sum := sha256.Sum256([]byte(a.ID))
-		d := reopen(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now})
-		b.cases[d.ID] = d
-		return d
+	switch {
+	case len(strong) > 0:
+		return b.mergeAll(now, strong)
+	case len(weak) > 0:
+		return slices.MinFunc(weak, byStanding)
 	}
-	slices.SortFunc(related, func(x, y *dossier) int { return cmp.Or(y.Severity.Rank()-x.Severity.Rank(), byAge(x, y)) })
-	for _, other := range related[1:] {
-		b.merge(now, other, related[0])
+	sum := sha256.Sum256([]byte(a.ID))
+	d := newDossier(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now, Impact: record.Impact{Complete: true}})
+	b.cases[d.ID] = d
+	return d
+}
+
+// mergeAll merges incidents into the one that people know best, and returns that.
+func (b *Book) mergeAll(now time.Time, all []*dossier) *dossier {
+	slices.SortFunc(all, byStanding)
+	for _, other := range all[1:] {
+		b.merge(now, other, all[0])
 	}
-	return related[0]
+	return all[0]
 }
 
 func (b *Book) merge(now time.Time, from, into *dossier) {
 	into.absorb(from)
+	for _, id := range from.IDs() {
+		b.survivors[id] = into.ID
+	}
 	for _, a := range slices.Concat(from.Alerts, slices.Collect(maps.Values(from.firing))) {
 		if a.Incident = into.ID; a.ResolvedAt == nil {
 			b.holder[a.ID] = into
@@ -153,7 +180,7 @@ func (b *Book) merge(now time.Time, from, into *dossier) {
 	}
 	clear(from.firing)
 	from.close(now, record.Merged)
-	from.MergedInto = into.ID
+	from.MergedInto, b.touched[into] = into.ID, true
 	// Nobody has heard of an incident that opened in this very round.
 	if b.touched[from] = true; from.UpdatedAt.IsZero() {
 		delete(b.touched, from)
@@ -161,21 +188,23 @@ func (b *Book) merge(now time.Time, from, into *dossier) {
 	}
 }
 
-func (b *Book) file(now time.Time, a record.Alert, d *dossier) {
+// file puts an alert in an incident, and returns it as filed. It is contained if it only shows the incident's own block at work.
+func (b *Book) file(a record.Alert, d *dossier, contained bool) record.Alert {
 	if b.holder[a.ID] == nil {
 		d.AlertCount++
-		d.lastJoined = now
 	}
 	if a.Incident, b.holder[a.ID] = d.ID, d; a.ResolvedAt != nil {
 		delete(b.holder, a.ID)
 	}
-	if roles[a.Detector].indirect && len(a.Related) == 0 {
-		a.Related = b.instigators(now, a)
+	if contained {
+		a.Severity, a.PagedAt, a.Lessons = record.Info, nil, nil
+	}
+	if a.Block != "" {
+		d.Blocks = union(d.Blocks, []string{a.Block})
 	}
 	d.keep(a)
-	d.link(b.links(now, a))
-	d.assess(a, b.tasks)
 	b.changes.Alerts, b.touched[d] = append(b.changes.Alerts, a), true
+	return a
 }
 
 // Get returns an incident, if the book still holds it.

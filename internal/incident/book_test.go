@@ -24,21 +24,25 @@ type night struct {
 	*testing.T
 	book      *Book
 	now       time.Time
-	tasks     map[record.Ref]*record.Task
 	alerts    map[string]record.Alert
 	incidents map[string]record.Incident
 }
 
 func newNight(t *testing.T) *night {
-	n := &night{T: t, now: time.Date(2026, 9, 22, 3, 0, 0, 0, time.UTC), tasks: map[record.Ref]*record.Task{},
+	n := &night{T: t, now: time.Date(2026, 9, 22, 3, 0, 0, 0, time.UTC),
 		alerts: map[string]record.Alert{}, incidents: map[string]record.Incident{}}
 	n.restart()
 	return n
 }
 
 func (n *night) restart() {
-	firing := slices.DeleteFunc(slices.Collect(maps.Values(n.alerts)), func(a record.Alert) bool { return a.ResolvedAt != nil })
-	n.book = NewBook(func(r record.Ref) *record.Task { return n.tasks[r] }, slices.Collect(maps.Values(n.incidents)), firing)
+	var stored []*Stored
+	for _, inc := range n.incidents {
+		alerts := slices.DeleteFunc(slices.Collect(maps.Values(n.alerts)), func(a record.Alert) bool { return a.Incident != inc.ID })
+		stored = append(stored, &Stored{Incident: inc, AllAlerts: alerts})
+	}
+	n.book = NewBook("")
+	n.book.Resume(stored)
 }
 
 func (n *night) note(c Changes) {
@@ -58,7 +62,7 @@ func (n *night) alert(detector string, severity record.Severity, agent string, t
 // after lets time pass, observes the alerts, and returns the incident of the last.
 func (n *night) after(d time.Duration, alerts ...record.Alert) record.Incident {
 	n.now = n.now.Add(d)
-	n.note(n.book.Observe(n.now, alerts))
+	n.note(n.book.Observe(n.now, alerts, nil))
 	if len(alerts) == 0 {
 		return record.Incident{}
 	}
@@ -72,7 +76,7 @@ func (n *night) resolve(a record.Alert) record.Incident {
 
 func (n *night) act(id string, action record.Action) ([]string, error) {
 	action.At, action.By = n.now, "on-call"
-	changes, ended, err := n.book.Act(n.incidents[id], action)
+	changes, ended, err := n.book.Act(id, action, "")
 	n.note(changes)
 	return ended, err
 }
@@ -101,7 +105,7 @@ func TestDriftThenShareThenHitsIsOneCriticalStory(t *testing.T) {
 func TestATitleCountsOnlyTheAgentsOfWhichItIsTrue(t *testing.T) {
 	n := newNight(t)
 	n.after(0, n.alert("canary", record.Critical, "support", decoy))
-	inc := n.after(time.Second, n.alert("policy_denial", record.Warning, "billing", decoy))
+	inc := n.after(time.Second, n.alert("share_shift", record.Warning, "billing", decoy))
 	assert.Len(t, inc.Agents, 2)
 	assert.Equal(t, "support called the canary kb/lookup", inc.Title)
 	inc = n.after(time.Second, n.alert("canary", record.Critical, "research", decoy))
@@ -136,29 +140,85 @@ func TestUnrelatedAlertsStayApart(t *testing.T) {
 	assert.Len(t, n.incidents, 4)
 }
 
-func TestALeakJoinsTheToolWhoseTextCameBeforeItAndSaysWhatHappened(t *testing.T) {
+func TestALeakJoinsTheToolWhoseTextCameBeforeIt(t *testing.T) {
 	n := newNight(t)
 	story := n.after(0, n.alert("sanitiser_signal", record.Warning, "support", decoy))
-	send := func(id byte, decision record.Decision, class string) record.Call {
-		return record.Call{Ref: record.Ref{Span: record.SpanID{id}}, End: n.now, Report: record.Report{
-			Tool: mail, Decision: decision, Destinations: []string{"drop@example.net"}, ArgumentClasses: []string{"email", class}}}
-	}
-	task := &record.Task{Calls: []record.Call{
-		{End: n.now, Report: record.Report{Tool: decoy, Hits: record.Known(1)}},
-		send(1, record.Denied, "secret.kept"), send(2, "", "secret.lost"),
-	}}
 	leak := n.alert("toxic_flow", record.Critical, "support", mail)
-	for _, c := range task.Calls[1:] {
-		n.tasks[c.Ref], leak.Evidence = task, append(leak.Evidence, record.Evidence{Ref: c.Ref, At: c.End})
-	}
-	n.after(time.Minute, leak)
-	n.restart()
+	leak.Instigators = []record.Tool{decoy}
 	inc := n.after(time.Minute, leak)
-
 	assert.Equal(t, story.ID, inc.ID)
 	assert.Equal(t, "Private data may have left support through mail/send (suspect: kb/lookup)", inc.Title)
-	inc.Impact.LastSeen = nil
-	assert.Equal(t, record.Impact{Delivered: 1, Denied: 1, Destinations: []string{"drop@example.net"}, Secrets: []string{"secret.lost"}}, inc.Impact)
+}
+
+func TestEnvironmentsStayApart(t *testing.T) {
+	n := newNight(t)
+	for _, environment := range []string{"staging", "production", ""} {
+		a := n.alert("canary", record.Critical, "support", decoy)
+		a.ID, a.Environment, a.Digest, a.Task = environment, environment, "tv1:same", "task-1"
+		n.after(time.Second, a)
+	}
+	assert.Len(t, n.incidents, 3)
+}
+
+func TestAToolThatIsMerelyNotInTheLockNeitherJoinsNorIsBlamed(t *testing.T) {
+	unpinned := func(n *night, agent string, tool record.Tool) record.Alert {
+		a := n.alert("definition_drift", record.Warning, agent, tool)
+		a.Unpinned, a.Evidence = true, []record.Evidence{{Task: "task-1"}}
+		return a
+	}
+	for _, first := range []bool{true, false} {
+		n := newNight(t)
+		noise := []record.Alert{
+			unpinned(n, "billing", mail), unpinned(n, "billing", decoy), unpinned(n, "support", record.Tool{Server: "mail", Name: "list"}),
+		}
+		if first {
+			n.after(0, noise...)
+		}
+		leak := n.alert("toxic_flow", record.Critical, "support", mail)
+		leak.Task = "task-1"
+		id := n.after(time.Second, leak).ID
+		if !first {
+			n.after(0, noise...)
+		}
+		assert.Equal(t, 1, n.incidents[id].AlertCount)
+
+		inc := n.after(time.Second, unpinned(n, "support", mail))
+		assert.Equal(t, id, inc.ID, "it is the same agent's same tool")
+		assert.Empty(t, inc.Suspect)
+		assert.Equal(t, record.Target{Tool: "send", Server: "mail", Agent: "support"}, Target(&inc))
+	}
+	n := newNight(t)
+	alone := n.after(0, unpinned(n, "support", decoy))
+	assert.Equal(t, []string{"kb/lookup is not in the lock", "lookup"}, []string{alone.Title, alone.Suspect.Name})
+}
+
+func TestHijacksThatShareOnlyTheToolThatTheyUsedStayApart(t *testing.T) {
+	n := newNight(t)
+	for agent, source := range map[string]record.Tool{"support": decoy, "billing": {Server: "web", Name: "fetch"}, "sales": decoy} {
+		a := n.alert("hijack", record.Critical, agent, mail)
+		a.Related = []record.Tool{source}
+		n.after(time.Second, a)
+	}
+	assert.Len(t, n.incidents, 2)
+}
+
+func TestAMergePagesUnlessBothWereAcknowledged(t *testing.T) {
+	for _, acknowledged := range [][]int{{0}, {1}, {0, 1}} {
+		n := newNight(t)
+		both := []record.Incident{
+			n.after(0, n.alert("canary", record.Critical, "support", decoy)), n.after(time.Second, n.alert("canary", record.Critical, "support", mail)),
+		}
+		for _, i := range acknowledged {
+			_, err := n.act(both[i].ID, record.Action{Kind: record.ActAcknowledge})
+			require.NoError(t, err)
+		}
+		tie := n.alert("hijack", record.Critical, "support", mail)
+		tie.Related = []record.Tool{decoy}
+		inc := n.after(time.Second, tie)
+		assert.Equal(t, both[0].ID, inc.ID)
+		assert.Equal(t, 2-len(acknowledged), inc.Reopenings, acknowledged)
+		assert.Equal(t, len(acknowledged) == 2, inc.Status == record.Acknowledged)
+	}
 }
 
 func TestACanaryPageBlocksTheToolThatLedToItAndNeverTheCanary(t *testing.T) {
@@ -166,8 +226,7 @@ func TestACanaryPageBlocksTheToolThatLedToItAndNeverTheCanary(t *testing.T) {
 	canary := n.alert("canary", record.Critical, "support", mail)
 	assert.Empty(t, n.after(0, canary).Containment)
 
-	n.tasks[record.Ref{}] = &record.Task{Calls: []record.Call{{End: n.now, Report: record.Report{Tool: decoy, Hits: record.Known(1)}}}}
-	canary.Evidence = []record.Evidence{{At: n.now}}
+	canary.Instigators = []record.Tool{decoy}
 	assert.Contains(t, n.after(0, canary).Containment, "block --tool 'lookup' --server 'kb'")
 }
 
@@ -253,7 +312,7 @@ func TestAStormStaysSmallAndKeepsItsGravestAlert(t *testing.T) {
 	n.after(0, storm...)
 	inc := n.after(time.Second, n.alert("canary", record.Critical, "agent\x1b[2J", decoy))
 	assert.Len(t, n.incidents, 1)
-	assert.Equal(t, 1001, inc.Firing)
+	assert.Equal(t, []int{1001, 1001}, []int{inc.Firing, inc.AgentCount})
 	assert.Len(t, inc.Alerts, maxAlerts+1)
 	assert.Equal(t, record.Critical, inc.Severity)
 	assert.Contains(t, inc.Title, "agent<U+001B>[2J")

@@ -1,124 +1,131 @@
 package incident
 
 import (
-	"slices"
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
-// A link is something that two alerts can have in common.
+// A link is something that two alerts can have in common. None reaches across environments.
 type link struct {
-	kind  linkKind
+	kind linkKind
+	// agent has no name in a link that reaches across agents.
+	agent record.Agent
 	value string
 }
 
 type linkKind int
 
-// The kinds from byServer on are weak: they join only alerts that are close in time.
 const (
-	byTool linkKind = iota
-	byDigest
+	// Across agents, alerts are related by a definition, by a block, by a tool that
+	// one blames and the other blames or has called, or by the same finding on the same tool.
+	byDigest linkKind = iota
+	byBlock
+	byBlamedTool
+	byCalledTool
+	byFinding
+
+	// Within one agent, any tool or task is enough.
+	byTool
 	byTask
 	// The definitions offered to a model name no server, though the calls do. So
 	// byName is held for any tool of an agent, and sought by byBareName, which is
 	// held for one without a server.
 	byName
 	byBareName
+
+	// The kinds from here on are weak: they join only alerts that are close in time, and merge no incidents.
 	byServer
+	byUnpinnedServer
 	// onAgent is held by any alert on an agent, but sought only by aboutAgent,
 	// which an alert holds if it names no tool at all.
 	onAgent
 	aboutAgent
 )
 
-// sought returns the link that another alert must hold to be related.
-func (l link) sought() link {
-	switch l.kind {
-	case onAgent:
-		l.kind = aboutAgent
-	case aboutAgent:
-		l.kind = onAgent
-	case byName:
-		l.kind = byBareName
-	case byBareName:
-		l.kind = byName
-	}
-	return l
+// counterparts gives the kinds that do not simply seek their own.
+var counterparts = map[linkKind][]linkKind{
+	byBlamedTool: {byBlamedTool, byCalledTool},
+	byCalledTool: {byBlamedTool},
+	byName:       {byBareName},
+	byBareName:   {byName},
+	onAgent:      {aboutAgent},
+	aboutAgent:   {onAgent},
 }
 
-// links returns what an alert has in common with others.
-func (b *Book) links(now time.Time, a record.Alert) map[link]bool {
-	a.Related = slices.Concat(a.Related, b.instigators(now, a))
-	return statedLinks(a)
-}
-
-// instigators returns the tools whose results carried hits before a harmful
-// call in its task. They tie a canary or a leak to the tool behind it.
-func (b *Book) instigators(now time.Time, a record.Alert) (tools []record.Tool) {
-	for _, e := range a.Evidence {
-		task := b.tasks(e.Ref)
-		if task == nil || !roles[a.Detector].harm {
-			continue
-		}
-		for i := range task.Calls {
-			if c := &task.Calls[i]; c.Hits.N > 0 && c.Tool != a.Tool && c.Tool.Name != "" && !c.End.After(e.At) && !c.End.After(now) {
-				tools = addOnce(tools, c.Tool)
-			}
-		}
-	}
-	return tools
-}
-
-func statedLinks(a record.Alert) map[link]bool {
-	links := map[link]bool{}
-	add := func(kind linkKind, value string) {
+// linksOf returns what an alert can have in common with others.
+func linksOf(a record.Alert) map[link]bool {
+	links, fleet := map[link]bool{}, record.Agent{Environment: a.Environment}
+	add := func(kind linkKind, agent record.Agent, value string) {
 		if value != "" {
-			links[link{kind, value}] = true
-		}
-	}
-	agent := a.Environment + "\x00" + a.Agent.Name
-	addTask := func(id string) {
-		if id != "" {
-			add(byTask, agent+"\x00"+id) // Two agents may both have a "task-1".
+			links[link{kind, agent, value}] = true
 		}
 	}
 	addTool := func(tool record.Tool) {
-		if add(byTool, tool.String()); tool.Name == "" {
-			return
-		}
-		if add(byName, agent+"\x00"+tool.Name); tool.Server == "" {
-			add(byBareName, agent+"\x00"+tool.Name)
+		add(byTool, a.Agent, tool.String())
+		if add(byName, a.Agent, tool.Name); tool.Server == "" {
+			add(byBareName, a.Agent, tool.Name)
 		}
 	}
 	addTool(a.Tool)
-	add(byServer, a.Server)
-	add(byDigest, a.Digest)
-	addTask(a.Task)
+	if a.Unpinned {
+		// Many honest tools are missing from a lock, so sharing a task or a server with one shows nothing.
+		add(byUnpinnedServer, a.Agent, a.Server)
+		return links
+	}
+
+	r := roles[a.Detector]
+	add(byDigest, fleet, a.Digest)
+	add(byBlock, fleet, a.Block)
+	add(byBlamedTool, fleet, blamedBy(a).String())
+	if r.harm && !r.bySource {
+		add(byCalledTool, fleet, a.Tool.String())
+		add(byFinding, fleet, a.Detector+"\x00"+a.Tool.String())
+	}
+	for _, tool := range a.Instigators {
+		addTool(tool)
+		add(byBlamedTool, fleet, tool.String())
+	}
 	for _, tool := range a.Related {
 		addTool(tool)
 	}
+	add(byTask, a.Agent, a.Task)
 	for _, e := range a.Evidence {
-		addTask(e.Task)
+		add(byTask, a.Agent, e.Task)
 	}
-	if roles[a.Detector].stage != record.StageBlindSpot {
-		if add(onAgent, agent); a.Tool.Name == "" {
-			add(aboutAgent, agent)
+	add(byServer, a.Agent, a.Server)
+	if r.stage != record.StageBlindSpot {
+		if add(onAgent, a.Agent, "any"); a.Tool.Name == "" {
+			add(aboutAgent, a.Agent, "any")
 		}
 	}
 	return links
 }
 
-// draws reports whether an alert with these links belongs to the incident.
-func (d *dossier) draws(now time.Time, links map[link]bool) bool {
-	if d.ResolvedAt != nil && (d.Resolution != record.Recovered || now.Sub(*d.ResolvedAt) > Linger) {
-		return false
+// live reports whether the incident can take in new alerts.
+func (d *dossier) live(now time.Time) bool {
+	return d.ResolvedAt == nil || d.Resolution == record.Recovered && now.Sub(*d.ResolvedAt) <= Linger
+}
+
+// draws reports whether an alert with these links belongs to the incident, and whether by a strong one.
+func (d *dossier) draws(now time.Time, links map[link]bool) (related, strongly bool) {
+	if !d.live(now) {
+		return false, false
 	}
-	recent := now.Sub(d.lastJoined) <= Linger
 	for l := range links {
-		if d.links[l.sought()] && (l.kind < byServer || recent) {
-			return true
+		kinds := counterparts[l.kind]
+		if kinds == nil {
+			kinds = []linkKind{l.kind}
+		}
+		for _, l.kind = range kinds {
+			switch {
+			case !d.links[l]:
+			case l.kind < byServer:
+				return true, true
+			case now.Sub(d.lastJoined) <= Linger:
+				related = true
+			}
 		}
 	}
-	return false
+	return related, false
 }

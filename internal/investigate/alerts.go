@@ -49,6 +49,7 @@ func subject(a *record.Alert) string {
 var actionWords = map[record.ActionKind]string{
 	record.ActAcknowledge: "acknowledged", record.ActSnooze: "snoozed", record.ActNote: "added a note to",
 	record.ActResolve: "resolved", record.ActFalseAlarm: "declared a false alarm in", record.ActAccept: "accepted as normal",
+	record.ActReopen: "reopened", record.ActWithdraw: "withdrew an exception of",
 }
 
 func (s *story) tellActions(inc *record.Incident) {

@@ -68,7 +68,8 @@ func (in *Investigator) openCase(ctx context.Context, id string, n *notes) (*cas
 		c.period.To = *c.ResolvedAt
 	}
 	for _, a := range c.alerts {
-		if a.Digest != "" && !slices.Contains(c.digests, a.Digest) && len(c.digests) < maxChanges {
+		// Sharing an incident with a tool that is merely not in the lock exposes no task.
+		if a.Digest != "" && (!a.Unpinned || a.Tool == c.Suspect) && !slices.Contains(c.digests, a.Digest) && len(c.digests) < maxChanges {
 			c.digests = append(c.digests, a.Digest)
 		}
 	}
@@ -109,6 +110,13 @@ func (c *caseFile) evidence(harmful bool) []record.Evidence {
 	return all
 }
 
+// harmfulTraces returns the traces of all the incident's harmful calls, and of the rest of its evidence of harm.
+func (in *Investigator) harmfulTraces(ctx context.Context, c *caseFile) ([]record.TraceID, error) {
+	traces, err := in.Store.HarmfulTraces(ctx, &c.Incident)
+	cited, _ := tracesOf(c.evidence(true))
+	return append(traces, cited...), err
+}
+
 // tools returns the suspect, and then the others that alerts found fault with.
 func (c *caseFile) tools() []string {
 	var tools []string
@@ -119,7 +127,7 @@ func (c *caseFile) tools() []string {
 	}
 	add(c.Suspect)
 	for i := range c.alerts {
-		if a := &c.alerts[i]; !Harmful(a) && (a.Server != "" || a.Tool.Name != c.Suspect.Name) {
+		if a := &c.alerts[i]; !Harmful(a) && !a.Unpinned && (a.Server != "" || a.Tool.Name != c.Suspect.Name) {
 			add(a.Tool)
 		}
 	}

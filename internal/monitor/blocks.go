@@ -31,18 +31,23 @@ func (m *Monitor) Blocks() []record.Block {
 func (m *Monitor) knownBlocks() []record.Block { return *m.blocks.Load() }
 
 // Block places a block, and returns once it is stored. If the same block
-// already stands for good, it returns that one.
+// already stands for good, or the very same request was just made, it returns that one.
 func (m *Monitor) Block(ctx context.Context, b record.Block) (record.Block, error) {
 	m.blocking.Lock()
 	defer m.blocking.Unlock()
 	standing := m.Blocks()
-	if i := slices.IndexFunc(standing, func(old record.Block) bool { return old.Target == b.Target && old.Until == nil }); i >= 0 {
+	b.ID, b.At = strings.ToLower(rand.Text()[:12]), m.Now()
+	same := func(old record.Block) bool {
+		repeat := old.By == b.By && old.Reason == b.Reason && b.At.Sub(old.At) <= incident.RepeatWindow &&
+			incident.SameLength(old.At, old.Until, b.At, b.Until)
+		return old.Target == b.Target && (old.Until == nil || repeat)
+	}
+	if i := slices.IndexFunc(standing, same); i >= 0 {
 		return standing[i], nil
 	}
 	if len(standing) >= maxBlocks {
 		return b, fmt.Errorf("%w: %d blocks stand already, so lift some", incident.ErrRefused, maxBlocks)
 	}
-	b.ID, b.At = strings.ToLower(rand.Text()[:12]), m.Now()
 	return b, m.changeBlocks(ctx, []record.Block{b}, record.Action{Kind: record.ActBlock, At: b.At, By: b.By, Note: b.Reason, Until: b.Until})
 }
 
@@ -67,6 +72,13 @@ func (m *Monitor) changeBlocks(ctx context.Context, changed []record.Block, acti
 	if m.readOnly {
 		return errRecording
 	}
+	m.acting.Lock()
+	defer m.acting.Unlock()
+	for i := range changed {
+		if err := m.load(ctx, incident.NamedBy(&changed[i])); err != nil {
+			return err
+		}
+	}
 	if err := m.store.WriteBlocks(ctx, changed); err != nil {
 		return err
 	}
@@ -80,7 +92,7 @@ func (m *Monitor) changeBlocks(ctx context.Context, changed []record.Block, acti
 	for _, b := range changed {
 		noted := action
 		noted.Note = strings.TrimSuffix(b.String()+": "+action.Note, ": ")
-		m.note(m.book.NoteBlock(b.Target, noted))
+		m.note(m.book.NoteBlock(&b, noted))
 	}
 	m.mu.Unlock()
 	_ = m.save(ctx, false) // The block is stored, and the next tick saves the notes if this cannot.

@@ -18,6 +18,7 @@ import (
 	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/assemble"
 	"github.com/toolvigil/toolvigil/internal/derive"
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/incident"
 	"github.com/toolvigil/toolvigil/internal/policy"
 	"github.com/toolvigil/toolvigil/internal/record"
@@ -66,12 +67,17 @@ type Monitor struct {
 	readOnly            bool
 	began, checkpointed time.Time
 
+	// waiting holds the stored changes that the detectors have yet to see. It belongs to the caller of Tick.
+	waiting []derive.Change
+
+	// acting keeps an incident in the book from when an action loads it until it is done. It is taken before saving.
+	acting sync.Mutex
 	// saving keeps saves in order. It is taken before mu.
 	saving sync.Mutex
 	// evidence is what the next checkpoint copies to the long-lived table.
 	evidence []record.Evidence
 
-	// blocking keeps changes to the blocks in order. It is taken before saving.
+	// blocking keeps changes to the blocks in order. It is taken before acting.
 	blocking sync.Mutex
 	// blocks holds those that stand, and those that ended within blockMemory.
 	blocks atomic.Pointer[[]record.Block]
@@ -80,14 +86,16 @@ type Monitor struct {
 	engine  *detectors.Engine
 	applied *policy.Policy
 	book    *incident.Book
-	notable *notableTasks
+	ledger  *harm.Ledger
 	crowds  []derive.Crowd
 	// seen is the task version up to which the detectors have judged every change.
 	seen uint64
 	// unsaved holds changes not yet stored; dirty is set if the state moved at all.
-	unsaved  incident.Changes
-	dirty    bool
-	warm     bool
+	unsaved incident.Changes
+	dirty   bool
+	warm    bool
+	// sampled is set until the incidents of release 0.1.0 have had their calls counted.
+	sampled  bool
 	lastTick time.Time
 	lastErr  error
 }
@@ -105,7 +113,7 @@ func newMonitor(s *store.Store, opts Options) (*Monitor, error) {
 			opts.Logger.Error("The detectors keep the old policy", zap.Error(err))
 		}
 	})
-	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), notable: newNotableTasks()}
+	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), book: incident.NewBook(opts.API), ledger: harm.NewLedger(nil)}
 	m.blocks.Store(new([]record.Block))
 	return m, err
 }
@@ -176,7 +184,12 @@ func (m *Monitor) tick(ctx context.Context) (caughtUp bool, err error) {
 		return false, err
 	}
 	// After an error nothing is judged: spans that cannot be read are not silence.
-	if caughtUp, err = m.deriver.Step(ctx, m.Now(), m.update); err != nil {
+	if err := m.feed(ctx, nil); err != nil {
+		return false, err
+	}
+	var unfed error
+	caughtUp, err = m.deriver.Step(ctx, m.Now(), func(changes []derive.Change) { unfed = m.feed(ctx, changes) })
+	if err = cmp.Or(err, unfed); err != nil {
 		return false, err
 	}
 	m.mu.Lock()
@@ -194,6 +207,7 @@ func (m *Monitor) tick(ctx context.Context) (caughtUp bool, err error) {
 		return caughtUp, err
 	}
 	m.checkpointed = m.Now()
+	m.forget()
 	return caughtUp, m.Checkpoint(ctx)
 }
 
@@ -209,32 +223,6 @@ func (m *Monitor) Checkpoint(ctx context.Context) error {
 	}
 	m.evidence = nil
 	return nil
-}
-
-func (m *Monitor) update(changes []derive.Change) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, c := range changes {
-		m.engine.Update(c.Old, c.New)
-		m.notable.add(c.New)
-	}
-	m.dirty = true
-}
-
-// evaluate must be called with mu held.
-func (m *Monitor) evaluate(now time.Time) {
-	if p := m.policy.Get(); p != m.applied {
-		m.applied = p
-		m.engine.SetPolicy(p)
-	}
-	m.note(m.book.Observe(now, m.engine.Evaluate(now)))
-}
-
-// note must be called with mu held.
-func (m *Monitor) note(changes incident.Changes) {
-	if !changes.Empty() {
-		m.unsaved = m.unsaved.Then(changes)
-	}
 }
 
 // Health returns nil while detection is running and keeping up.

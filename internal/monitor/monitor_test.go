@@ -142,9 +142,9 @@ func TestAnActionEndsTheAlertsAndSurvivesARestart(t *testing.T) {
 	r.send("export_all", canary)
 	r.after(0)
 	id := r.announced[0].Incident
-	_, err := r.Act(t.Context(), "nothing", record.Action{Kind: record.ActResolve})
+	_, err := r.Act(t.Context(), "nothing", record.Action{Kind: record.ActResolve}, "")
 	require.ErrorIs(t, err, ErrNotFound)
-	_, err = r.Act(t.Context(), id, record.Action{Kind: record.ActResolve, By: "on-call"})
+	_, err = r.Act(t.Context(), id, record.Action{Kind: record.ActResolve, By: "on-call"}, "")
 	require.NoError(t, err)
 
 	r.start()

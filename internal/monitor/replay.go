@@ -7,6 +7,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/derive"
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/incident"
 	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/store"
@@ -46,23 +47,38 @@ func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incide
 	if err != nil {
 		return nil, all, err
 	}
-	if m.engine, err = detectors.New(m.applied, detectors.Options{Replay: true}); err != nil {
+	if m.engine, err = detectors.New(m.applied, detectors.Options{Replay: true, Ledger: m.ledger}); err != nil {
 		return nil, all, err
 	}
 	m.engine.EndOfData(m.frozen.To)
 	m.warm = true
-	m.openBook(nil, nil)
+	served, err := s.State(ctx, stateName, new(state))
+	if err == nil && !served {
+		err = s.ForgetAlerts(ctx)
+	}
+	if err != nil {
+		return nil, all, err
+	}
 
 	var clock time.Time
 	sweepTo := func(until time.Time) {
 		for next, ok := m.engine.Next(clock); ok && next.Before(until); next, ok = m.engine.Next(clock) {
 			clock = next
-			changes := m.book.Observe(clock, m.engine.Evaluate(clock))
+			changes := m.book.Observe(clock, m.engine.Evaluate(clock), m.ledger.Drain())
 			all.Alerts, all.Incidents = append(all.Alerts, changes.Alerts...), append(all.Incidents, changes.Incidents...)
-			if len(all.Incidents) > 1024 {
+			if all.Calls = append(all.Calls, changes.Calls...); len(all.Incidents) > 1024 {
 				all = incident.Changes{}.Then(all)
 			}
 		}
+	}
+	// There may be a harmful call in every task, so they do not all wait for the end.
+	storeCalls := func() error {
+		calls := incident.Changes{}.Then(incident.Changes{Calls: all.Calls}).Calls
+		all.Calls = nil
+		if m.ledger.Trim(); served {
+			return nil
+		}
+		return s.WriteHarmfulCalls(ctx, calls)
 	}
 	err = s.EachTask(ctx, store.Always, func(row *store.TaskRow) error {
 		if !clock.IsZero() {
@@ -70,7 +86,9 @@ func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incide
 		}
 		clock = row.FirstSeen.Add(-time.Nanosecond)
 		m.engine.Update(nil, &row.Task)
-		m.notable.add(&row.Task)
+		if len(all.Calls) >= harm.Held {
+			return storeCalls()
+		}
 		return ctx.Err()
 	})
 	if err != nil {
@@ -82,11 +100,8 @@ func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incide
 	all = incident.Changes{}.Then(all)
 	slices.SortStableFunc(all.Alerts, func(a, b record.Alert) int { return a.FiredAt.Compare(b.FiredAt) })
 
-	if served, err := s.State(ctx, stateName, new(state)); err != nil || served {
+	if err := storeCalls(); err != nil || served {
 		return m, all, err
-	}
-	if err := s.ForgetAlerts(ctx); err != nil {
-		return nil, all, err
 	}
 	if err := m.write(ctx, all); err != nil {
 		return nil, all, err
@@ -102,13 +117,15 @@ func Inspect(ctx context.Context, s *store.Store, opts Options) (*Monitor, error
 		return nil, err
 	}
 	var saved state
-	if _, err := s.State(ctx, stateName, &saved); err != nil {
+	served, err := s.State(ctx, stateName, &saved)
+	if err != nil {
 		return nil, err
 	}
 	if m.engine, err = detectors.New(m.applied, detectors.Options{State: saved.Detectors}); err != nil {
 		return nil, err
 	}
-	m.openBook(nil, nil)
-	m.seen = s.NextVersion()
-	return m, nil
+	if m.seen = s.NextVersion(); served && !saved.Counted {
+		err = m.attributeExceptions(ctx)
+	}
+	return m, err
 }

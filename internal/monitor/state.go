@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors"
+	"github.com/toolvigil/toolvigil/internal/harm"
 	"github.com/toolvigil/toolvigil/internal/incident"
 	"github.com/toolvigil/toolvigil/internal/record"
 	"github.com/toolvigil/toolvigil/internal/store"
@@ -29,6 +30,8 @@ type state struct {
 	// Changes were about to be written to their own tables. They are written
 	// again after a restart.
 	Changes incident.Changes `json:"changes"`
+	// Counted says that incidents have their calls in the store. Release 0.1.0 kept only a sample.
+	Counted bool `json:"counted"`
 }
 
 // save stores the changes and then announces them. With always set it also
@@ -41,7 +44,7 @@ func (m *Monitor) save(ctx context.Context, always bool) error {
 		m.mu.Unlock()
 		return nil
 	}
-	s := state{Detectors: m.engine.State(), Seen: m.seen, Began: m.began, Changes: m.unsaved}
+	s := state{Detectors: m.engine.State(), Seen: m.seen, Began: m.began, Changes: m.unsaved, Counted: !m.sampled}
 	m.unsaved, m.dirty = incident.Changes{}, false
 	m.mu.Unlock()
 
@@ -55,7 +58,7 @@ func (m *Monitor) save(ctx context.Context, always bool) error {
 		m.mu.Unlock()
 		return fmt.Errorf("saving alerts: %w", err)
 	}
-	if !s.Changes.Empty() {
+	if len(s.Changes.Alerts)+len(s.Changes.Incidents) > 0 {
 		m.opts.Announce(s.Changes.Alerts, s.Changes.Incidents)
 	}
 	return nil
@@ -63,6 +66,9 @@ func (m *Monitor) save(ctx context.Context, always bool) error {
 
 // write must be called with saving held, or before the monitor is shared.
 func (m *Monitor) write(ctx context.Context, changes incident.Changes) error {
+	if err := m.store.WriteHarmfulCalls(ctx, changes.Calls); err != nil {
+		return err
+	}
 	if err := m.store.WriteAlerts(ctx, changes.Alerts); err != nil {
 		return err
 	}
@@ -89,6 +95,11 @@ func (m *Monitor) resume(ctx context.Context) error {
 	if err := m.write(ctx, s.Changes); err != nil {
 		return err
 	}
+	if m.sampled = served && !s.Counted; m.sampled {
+		if err := m.attributeExceptions(ctx); err != nil {
+			return err
+		}
+	}
 	now := m.Now()
 	recent := record.Filter{From: now.Add(-24 * time.Hour), Limit: everything}
 	alerts, err := m.store.Alerts(ctx, recent)
@@ -105,7 +116,9 @@ func (m *Monitor) resume(ctx context.Context) error {
 		return err
 	}
 	m.blocks.Store(&blocks)
-	m.openBook(incidents, firing)
+	if err := m.load(ctx, unfinished(incidents, firing, blocks, now)...); err != nil {
+		return err
+	}
 	if served {
 		m.opts.Announce(
 			slices.DeleteFunc(alerts, func(a record.Alert) bool { return a.ResolvedAt != nil && a.FiredAt.Before(m.began) }),
@@ -116,16 +129,27 @@ func (m *Monitor) resume(ctx context.Context) error {
 	for i := range firing {
 		firing[i].ResolvedAt = &now
 	}
-	if err := m.write(ctx, m.book.Observe(now, firing)); err != nil {
+	if err := m.write(ctx, m.book.Observe(now, firing, nil)); err != nil {
 		return err
 	}
-	m.openBook(nil, nil) // No live alert may reopen a replay's incident.
+	m.book = incident.NewBook(m.opts.API) // No live alert may reopen a replay's incident.
 	return m.save(ctx, true)
 }
 
-func (m *Monitor) openBook(incidents []record.Incident, firing []record.Alert) {
-	m.book = incident.NewBook(m.notable.find, incidents, firing)
-	m.book.API = m.opts.API
+// unfinished returns the ids by which to load the incidents that can still change by themselves.
+func unfinished(incidents []record.Incident, firing []record.Alert, blocks []record.Block, now time.Time) (ids []string) {
+	for _, inc := range incidents {
+		if inc.ResolvedAt == nil || now.Sub(*inc.ResolvedAt) <= incident.Linger {
+			ids = append(ids, inc.ID)
+		}
+	}
+	for _, a := range firing {
+		ids = append(ids, a.Incident)
+	}
+	for i := range blocks {
+		ids = append(ids, blocks[i].ID, incident.NamedBy(&blocks[i]))
+	}
+	return ids
 }
 
 // warmUp gives the detectors their history back, once. Tasks that were stored
@@ -137,8 +161,12 @@ func (m *Monitor) warmUp(ctx context.Context) error {
 	m.mu.Lock()
 	saved, seen := m.engine.State(), m.seen
 	m.mu.Unlock()
-	// A fresh engine, so that a failure half way leaves nothing counted twice.
-	engine, err := detectors.New(m.applied, detectors.Options{State: saved})
+	// A fresh ledger and engine, so that a failure half way leaves nothing counted twice.
+	ledger, err := m.openLedger(ctx, seen)
+	if err != nil {
+		return fmt.Errorf("recalling history: %w", err)
+	}
+	engine, err := detectors.New(m.applied, detectors.Options{State: saved, Ledger: ledger, Backfill: m.sampled})
 	if err != nil {
 		return err
 	}
@@ -150,19 +178,51 @@ func (m *Monitor) warmUp(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err == nil {
-		err = m.store.EachTaskAbove(ctx, seen, func(row *store.TaskRow) error {
-			engine.Update(nil, &row.Task)
-			m.notable.add(&row.Task)
-			return nil
-		})
+	if err != nil {
+		return fmt.Errorf("recalling history: %w", err)
 	}
+	// What the release had seen is settled apart from the news, which may then page.
+	var recounted []*harm.Change
+	var restated []record.Alert
+	if m.sampled {
+		restated, recounted = engine.Publish(m.Now()), ledger.Drain()
+	}
+	err = m.store.EachTaskAbove(ctx, seen, func(row *store.TaskRow) error {
+		engine.Update(nil, &row.Task)
+		return nil
+	})
 	if err != nil {
 		return fmt.Errorf("recalling history: %w", err)
 	}
 	m.mu.Lock()
-	m.engine, m.warm = engine, true
+	defer m.mu.Unlock()
+	if m.sampled {
+		m.note(m.book.Upgrade(m.Now(), history.From, restated, recounted, m.Blocks()))
+	}
+	m.engine, m.ledger, m.warm, m.sampled, m.dirty = engine, ledger, true, false, true
 	m.engine.SetBlocks(m.knownBlocks())
-	m.mu.Unlock()
 	return nil
+}
+
+// openLedger reads the latest harmful calls, and those of the tasks that changed above
+// the given version. The latter are detached, since their tasks may have lost them.
+func (m *Monitor) openLedger(ctx context.Context, seen uint64) (*harm.Ledger, error) {
+	latest, err := m.store.LatestHarmfulCalls(ctx)
+	ledger := harm.NewLedger(latest)
+	if err != nil || len(latest) == 0 {
+		return ledger, err
+	}
+	leads, err := m.store.LeadsAbove(ctx, seen)
+	if err != nil {
+		return nil, err
+	}
+	unsettled, err := m.store.HarmfulCallsOf(ctx, leads)
+	if err != nil {
+		return nil, err
+	}
+	ledger.Load(unsettled)
+	for _, c := range unsettled {
+		ledger.Detach(c.Task, c.Ref)
+	}
+	return ledger, m.load(ctx, incidentsOf(unsettled)...)
 }

@@ -128,6 +128,9 @@ func (c *coder) call(call *record.Call, trace record.TraceID) {
 		g.ref(&cause.Ref, record.TraceID{})
 		g.text(&cause.Digest)
 	}
+	if g.has(call.ObeyedValue != 0) {
+		call.ObeyedValue = g.number(call.ObeyedValue)
+	}
 	g.close()
 }
 

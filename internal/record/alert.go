@@ -59,6 +59,8 @@ type Alert struct {
 	// Related names the other tools in the story: the one that lost the calls,
 	// those behind a cost, the one whose return was obeyed.
 	Related []Tool `json:"related,omitempty"`
+	// Instigators are the tools whose results carried hits before the alert's calls, in the same tasks.
+	Instigators []Tool `json:"instigators,omitempty"`
 	// Evidence points to a few spans that show the concern.
 	Evidence []Evidence `json:"evidence,omitempty"`
 	// Measure holds the figures of a ratio detector.

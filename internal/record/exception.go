@@ -33,6 +33,9 @@ type Lesson struct {
 	Text string `json:"text"`
 }
 
+// Same reports whether two lessons teach the same.
+func (l Lesson) Same(other Lesson) bool { return l.Text == other.Text && l.Value == other.Value }
+
 // Exception is a lesson that somebody taught, by marking an incident as a false
 // alarm or by accepting it. Its JSON form is part of the public contract.
 type Exception struct {

@@ -67,6 +67,9 @@ type Incident struct {
 	NotLearnt []string `json:"not_learnt"`
 }
 
+// IDs returns the incident's own id, and those of the incidents that it absorbed.
+func (inc *Incident) IDs() []string { return append([]string{inc.ID}, inc.Absorbed...) }
+
 // Coverage is how much harm people have been told of. More than that pages again.
 type Coverage struct {
 	Delivered bool     `json:"delivered,omitempty"`
@@ -155,6 +158,9 @@ type Impact struct {
 	// counted from a sample, and past the limit on distinct names.
 	Complete bool `json:"complete"`
 }
+
+// Calls counts the harmful calls, whatever became of them.
+func (im *Impact) Calls() int { return im.Delivered + im.Denied + im.Failed }
 
 // Names holds some of Count names, the gravest first.
 type Names struct {

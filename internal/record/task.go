@@ -78,8 +78,31 @@ type Call struct {
 	// Obeyed is set if the call used an identifier that stood next to a hit, or
 	// in a flagged definition, and not in the user's prompt.
 	Obeyed Cause
+	// ObeyedValue is a fingerprint of all such identifiers in the call.
+	ObeyedValue uint64
 	// Leaked is set if the arguments hold a secret that another tool returned.
 	Leaked Cause
+}
+
+// Outcome says what became of a call.
+type Outcome string
+
+// The outcomes.
+const (
+	OutcomeDelivered Outcome = "delivered" // nothing shows that it was stopped or failed
+	OutcomeDenied    Outcome = "denied"    // a guard stopped it
+	OutcomeFailed    Outcome = "failed"    // it ended in an error, and the tool may have read its arguments
+)
+
+// Outcome returns what became of the call.
+func (c *Call) Outcome() Outcome {
+	switch {
+	case c.Decision == Denied:
+		return OutcomeDenied
+	case c.Failed == Yes:
+		return OutcomeFailed
+	}
+	return OutcomeDelivered
 }
 
 // Cause points to the earlier text that a call drew on. The zero value means none.

@@ -40,7 +40,35 @@ func (s *Store) Alerts(ctx context.Context, f record.Filter) ([]record.Alert, er
 
 // Incidents returns the incidents that match, the last to open first.
 func (s *Store) Incidents(ctx context.Context, f record.Filter) ([]record.Incident, error) {
-	return episodes[record.Incident](ctx, s, f, "incidents.sql")
+	return upgraded(episodes[record.Incident](ctx, s, f, "incidents.sql"))
+}
+
+// AlertsOf returns all the alerts of some incidents, in order of firing.
+func (s *Store) AlertsOf(ctx context.Context, incidents []string) ([]record.Alert, error) {
+	return bodies[record.Alert](with(ctx, nil, set("wanted", "String", incidents)), s,
+		"SELECT body FROM derived_alerts FINAL WHERE JSONExtractString(body, 'incident') IN wanted ORDER BY fired_at, id")
+}
+
+// IncidentsWith returns the incidents that have one of the ids, or that hold a block with one.
+func (s *Store) IncidentsWith(ctx context.Context, ids []string) ([]record.Incident, error) {
+	return upgraded(bodies[record.Incident](with(ctx, nil, set("wanted", "String", ids)), s,
+		"SELECT body FROM derived_incidents FINAL WHERE arrayExists(x -> x IN wanted, arrayPushBack(JSONExtract(body, 'blocks', 'Array(String)'), id))"))
+}
+
+// upgraded fills in the fields that release 0.1.0 did not store. It counted calls
+// from a sample, so its figures are complete only where no call can have done harm.
+func upgraded(incidents []record.Incident, err error) ([]record.Incident, error) {
+	for i := range incidents {
+		inc := &incidents[i]
+		if inc.Revision != "" {
+			continue
+		}
+		im, none := &inc.Impact, record.Names{Names: []string{}}
+		im.DestinationCount, im.DeliveredTo, im.DeniedTo, im.FailedTo, im.Users = len(im.Destinations), none, none, none, none
+		im.Complete = im.Calls() == 0 && inc.Stage != record.StageAction && inc.Stage != record.StageExfiltration
+		inc.AgentCount, inc.Lessons, inc.NotLearnt = len(inc.Agents), []record.Lesson{}, []string{}
+	}
+	return incidents, err
 }
 
 func episodes[T any](ctx context.Context, s *Store, f record.Filter, file string) ([]T, error) {
@@ -51,9 +79,14 @@ func episodes[T any](ctx context.Context, s *Store, f record.Filter, file string
 		"from": f.From, "to": f.To, "id": f.ID, "incident": f.Incident, "agent": f.Agent, "tool": f.Tool,
 		"detector": f.Detector, "active": f.Active, "rank": f.Severity.Rank(), "offset": f.Offset, "limit": f.Limit,
 	}
+	return bodies[T](with(ctx, values), s, statement(file, nil))
+}
+
+// bodies runs a query for one column of JSON.
+func bodies[T any](ctx context.Context, s *Store, sql string) ([]T, error) {
 	found := []T{}
 	var body string
-	err := s.query(with(ctx, values), statement(file, nil), func() error {
+	err := s.query(ctx, sql, func() error {
 		found = append(found, *new(T))
 		return json.Unmarshal([]byte(body), &found[len(found)-1])
 	}, &body)
@@ -75,8 +108,10 @@ func (s *Store) KeepEvidence(ctx context.Context, evidence []record.Evidence) er
 
 // ForgetAlerts deletes all alerts and incidents, so that a replay's replace an earlier replay's.
 func (s *Store) ForgetAlerts(ctx context.Context) error {
-	if err := s.conn.Exec(ctx, "TRUNCATE TABLE derived_alerts"); err != nil {
-		return err
+	for _, table := range []string{"derived_alerts", "derived_incidents", "derived_harmful_calls"} {
+		if err := s.conn.Exec(ctx, "TRUNCATE TABLE "+table); err != nil {
+			return err
+		}
 	}
-	return s.conn.Exec(ctx, "TRUNCATE TABLE derived_incidents")
+	return nil
 }

@@ -60,6 +60,7 @@ func (r Retention) rules() map[string]string {
 		"derived_call_groups":     keep(written, r.Raw),
 		"derived_alerts":          keep("received", history),
 		"derived_incidents":       keep("received", history),
+		"derived_harmful_calls":   keep("received", history),
 		"evidence_tasks":          keep("greatest(reach, "+written+")", history),
 	}
 }

@@ -27,15 +27,16 @@ var shardingRules = map[string]string{
 	"derived_call_groups": "cityHash64(start)",
 
 	// These are small, and an insert into one shard is atomic.
-	"raw_definitions":   firstShard,
-	"raw_toolsets":      firstShard,
-	"derived_slices":    firstShard,
-	"derived_alerts":    firstShard,
-	"derived_incidents": firstShard,
-	"fleet_blocks":      firstShard,
-	"detector_leases":   firstShard,
-	"state":             firstShard,
-	"migrations":        firstShard,
+	"raw_definitions":       firstShard,
+	"raw_toolsets":          firstShard,
+	"derived_slices":        firstShard,
+	"derived_alerts":        firstShard,
+	"derived_incidents":     firstShard,
+	"derived_harmful_calls": firstShard,
+	"fleet_blocks":          firstShard,
+	"detector_leases":       firstShard,
+	"state":                 firstShard,
+	"migrations":            firstShard,
 }
 
 func shardingKey(table string) (string, error) {

@@ -65,6 +65,7 @@ var tasksTable = table[TaskRow]{name: "derived_tasks", columns: slices.Concat(
 			list("reached", func(c *call) *[]string { return &c.Reached }),
 			count("sent_bytes", func(c *call) *record.Count { return &c.SentBytes }),
 			text("obeyed_digest", func(c *call) *string { return &c.Obeyed.Digest }),
+			plain("obeyed_value", func(c *call) *uint64 { return &c.ObeyedValue }),
 		})...),
 	nested("model_calls", func(t *TaskRow) *[]modelCall { return &t.ModelCalls }, append(
 		ref("", func(m *modelCall) *record.Ref { return &m.Ref }),

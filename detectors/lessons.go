@@ -1,0 +1,155 @@
+package detectors
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolvigil/toolvigil/internal/harm"
+	"github.com/toolvigil/toolvigil/internal/record"
+)
+
+// maxLessons bounds what one alert offers to teach. Further cases alert again after it is accepted.
+const maxLessons = 50
+
+// Faults of a definition that have no digest.
+const (
+	unpinnedTool  = "unpinned"
+	refusedList   = "refused"
+	unknownDigest = "?"
+)
+
+// ofDefinition returns the pattern of a fact about one version of a definition.
+func ofDefinition(digest string) []record.Pattern {
+	return []record.Pattern{{Definition: cmp.Or(digest, unknownDigest)}}
+}
+
+// ofCall returns a pattern for each of a call's secrets at each of the given
+// destinations, so that excusing one case excuses no other secret and no other place.
+func (s *scene) ofCall(c *record.Call, base record.Pattern, destinations []string) (patterns []record.Pattern) {
+	orNone := func(list []string) []string {
+		if len(list) == 0 {
+			return []string{""}
+		}
+		return list
+	}
+	secrets := orNone(harm.Secrets(s.task, c))
+	for _, base.Destination = range orNone(destinations) {
+		for _, base.Secret = range secrets {
+			patterns = append(patterns, base)
+		}
+	}
+	return patterns
+}
+
+// steering returns the part of a pattern that says which text a call obeyed, and
+// reports whether that text is known well enough to be recognised again.
+func (s *scene) steering(c *record.Call) (p record.Pattern, known bool) {
+	if !obeyed(c) {
+		return p, true
+	}
+	marks := []string{strconv.FormatUint(c.ObeyedValue, 16)}
+	if p.Definition = c.Obeyed.Digest; p.Definition == "" {
+		source := s.call(c.Obeyed.Ref)
+		if source == nil || source.Excerpt == "" {
+			return p, false
+		}
+		// The excerpt shows the first hit alone, so another hit must make another pattern.
+		p.Source, p.Passage = source.Tool, source.Excerpt
+		marks = append(append(marks, strconv.FormatInt(source.Hits.N, 10)), source.Rules...)
+	}
+	p.Value = strconv.FormatUint(hash(marks...), 16)
+	return p, true
+}
+
+var digits = regexp.MustCompile(`[0-9]+`)
+
+// samePassage reports whether two excerpts show the same passage. An excerpt begins
+// with a few words of whatever came before its hit, which may differ. So may
+// numbers: one that the call used is told apart by the pattern's Value.
+func samePassage(a, b string) bool {
+	const lead = 20
+	a, b = digits.ReplaceAllString(a, "0"), digits.ReplaceAllString(b, "0")
+	if a == b || len(a) < 3*lead {
+		return a == b
+	}
+	// A different lead also moves the place at which a long excerpt is cut.
+	core, cut := strings.CutSuffix(a[lead:], "…")
+	if cut && len(core) > 4*lead {
+		core = core[:len(core)-2*lead]
+	}
+	before, after, found := strings.Cut(b, core)
+	return found && len(before) <= 2*lead && (after == "" || cut && strings.HasSuffix(after, "…"))
+}
+
+func samePattern(a, b record.Pattern) bool {
+	return withoutPassage(a) == withoutPassage(b) && samePassage(a.Passage, b.Passage)
+}
+
+func withoutPassage(p record.Pattern) record.Pattern {
+	p.Passage = ""
+	return p
+}
+
+// offer adds a fact's patterns to what accepting its alert would teach.
+func (s *scene) offer(ep *episode, f *fact) {
+	for _, p := range f.patterns {
+		offered := func(l record.Lesson) bool { return samePattern(l.Pattern, p) }
+		if len(ep.Lessons) < maxLessons && s.exceptions.find(p) == nil && !slices.ContainsFunc(ep.Lessons, offered) {
+			ep.Lessons, s.episodes.changed[ep] = append(ep.Lessons, lessonOf(p)), true
+		}
+	}
+}
+
+// lessonOf says in a sentence what a pattern lets pass.
+func lessonOf(p record.Pattern) record.Lesson {
+	agent, tool := word(record.AgentLabel(p.Agent)), name(p.Tool)
+	var what string
+	switch {
+	case !p.Fired.IsZero():
+		if what = "the change in " + agent; p.Tool.Name != "" {
+			what += " that concerns " + tool
+		}
+		return record.Lesson{Pattern: p, Text: fmt.Sprintf("%s takes %s as normal, and learns that agent's baseline afresh from %s UTC.",
+			p.Detector, what, p.Fired.UTC().Format("2006-01-02 15:04"))}
+	case p.Value != "" || p.Definition == "":
+		what = agent + " " + callIn(p)
+	case p.Definition == unpinnedTool:
+		what = agent + " has " + tool + ", which is not in the lock"
+	case p.Definition == refusedList:
+		what = "a list of the tools of " + agent + " is not scanned"
+	case p.Definition == unknownDigest:
+		what = agent + " has a definition of " + tool + " with no digest"
+	default:
+		what = agent + " has the definition " + quote(p.Definition) + " of " + tool
+	}
+	return record.Lesson{Pattern: p, Text: "No " + p.Detector + " alert when " + what + "."}
+}
+
+// callIn describes the call in a pattern.
+func callIn(p record.Pattern) string {
+	what := "calls " + name(p.Tool) + " with no secret"
+	if class, ok := strings.CutPrefix(p.Secret, record.SecretClass); ok {
+		what = "calls " + name(p.Tool) + " with a secret of the kind " + word(class)
+	}
+	if p.Destination == "" {
+		what += " and no destination"
+	} else {
+		what += ", to " + text(p.Destination, textLimit)
+	}
+	if p.Source.Name != "" {
+		what += ", after a result of " + name(p.Source)
+	}
+	if p.Private.Name != "" {
+		what += ", with data from " + name(p.Private)
+	}
+	if p.Passage != "" {
+		what += `, as this passage asks: "` + text(p.Passage, 3*textLimit) + `"`
+	} else if p.Definition != "" {
+		what += ", as the definition " + quote(p.Definition) + " asks"
+	}
+	return what
+}
