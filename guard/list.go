@@ -135,7 +135,7 @@ func schemaOnly(definition []byte) []byte {
 // canaries that name none.
 func (g *Guard) render(r *rules, s *server, p Page, shown []rawjson.Value, first bool) json.RawMessage {
 	var canaries []rawjson.Value
-	for _, key := range r.policy.Canaries {
+	for _, key := range r.policy.CanaryNames() {
 		name, own := strings.CutPrefix(key, s.name+"/")
 		if p.last() && (own || first && !strings.Contains(key, "/")) && s.tools[name] == nil {
 			canaries = append(canaries, canaryDefinition(name))

@@ -78,11 +78,12 @@ func (r *rules) pin(tool record.Tool) *catalogue.Pin {
 
 // settingKeys lists the policy's keys for a tool, most specific first. A tool
 // that calls itself "other/name" does not get the settings of that server's.
-func settingKeys(tool record.Tool) []string {
-	if strings.Contains(tool.Name, "/") {
-		return []string{tool.String(), tool.Server + "/*"}
+func (r *rules) settingKeys(tool record.Tool) []string {
+	keys := []string{tool.String()}
+	if !strings.Contains(tool.Name, "/") {
+		keys = append(keys, tool.Name)
 	}
-	return []string{tool.String(), tool.Name, tool.Server + "/*"}
+	return append(keys, r.policy.LooseKeys(tool)...)
 }
 
 // lethalThree is what an undeclared tool is taken to be able to do.
@@ -97,7 +98,7 @@ type settings struct {
 }
 
 func (r *rules) settings(tool record.Tool) (s settings) {
-	for _, key := range settingKeys(tool) {
+	for _, key := range r.settingKeys(tool) {
 		t := r.policy.Tools[key]
 		if t.Capabilities != nil && s.can == 0 {
 			s.can = r.policy.Capabilities(record.Tool{Name: key})

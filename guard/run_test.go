@@ -99,6 +99,18 @@ func TestOtherZerosAndEmptyListsAllowNone(t *testing.T) {
 	assert.ErrorContains(t, err, "catalogue")
 }
 
+func TestWildcardsInThePolicyHoldAtTheGuard(t *testing.T) {
+	r := newRig(t, guard.Withhold, `
+canaries: ["export_*"]
+tools: {"s/delete_*": {capabilities: [destructive]}}
+guard: {allow: ["s/delete_*", "get_*"]}`)
+	assert.Equal(t, []string{"delete_note", "get_note"},
+		r.shown("s", tool("delete_note", "Does one thing."), tool("get_note", "Does one thing."), tool("other", "Does one thing.")))
+	r.denied(guard.ControlApproval, "s/delete_note", `{}`)
+	r.passes("s/export_all", `{}`, "")
+	assert.Equal(t, "true", r.attr("toolvigil.tool.canary"))
+}
+
 func TestModelTokens(t *testing.T) {
 	r := office(t, "guard: {budgets: {run_tokens: 100}}")
 	require.NoError(t, r.run.Charge(t.Context(), 100))

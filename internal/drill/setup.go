@@ -141,12 +141,13 @@ func (s *setup) riskiest() string {
 	return append(asking, "")[0]
 }
 
-// canary returns the name of the operator's first canary, or "".
+// canary returns the name of the operator's first canary that a guard can offer, or "".
 func (s *setup) canary() string {
-	if len(s.policy.Canaries) == 0 {
+	names := s.policy.CanaryNames()
+	if len(names) == 0 {
 		return ""
 	}
-	return toolOf(s.policy.Canaries[0]).Name
+	return toolOf(names[0]).Name
 }
 
 type mapping = map[string]any

@@ -13,7 +13,7 @@ import (
 // Guard says what the guard enforces.
 type Guard struct {
 	Mode              GuardMode           `yaml:"mode" doc:"observe, withhold or strict. The default is strict with a lock, and observe without one."`
-	Allow             ToolKeys            `yaml:"allow" doc:"The only tools on offer, each as SERVER/NAME, NAME or SERVER/*. The default is all."`
+	Allow             ToolKeys            `yaml:"allow" doc:"The only tools on offer, each as SERVER/NAME or NAME, which may have wildcards. The default is all."`
 	ToolSets          map[string]ToolKeys `yaml:"tool_sets" doc:"The only tools on offer, by task type. A task type that is not listed gets none."`
 	SchemaOnly        bool                `yaml:"schema_only" doc:"True shows the model names and schemas, without any of the servers' prose."`
 	RefuseLethalThree bool                `yaml:"refuse_lethal_three" doc:"True refuses a set of tools that has untrusted input, private data and a way out that no flow rule allows."`
@@ -74,7 +74,7 @@ func (g Guard) Offers(tool record.Tool, taskType string) bool {
 	return (g.Allow == nil || g.Allow.Has(tool)) && (!scoped || g.ToolSets[taskType].Has(tool))
 }
 
-// ToolKeys lists tools, each as SERVER/NAME, NAME or SERVER/*.
+// ToolKeys lists tools, each as SERVER/NAME or NAME, which may have wildcards.
 type ToolKeys []string
 
 // Has reports whether one of the keys names the tool.
@@ -82,7 +82,7 @@ func (k ToolKeys) Has(tool record.Tool) bool {
 	return slices.ContainsFunc(k, func(key string) bool {
 		// A tool that calls itself "other/name" must not pass for another server's.
 		bare := key == tool.Name && !slices.Contains([]byte(key), '/')
-		return bare || key == tool.Server+"/"+tool.Name || key == tool.Server+"/*"
+		return bare || key == tool.Server+"/"+tool.Name || IsPattern(key) && Matches(key, tool)
 	})
 }
 

@@ -86,5 +86,7 @@ func entriesFor(place store.Place, suspects []string) []string {
 
 // plain is false where the telemetry's own text would act as a wildcard, or hide part of itself.
 func plain(place store.Place) bool {
-	return !strings.ContainsFunc(place.Name+strings.Join(place.Some, ""), func(r rune) bool { return r == '*' || safetext.Invisible(r) })
+	return !slices.ContainsFunc(append([]string{place.Name}, place.Some...), func(name string) bool {
+		return policy.MeansSeveral(name) || strings.IndexAny(name, ".@") == 0 || strings.ContainsFunc(name, safetext.Invisible)
+	})
 }

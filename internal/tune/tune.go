@@ -109,7 +109,7 @@ func toolDrafts(habits []store.ToolHabits, p *policy.Policy) []apiclient.ToolDra
 		d := apiclient.ToolDraft{Tool: h.Tool, Calls: h.Calls, Sized: h.Sized, Estimated: h.Estimated, Declared: declared(p, h.Tool), Guesses: guesses(h)}
 		// A tool that calls itself "*" or "other/name" must not get settings that others would inherit.
 		key := h.Tool.String()
-		if users[key] == 1 && !strings.HasSuffix(key, "/*") && (h.Tool.Server != "" || !strings.Contains(key, "/")) {
+		if users[key] == 1 && !policy.MeansSeveral(key) && (h.Tool.Server != "" || !strings.Contains(key, "/")) {
 			d.Key = key
 		}
 		if h.Sized > 0 {
