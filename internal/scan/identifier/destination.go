@@ -38,11 +38,6 @@ func (c Call) Destinations() []string { return c.collect(certain) }
 // guard checks these, since it must fail closed. They are not for storing.
 func (c Call) PossibleDestinations() []string { return c.collect(possible) }
 
-// Destinations returns the possible destinations of a call to a tool of which nothing is known.
-func Destinations(args *document.Document, secrets []sensitive.Match) []string {
-	return Call{Args: args, Secrets: secrets}.PossibleDestinations()
-}
-
 // certainty says how sure it is that a call goes to an address. Lower is surer.
 type certainty uint8
 
