@@ -43,10 +43,10 @@ func splitKey(key string) (server, name string) {
 
 var spacedSlash = regexp.MustCompile(`\s*/\s*`)
 
-// namesIn returns the names that somebody meant who wrote text for one: without the spaces, quotes and commas that
+// namesIn returns the names that somebody meant who wrote text for one: without the spaces, quotes and punctuation that
 // pasting leaves around a name, and split where several were written as one.
 func namesIn(text string) []string {
-	const separators = ",;|\n"
+	const separators = ",;|\n，、"
 	trim := func(name string) string {
 		stray := separators + "\"'`“”‘’"
 		if !strings.Contains(name, "[") {
@@ -60,7 +60,7 @@ func namesIn(text string) []string {
 		name := spacedSlash.ReplaceAllString(trim(part), "/")
 		if strings.Contains(name, " ") {
 			return []string{trim(text)} // Some frameworks name a tool with a phrase, which may hold a comma.
-		} else if name != "" {
+		} else if name = strings.TrimSuffix(name, "."); name != "" {
 			names = append(names, name)
 		}
 	}
