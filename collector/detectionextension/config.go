@@ -40,6 +40,9 @@ type Config struct {
 	ExternalURL string `mapstructure:"external_url"`
 	// AdvertiseURL is that address as a standby reaches it, to forward requests.
 	AdvertiseURL string `mapstructure:"advertise_url"`
+	// OTLPHTTPURL and OTLPGRPCURL are where agents send spans, for the console's welcome page.
+	OTLPHTTPURL string `mapstructure:"otlp_http_url"`
+	OTLPGRPCURL string `mapstructure:"otlp_grpc_url"`
 	// TraceURL links to a span in the user's own trace viewer. {trace_id} and
 	// {span_id} in it are replaced.
 	TraceURL string `mapstructure:"trace_url"`

@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
 	"github.com/toolvigil/toolvigil/internal/api"
+	"github.com/toolvigil/toolvigil/internal/console"
 	"github.com/toolvigil/toolvigil/internal/lease"
 	"github.com/toolvigil/toolvigil/internal/listen"
 	"github.com/toolvigil/toolvigil/internal/monitor"
@@ -86,6 +87,7 @@ func (d *detection) Start(ctx context.Context, h component.Host) (err error) {
 		Access: api.Access{
 			ReadToken: string(c.ReadToken), ActToken: string(c.ActToken), IngestToken: string(c.IngestToken),
 			Remote: !listen.Loopback(c.Listen), Hosts: []string{listen.Host(external.Host)},
+			Ingest: console.Ingest{HTTP: c.OTLPHTTPURL, GRPC: c.OTLPGRPCURL},
 		},
 	}
 

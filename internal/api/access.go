@@ -26,6 +26,8 @@ type Access struct {
 	Remote bool
 	// Hosts are the names, besides loopback's, under which a loopback server may be asked.
 	Hosts []string
+	// Ingest is where agents may send spans, for the welcome page.
+	Ingest console.Ingest
 }
 
 // presented returns a bearer token, or the password of basic authentication,
@@ -66,23 +68,28 @@ func (a Access) require(level apiclient.Access, next http.Handler) http.Handler 
 	})
 }
 
+// knownHost reports whether the server answers to a Host header. A page can point
+// its own name at 127.0.0.1, but its requests still carry that name.
+func (a Access) knownHost(host string) bool {
+	return a.Remote || listen.Loopback(host) || slices.Contains(a.Hosts, listen.Host(host))
+}
+
 // shield keeps web pages in the operator's browser from using the server.
 func (a Access) shield(next http.Handler) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return console.Refusals(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 		h.Set("X-Content-Type-Options", "nosniff")
 		h.Set("Referrer-Policy", "same-origin")
 		h.Set("Cache-Control", "no-store")
 		switch {
-		// A page can point its own name at 127.0.0.1, but its requests still carry that name.
-		case !a.Remote && !listen.Loopback(r.Host) && !slices.Contains(a.Hosts, listen.Host(r.Host)):
+		case !a.knownHost(r.Host):
 			refuse(w, http.StatusForbidden, "this server answers only to localhost: behind a proxy, set --external-url")
 		case crossOrigin.Check(r) != nil:
 			refuse(w, http.StatusForbidden, "a page from another site may not act here")
 		default:
 			next.ServeHTTP(w, r)
 		}
-	})
+	}), a.knownHost)
 }

@@ -8,7 +8,8 @@ import (
 
 // mountConsole serves the console's pages beside the API that they call.
 func (s *server) mountConsole(mux *http.ServeMux) {
-	opts := console.Options{API: mux, Now: s.Monitor.Now, Recording: s.Monitor.Recording(), IngestNeedsToken: s.Access.IngestToken != ""}
+	opts := console.Options{API: mux, Now: s.Monitor.Now, Recording: s.Monitor.Recording()}
+	opts.Ingest, opts.IngestNeedsToken = s.Access.Ingest, s.Access.IngestToken != ""
 	switch a := s.Access; {
 	case a.ActToken != "":
 		opts.MayAct = func(r *http.Request) bool { return matches(presented(r), a.ActToken) }

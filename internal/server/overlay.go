@@ -185,6 +185,7 @@ func (o *overlay) receivers() {
 			if i == 0 {
 				o.set(key+"::endpoint", p.flag)
 				*p.address = o.text(key + "::endpoint")
+				o.tellConsole(key, p.protocol)
 			}
 			switch endpoint := o.text(key + "::endpoint"); {
 			case !o.conf.IsSet(key), o.conf.IsSet(key + "::auth"):
@@ -193,6 +194,19 @@ func (o *overlay) receivers() {
 			case !o.conf.IsSet(key + "::tls::client_ca_file"):
 				o.keepPrivate(endpoint, "TOOLVIGIL_INGEST_TOKEN")
 			}
+		}
+	}
+}
+
+// tellConsole gives the welcome page the URL of the receiver's protocol at key, unless the configuration names one.
+func (o *overlay) tellConsole(key, protocol string) {
+	endpoint, scheme := o.text(key+"::endpoint"), "http://"
+	if o.conf.IsSet(key + "::tls") {
+		scheme = "https://"
+	}
+	for _, c := range o.components("extensions", "toolvigil_detection") {
+		if setting := c + "::otlp_" + protocol + "_url"; endpoint != "" && o.text(setting) == "" {
+			o.set(setting, scheme+endpoint)
 		}
 	}
 }
