@@ -48,6 +48,7 @@ func Root() *cobra.Command {
 		statusCommand(),
 		incidentsCommand(),
 		blocksCommand(),
+		exceptionsCommand(),
 		timelineCommand(),
 		blastRadiusCommand(),
 		whatLeftCommand(),
