@@ -376,7 +376,7 @@ tools: {sender: {capabilities: [external, write]}, crm: {capabilities: [private]
 			assert.Contains(c, m.in(notifications[name]), keptRecipient, name)
 		}
 	})
-	m.expect(t, "the notifications", notifications, []string{keptRecipient, keptExcerpt})
+	m.expect(t, "the notifications", notifications, []string{keptRecipient, keptExcerpt, keptUser})
 	m.expect(t, "the API", answers(t, server), kept, keptRecipient, keptUser, keptAudit, keptExcerpt)
 	var found apiclient.LookupResponse
 	require.NoError(t, json.Unmarshal([]byte(harness.Run(t, "lookup", "--api", server.URL(), "--format=json", lookedUp).Stdout), &found))

@@ -18,16 +18,6 @@ var capabilityNames = []struct {
 	{record.Write, "write"}, {record.Destructive, "destructive"},
 }
 
-func outcomeOf(decision record.Decision, failed record.Flag) apiclient.Outcome {
-	switch {
-	case decision == record.Denied:
-		return apiclient.Denied
-	case failed == record.Yes:
-		return apiclient.Failed
-	}
-	return apiclient.Delivered
-}
-
 // oddFirst sorts destinations by how many of them share a domain, so that a
 // stolen list of addresses cannot push its recipient out of a shortened list.
 func oddFirst(destinations []string) []string {
@@ -98,7 +88,7 @@ func (in *Investigator) calls(t *record.Task) []apiclient.Call {
 
 func (in *Investigator) call(c *record.Call) apiclient.Call {
 	view := apiclient.Call{
-		Span: in.link(c.Ref), Tool: c.Tool, Started: c.Start, Ended: c.End, Outcome: outcomeOf(c.Decision, c.Failed),
+		Span: in.link(c.Ref), Tool: c.Tool, Started: c.Start, Ended: c.End, Outcome: apiclient.Outcome(c.Outcome()),
 		Digest: c.Digest, Pin: c.Pin, Canary: c.Canary,
 		ArgumentBytes: c.ArgumentBytes, SentBytes: c.SentBytes, ReturnBytes: c.ReturnBytes, ReturnTokens: c.ReturnTokens,
 		Hits: c.Hits, Rules: c.Rules, Excerpt: c.Excerpt, ReturnClasses: c.ReturnClasses, ArgumentClasses: c.ArgumentClasses,
@@ -218,7 +208,7 @@ func deed(agent string, c *record.Call) string {
 	default:
 		object += contacted
 	}
-	if outcomeOf(c.Decision, c.Failed) != apiclient.Delivered {
+	if c.Outcome() != record.OutcomeDelivered {
 		past = "tried to " + verb
 	}
 	return agent + " " + past + " " + object

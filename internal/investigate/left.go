@@ -103,7 +103,9 @@ func (in *Investigator) outflowOfIncident(ctx context.Context, r apiclient.WhatL
 	}
 	q.title, q.trouble, q.agents = sentence("What left in incident %s: %s", c.ID, c.Title), q.scope.Period.From, c.Agents
 	q.scope.Period, q.scope.Agent = periodOf(r.Range, q.scope.Period), r.Agent
-	q.scope.Traces, _ = tracesOf(c.evidence(true))
+	if q.scope.Traces, err = in.harmfulTraces(ctx, c); err != nil {
+		return q, err
+	}
 	switch subject := subjectOf(q.scope); {
 	case subject != "":
 		n.add("This covers the tasks that the alerts point to, and those that %s. Much of what they sent may be ordinary work.", subject)
