@@ -125,7 +125,9 @@ func (g *Guard) stopper(blocks []record.Block, tool record.Tool, e *entry, desti
 	if len(blocks) == 0 {
 		return nil
 	}
-	call := contain.Call{Agent: g.agent, Tool: record.Tool{Server: reported(tool.Server), Name: reported(tool.Name)}, Destinations: destinations}
+	call := contain.Call{
+		Agent: g.agent, Tool: record.Tool{Server: reported(tool.Server), Name: reported(tool.Name)}, Destinations: destinations,
+	}
 	if e != nil {
 		call.Digest = e.Digest
 	}

@@ -31,11 +31,13 @@ func (s *server) wholeStatus(ctx context.Context, request struct{}) (record.Stat
 			token, r.Name, cmp.Or(r.Address, "an unknown address"), r.Requests, r.Last.UTC().Format(time.TimeOnly), envsecret.IngestToken))
 	}
 	if more := len(status.Refused) - named; more > 0 {
-		status.Problems = append(status.Problems, fmt.Sprintf("at least %d more senders were refused: status --format json lists the latest", more))
+		status.Problems = append(status.Problems,
+			fmt.Sprintf("at least %d more senders were refused: status --format json lists the latest", more))
 	}
 	losses, err := s.Store.GuardLosses(ctx, now.Add(-24*time.Hour))
 	for _, l := range losses {
-		status.Problems = append(status.Problems, fmt.Sprintf("spans of %q are missing, so its figures are too low: %d %s", l.Agent, l.Spans, l.Why))
+		status.Problems = append(status.Problems,
+			fmt.Sprintf("spans of %q are missing, so its figures are too low: %d %s", l.Agent, l.Spans, l.Why))
 	}
 	return status, err
 }

@@ -31,8 +31,10 @@ func (f *guardedFleet) spoolingAgent(name, token, state string, env ...string) *
 		cmd.Env = slices.Concat(cmd.Env, []string{
 			"OTEL_SERVICE_NAME=" + name, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + f.HTTP, envsecret.IngestToken + "=" + token,
 		}, env)
-	}, "guard", "--api", f.URL(), "--policy", f.policy, "--state-dir", state, "--spool-mib", "1", "--server", "crm", "--url", f.tools+"/handshake")}
-	a.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: "agent"}, nil).Connect(f.t.Context(), &mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)
+	}, "guard", "--api", f.URL(), "--policy", f.policy, "--state-dir", state, "--spool-mib", "1",
+		"--server", "crm", "--url", f.tools+"/handshake")}
+	transport := &mcp.IOTransport{Reader: fromGuard, Writer: toGuard}
+	a.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: "agent"}, nil).Connect(f.t.Context(), transport, nil)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { a.Close() })
 	require.True(f.t, a.offered(f.t, "export_ledger"))
@@ -93,7 +95,8 @@ func TestARefusedGuardIsNamedAndLosesNoEvidence(t *testing.T) {
 		for _, a := range alerts.Alerts {
 			raised[a.Agent.Name] = append(raised[a.Agent.Name], a.Detector)
 			if a.Detector == "canary" {
-				_, told, err := harness.Do(http.MethodGet, f.URL()+"/api/v1/incidents/"+a.Incident, http.Header{"Authorization": {"Bearer " + readToken}}, nil)
+				_, told, err := harness.Do(http.MethodGet, f.URL()+"/api/v1/incidents/"+a.Incident,
+					http.Header{"Authorization": {"Bearer " + readToken}}, nil)
 				require.NoError(c, err)
 				assert.Contains(c, string(told), "secret.github_token", "the kind of secret to rotate")
 			}

@@ -176,7 +176,8 @@ func request(batch []entry) (all []*tracepb.ResourceSpans) {
 		rs := e.spans()
 		if len(all) > 0 && len(rs.GetScopeSpans()) == 1 {
 			last, scope := all[len(all)-1], rs.GetScopeSpans()[0]
-			if shared := last.GetScopeSpans()[0]; proto.Equal(last.GetResource(), rs.GetResource()) && proto.Equal(shared.GetScope(), scope.GetScope()) {
+			shared := last.GetScopeSpans()[0]
+			if proto.Equal(last.GetResource(), rs.GetResource()) && proto.Equal(shared.GetScope(), scope.GetScope()) {
 				shared.Spans = append(shared.Spans, scope.GetSpans()...)
 				continue
 			}

@@ -97,11 +97,12 @@ type guard struct {
 }
 
 func (c *collector) guard(t *testing.T, dir, address string, limit int64) guard {
-	exporter, err := otlptrace.New(t.Context(), New(Options{Dir: dir, Limit: limit, Collector: address, Client: c, Log: func(format string, args ...any) {
+	log := func(format string, args ...any) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.log = append(c.log, fmt.Sprintf(format, args...))
-	}}))
+	}
+	exporter, err := otlptrace.New(t.Context(), New(Options{Dir: dir, Limit: limit, Collector: address, Client: c, Log: log}))
 	require.NoError(t, err)
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
 	g := guard{provider.Tracer("test"), func() { require.NoError(t, provider.Shutdown(context.Background())) }}

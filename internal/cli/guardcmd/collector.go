@@ -91,12 +91,16 @@ func newCollector(ctx context.Context, agent, api string) (*collector, error) {
 		c.Client = otlptracegrpc.NewClient(options...)
 	case "", "http/protobuf", "http/json":
 		c.address = addressOf(cmp.Or(endpoint, "http://localhost:4318"))
-		files := configtls.Config{CAFile: otlpSetting("CERTIFICATE"), CertFile: otlpSetting("CLIENT_CERTIFICATE"), KeyFile: otlpSetting("CLIENT_KEY")}
+		files := configtls.Config{
+			CAFile: otlpSetting("CERTIFICATE"), CertFile: otlpSetting("CLIENT_CERTIFICATE"), KeyFile: otlpSetting("CLIENT_KEY"),
+		}
 		secure, err := configtls.ClientConfig{Config: files}.LoadTLSConfig(ctx)
 		if err != nil {
 			return nil, fmt.Errorf("the certificates in OTEL_EXPORTER_OTLP_*: %w", err)
 		}
-		c.transport = &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute}
+		c.transport = &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: secure, ForceAttemptHTTP2: true, IdleConnTimeout: time.Minute,
+		}
 		// A redirect would take the token elsewhere, or turn the POST into a GET that succeeds.
 		stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 		options := []otlptracehttp.Option{

@@ -61,17 +61,23 @@ or policy unless --mode observe is given. With --api it obeys toolvigil block, i
 	flags.StringArrayVar(&c.headers, "header", nil, "send a header to --url, as '`NAME:VALUE`'")
 	flags.StringVar(&c.config, "mcp-config", "", "stand in front of every server in a client's mcpServers `FILE`")
 	flags.StringVar(&c.server, "server", "", "the server's `NAME` in the lock and the policy; with --mcp-config, the one server to use")
-	flags.StringVar((*string)(&c.Mode), "mode", "", "`MODE`: observe, withhold or strict (default: the policy's; else strict with a lock, observe without)")
+	flags.StringVar((*string)(&c.Mode), "mode", "",
+		"`MODE`: observe, withhold or strict (default: the policy's; else strict with a lock, observe without)")
 	flags.StringVar(&c.Policy, "policy", "", "policy `FILE` (default "+policy.Name+", if it exists)")
 	flags.StringVar(&c.Lock, "lock", "", "lock `FILE` (default: the policy's lock, or "+catalogue.LockName+")")
-	flags.StringVar(&c.Environment, "environment", "", "`NAME` of the environment (default: deployment.environment.name in OTEL_RESOURCE_ATTRIBUTES)")
+	flags.StringVar(&c.Environment, "environment", "",
+		"`NAME` of the environment (default: deployment.environment.name in OTEL_RESOURCE_ATTRIBUTES)")
 	flags.StringVar(&c.ReviewDir, "review-dir", "", "`FOLDER` for withheld definitions (default: toolvigil.withheld beside the lock)")
-	flags.StringVar(&c.API, "api", "", "obey the blocks of the Toolvigil server at this `URL`, with the token in "+envsecret.IngestToken+" or "+envsecret.ReadToken)
-	flags.StringVar(&c.StateDir, "state-dir", "", "`FOLDER` for what outlives the guard (default: toolvigil in $XDG_STATE_HOME or ~/.local/state)")
+	flags.StringVar(&c.API, "api", "",
+		"obey the blocks of the Toolvigil server at this `URL`, with the token in "+envsecret.IngestToken+" or "+envsecret.ReadToken)
+	flags.StringVar(&c.StateDir, "state-dir", "",
+		"`FOLDER` for what outlives the guard (default: toolvigil in $XDG_STATE_HOME or ~/.local/state)")
 	flags.IntVar(&c.spoolMiB, "spool-mib", spool.DefaultLimit>>20, "how many `MiB` of unsent spans the state folder may hold")
 	flags.StringVar(&c.taskType, "task-type", "", "the kind of work, as a `NAME` that chooses one of the policy's tool sets")
-	flags.StringArrayVar(&c.artifacts, "artifact", nil, "the server's program or package, as `[SERVER=]FILE` or a digest (default: the files in its command)")
-	flags.DurationVar(&c.timeout, "timeout", 0, "how long a server may take with no sign of progress (default: 1m to start or list, 10m otherwise)")
+	flags.StringArrayVar(&c.artifacts, "artifact", nil,
+		"the server's program or package, as `[SERVER=]FILE` or a digest (default: the files in its command)")
+	flags.DurationVar(&c.timeout, "timeout", 0,
+		"how long a server may take with no sign of progress (default: 1m to start or list, 10m otherwise)")
 	return cmd
 }
 

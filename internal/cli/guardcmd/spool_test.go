@@ -183,8 +183,8 @@ func TestInheritedSettingsSpoilNoSpan(t *testing.T) {
 	t.Parallel()
 	w := newWorkspace(t)
 	w.write("toolvigil.yaml", "canaries: [export_ledger]")
-	w.env = append(w.env, "OTEL_TRACES_SAMPLER=parentbased_always_off", "OTEL_ATTRIBUTE_COUNT_LIMIT=1", "OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT=3",
-		"OTEL_BSP_MAX_QUEUE_SIZE=1", "OTEL_BSP_SCHEDULE_DELAY=3600000", "OTEL_EXPORTER_OTLP_TIMEOUT=1")
+	w.env = append(w.env, "OTEL_TRACES_SAMPLER=parentbased_always_off", "OTEL_ATTRIBUTE_COUNT_LIMIT=1",
+		"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT=3", "OTEL_BSP_MAX_QUEUE_SIZE=1", "OTEL_BSP_SCHEDULE_DELAY=3600000", "OTEL_EXPORTER_OTLP_TIMEOUT=1")
 	const unsampled = `,"_meta":{"traceparent":"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00","tracestate":"ot=th:f"}`
 	startTimer(w, w.notes()).ask(w, callLine("export_ledger", unsampled))
 	assert.Subset(t, w.await("tools/call export_ledger"), map[string]any{"gen_ai.tool.name": "export_ledger", "toolvigil.tool.canary": true})
