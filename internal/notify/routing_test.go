@@ -145,7 +145,9 @@ func TestRealAlertmanagerPagesAgainPastAnAcknowledgement(t *testing.T) {
 	page.Impact.Denied = 7
 	p.Update([]record.Alert{joined}, []record.Incident{page})
 	eventually(t, func() bool {
-		current := slices.DeleteFunc(am.Alerts(), func(a testenv.ManagedAlert) bool { return !strings.HasPrefix(a.Annotations["impact"], "7 calls") })
+		current := slices.DeleteFunc(am.Alerts(), func(a testenv.ManagedAlert) bool {
+			return !strings.HasPrefix(a.Annotations["impact"], "7 calls")
+		})
 		return len(current) == 2 && len(current[0].Status.SilencedBy) == 1 && len(current[1].Status.SilencedBy) == 1
 	})
 
