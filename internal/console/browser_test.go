@@ -54,11 +54,16 @@ func newBrowser(t *testing.T) browser {
 // load runs steps that lead to another page.
 func (b browser) load(steps ...chromedp.Action[chromedp.Void]) {
 	b.Helper()
+	b.loadWith(http.StatusOK, steps...)
+}
+
+func (b browser) loadWith(status int, steps ...chromedp.Action[chromedp.Void]) {
+	b.Helper()
 	ctx, cancel := context.WithTimeout(b.ctx, patience)
 	defer cancel()
 	response, err := chromedp.RunResponse(ctx, steps...)
 	require.NoError(b, err)
-	require.EqualValues(b, http.StatusOK, response.Status, response.URL)
+	require.EqualValues(b, status, response.Status, response.URL)
 }
 
 func evaluate[T any](b browser, script string) T {

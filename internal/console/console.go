@@ -47,6 +47,8 @@ var pages = []struct {
 	{"POST /block", apiclient.Act, placeBlock},
 	{"POST /blocks", apiclient.Act, liftBlock},
 	{"GET /blocks", apiclient.Read, blocks},
+	{"GET /exceptions", apiclient.Read, exceptions},
+	{"POST /exceptions", apiclient.Act, withdrawException},
 	{"GET /review", apiclient.Read, review},
 	{"GET /timeline", apiclient.Read, timeline},
 	{"GET /exposure", apiclient.Read, exposure},

@@ -39,6 +39,7 @@ var formats = template.FuncMap{
 	"secret":   func(class string) bool { return strings.HasPrefix(class, record.SecretClass) },
 	"class":    func(class string) string { return strings.TrimPrefix(class, record.SecretClass) },
 	"yes":      func(b *bool) bool { return b != nil && *b },
+	"minus":    func(a, b int) int { return max(a-b, 0) },
 	"has":      slices.Contains[[]string],
 }
 

@@ -179,7 +179,7 @@ func TestEveryLinkWorksAndHostileTextStaysText(t *testing.T) {
 	}
 
 	// A new page must be reached by this test, and show the payload unless it is listed here.
-	withoutTelemetry := []string{"welcome", "manual", "runbooks", "review"} // The review queue needs a lock, and has a test of its own.
+	withoutTelemetry := []string{"welcome", "manual", "runbooks", "review", "exceptions"} // The last two have tests of their own.
 	templates, err := filepath.Glob("templates/*.html")
 	require.NoError(t, err)
 	for _, file := range templates {

@@ -15,11 +15,18 @@ type incidentPage struct {
 	Timeline answer[apiclient.TimelineResponse]
 	Left     answer[apiclient.WhatLeftResponse]
 	Radius   answer[apiclient.BlastRadiusResponse]
+	Taught   answer[apiclient.ExceptionsResponse]
 	Exports  []export
 	Form     responseForm
 	Standing standingBlocks
 	// BlockLink leads to the block that would contain the incident, unless that stands already.
 	BlockLink string
+}
+
+// Unsorted returns the destinations that are listed under no outcome.
+func (p incidentPage) Unsorted() []string {
+	sorted := slices.Concat(p.Impact.DeliveredTo.Names, p.Impact.DeniedTo.Names, p.Impact.FailedTo.Names)
+	return slices.DeleteFunc(slices.Clone(p.Impact.Destinations), func(d string) bool { return slices.Contains(sorted, d) })
 }
 
 // The page shows the start of each long list, and links to the rest.
@@ -52,6 +59,7 @@ func showIncident(v *visit, refusal error) error {
 		radius.Limit = 1 // The totals cover every task all the same.
 		page.Radius = ask(v, apiclient.BlastRadius, radius)
 	}
+	page.Taught = ask(v, apiclient.Exceptions, apiclient.ExceptionsRequest{Incident: inc.ID})
 	events.Limit, left.Limit = incidentEvents, incidentFlows
 	page.Timeline, page.Left = ask(v, apiclient.Timeline, events), ask(v, apiclient.WhatLeft, left)
 	return v.render("incident", inc.Title, page)

@@ -40,6 +40,7 @@ var tabs = []tab{
 	{"Tools", "tools", []string{"tools", "tool"}},
 	{"Review", "review", []string{"review"}},
 	{"Blocks", "blocks", []string{"blocks", "block"}},
+	{"Exceptions", "exceptions", []string{"exceptions"}},
 	{"Look up", "lookup", []string{"lookup"}},
 	{"Runbooks", "runbooks", []string{"runbooks", "manual"}},
 }
@@ -67,15 +68,16 @@ func (v *visit) render(name, title string, page any) error {
 // funcs are the template functions that depend on the visit.
 func (v *visit) funcs() template.FuncMap {
 	return template.FuncMap{
-		"link":       v.link,
-		"here":       v.here,
-		"param":      v.param,
-		"periods":    func() []period { return periods },
-		"now":        func() time.Time { return v.now },
-		"recording":  func() bool { return v.Recording },
-		"ago":        v.ago,
-		"signIn":     v.signInLink,
-		"connection": v.connection,
+		"link":         v.link,
+		"incidentLink": v.incidentLink,
+		"here":         v.here,
+		"param":        v.param,
+		"periods":      func() []period { return periods },
+		"now":          func() time.Time { return v.now },
+		"recording":    func() bool { return v.Recording },
+		"ago":          v.ago,
+		"signIn":       v.signInLink,
+		"connection":   v.connection,
 	}
 }
 

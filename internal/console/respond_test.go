@@ -26,15 +26,10 @@ func TestResponding(t *testing.T) {
 		assert.Equal(t, record.Open, inc.Status)
 		assert.Len(t, inc.Actions, 1)
 	}
-	guarded := func(access api.Access) http.Handler {
-		opts := s.Options
-		opts.Access = access
-		return api.New(opts)
-	}
 	password := func(token string) []string {
 		return []string{"Authorization", "Basic " + base64.StdEncoding.EncodeToString([]byte("night-shift:"+token))}
 	}
-	tokens := guarded(api.Access{ReadToken: "reader", ActToken: "actor"})
+	tokens := s.behind(api.Access{ReadToken: "reader", ActToken: "actor"})
 
 	t.Run("another site cannot act", func(t *testing.T) {
 		for _, headers := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "https://evil.example"}} {
@@ -56,7 +51,7 @@ func TestResponding(t *testing.T) {
 		assert.Contains(t, reading.Body.String(), "Sign in with the acting token")
 		assert.Equal(t, http.StatusForbidden, fetch(tokens, page, action("resolve"), password("reader")...).Code)
 		assert.Equal(t, http.StatusUnauthorized, fetch(tokens, page, action("resolve")).Code)
-		assert.Contains(t, fetch(guarded(api.Access{ReadToken: "reader"}), page, nil, password("reader")...).Body.String(), "no acting token")
+		assert.Contains(t, fetch(s.behind(api.Access{ReadToken: "reader"}), page, nil, password("reader")...).Body.String(), "no acting token")
 		unchanged(t)
 	})
 

@@ -33,22 +33,50 @@ func timeline(t apiclient.TimelineResponse) *report {
 }
 
 func incidentFacts(inc *record.Incident) []fact {
-	calls := ""
-	if i := inc.Impact; i.Delivered+i.Denied+i.Failed > 0 {
+	i := inc.Impact
+	var calls, bypassed, unseen, partial string
+	if i.Delivered+i.Denied+i.Failed > 0 {
 		calls = fmt.Sprintf("%d went through, %d denied, %d failed", i.Delivered, i.Denied, i.Failed)
 	}
+	if i.Bypassed > 0 {
+		bypassed = fmt.Sprintf("%d of the calls", i.Bypassed)
+	}
+	if i.Uninspected > 0 {
+		unseen = fmt.Sprintf("the arguments of %d of the calls, which may have held any secret", i.Uninspected)
+	}
+	if !i.Complete {
+		partial = "not every call was counted, so there may be more calls, destinations and secrets"
+	}
+	sorted := slices.Concat(i.DeliveredTo.Names, i.DeniedTo.Names, i.FailedTo.Names)
+	unsorted := slices.DeleteFunc(slices.Clone(i.Destinations), func(d string) bool { return slices.Contains(sorted, d) })
 	return stated(
 		fact{"Severity", string(inc.Severity)},
 		fact{"Status", words(cmp.Or(string(inc.Resolution), string(inc.Status)))},
 		fact{"Stage", words(string(inc.Stage))},
 		fact{"Suspect", inc.Suspect.String()},
-		fact{"Agents", list(each(inc.Agents, record.AgentLabel))},
+		fact{"Agents", counted(record.Names{Names: each(inc.Agents, record.AgentLabel), Count: inc.AgentCount})},
 		fact{"Team", inc.Team},
 		fact{"Began", stamp(inc.Onset)},
+		fact{"Reopened", inc.ReopenReason},
 		fact{"Harmful calls", calls},
-		fact{"Destinations", some(inc.Impact.Destinations, "")},
-		fact{"Rotate", list(inc.Impact.Secrets)},
+		fact{"Past a block", bypassed},
+		fact{"Delivered to", counted(i.DeliveredTo)},
+		fact{"Denied to", counted(i.DeniedTo)},
+		fact{"Failed to", counted(i.FailedTo)},
+		fact{"Other destinations", list(unsorted)},
+		fact{"Users", counted(i.Users)},
+		fact{"Rotate", list(i.Secrets)},
+		fact{"Not seen", unseen},
+		fact{"Incomplete", partial},
 	)
+}
+
+// counted lists every name, and says how many more there are.
+func counted(n record.Names) string {
+	if more := n.Count - len(n.Names); more > 0 {
+		return fmt.Sprintf("%s and %d more", list(n.Names), more)
+	}
+	return list(n.Names)
 }
 
 // details returns what a reader wants under an event's summary.
