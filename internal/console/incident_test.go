@@ -62,7 +62,7 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 			for _, claim := range c.never {
 				assert.NotContains(t, response.Body.String(), claim)
 			}
-			exported := strings.NewReplacer("*", "", "`", "").Replace(fetch(s.handler(), "/api/v1/timeline/markdown?incident="+id, nil).Body.String())
+			exported := strings.NewReplacer("*", "", "`", "").Replace(fetch(s.handler(), "/api/v1/timeline/export/markdown?incident="+id, nil).Body.String())
 			for _, want := range c.exports {
 				assert.Contains(t, exported, want)
 			}

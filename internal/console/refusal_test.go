@@ -49,7 +49,7 @@ func TestEveryRefusalInABrowserIsAPage(t *testing.T) {
 		"the wrong method":  {open, "/tools", form, nil, 404, "no page", "./"},
 		"too large":         {open, "/incidents/x", url.Values{"note": {strings.Repeat("x", 2<<20)}}, nil, 413, "shorten", "./../incidents/x"},
 		"a nameless lifter": {open, "/blocks?lift=x&incident=y", url.Values{}, nil, 400, "who is acting", "./incidents/y"},
-		"a download":        {open, "/api/v1/timeline/csv?incident=" + url.QueryEscape(payload), nil, nil, 404, "<pwn onx=1>", "./../../../"},
+		"a download":        {open, "/api/v1/timeline/export/csv?incident=" + url.QueryEscape(payload), nil, nil, 404, "<pwn onx=1>", "./../../../../"},
 		"a standby":         {standby, "/incidents", nil, nil, 503, "no detector is active", "./incidents"},
 		"a collector":       {api.NewCollector(s.Options), "/", nil, nil, 404, "ask a detector", "./"},
 	} {
