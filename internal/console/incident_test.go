@@ -52,7 +52,8 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 	} {
 		t.Run(id, func(t *testing.T) {
 			require.NoError(t, s.Store.WriteIncidents(t.Context(), []record.Incident{
-				{ID: id, Title: "A title", Severity: record.Critical, Status: record.Open, Onset: now, OpenedAt: now, Impact: c.impact}}))
+				{ID: id, Revision: "0.3.1.0.0.1.1.1", Title: "A title", Severity: record.Critical, Status: record.Open,
+					Onset: now, OpenedAt: now, Impact: c.impact}}))
 			response := fetch(s.handler(), "/incidents/"+id, nil)
 			_, text, _ := inspect(t, "/incidents/"+id, response)
 			text = strings.Join(strings.Fields(text), " ")
