@@ -1,7 +1,9 @@
 package console_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 	"time"
@@ -9,6 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/console"
+	"github.com/toolvigil/toolvigil/internal/export"
 	"github.com/toolvigil/toolvigil/internal/record"
 )
 
@@ -51,10 +56,17 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 		},
 	} {
 		t.Run(id, func(t *testing.T) {
-			require.NoError(t, s.Store.WriteIncidents(t.Context(), []record.Incident{
-				{ID: id, Revision: "0.3.1.0.0.1.1.1", Title: "A title", Severity: record.Critical, Status: record.Open,
-					Onset: now, OpenedAt: now, Impact: c.impact}}))
-			response := fetch(s.handler(), "/incidents/"+id, nil)
+			inc := record.Incident{ID: id, Title: "A title", Status: record.Open, Onset: now, OpenedAt: now, Impact: c.impact}
+			// The server works an impact out from calls, so these are put in its place in the one answer.
+			answers, pages := http.NewServeMux(), http.NewServeMux()
+			answers.Handle("/", s.handler())
+			answers.HandleFunc(apiclient.Incident.Path, func(w http.ResponseWriter, _ *http.Request) {
+				assert.NoError(t, json.NewEncoder(w).Encode(apiclient.IncidentResponse{Incident: inc}))
+			})
+			for _, route := range console.Routes(console.Options{API: answers, Now: s.Monitor.Now}) {
+				pages.Handle(route.Pattern, route.Handler)
+			}
+			response := fetch(pages, "/incidents/"+id, nil)
 			_, text, _ := inspect(t, "/incidents/"+id, response)
 			text = strings.Join(strings.Fields(text), " ")
 			for _, want := range c.page {
@@ -63,9 +75,10 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 			for _, claim := range c.never {
 				assert.NotContains(t, response.Body.String(), claim)
 			}
-			exported := strings.NewReplacer("*", "", "`", "").Replace(fetch(s.handler(), "/api/v1/timeline/export/markdown?incident="+id, nil).Body.String())
+			exported, err := export.Render("markdown", apiclient.TimelineResponse{Incident: &inc})
+			require.NoError(t, err)
 			for _, want := range c.exports {
-				assert.Contains(t, exported, want)
+				assert.Contains(t, strings.ReplaceAll(string(exported), "`", ""), want)
 			}
 		})
 	}
