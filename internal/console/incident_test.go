@@ -78,7 +78,7 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 			exported, err := export.Render("markdown", apiclient.TimelineResponse{Incident: &inc})
 			require.NoError(t, err)
 			for _, want := range c.exports {
-				assert.Contains(t, strings.ReplaceAll(string(exported), "*", ""), want)
+				assert.Contains(t, strings.NewReplacer("*", "", "`", "").Replace(string(exported)), want)
 			}
 		})
 	}
