@@ -81,7 +81,8 @@ var Metrics = []MetricInfo{
 	{Name: MetricInputTokens, Title: "Input tokens", Unit: UnitTokens, Doc: "Input tokens, cached ones included."},
 	{Name: MetricOutputTokens, Title: "Output tokens", Unit: UnitTokens, Doc: "Output tokens, reasoning included."},
 	{Name: MetricTokenCost, Title: "Weighted tokens per successful task", Unit: UnitTokens, Expected: true,
-		Doc: "Input tokens plus five times output tokens, over the tasks that succeeded. A task whose tokens or outcome are unknown is left out."},
+		Doc: "Input tokens plus five times output tokens, over the tasks that succeeded. " +
+			"A task whose tokens or outcome are unknown is left out."},
 	{Name: MetricInvocations, Title: "Tool calls", Unit: UnitCount, OfTools: true, Doc: "Tool calls, each counted once."},
 	{Name: MetricShare, Title: "Share of tasks", Unit: UnitRatio, OfTools: true, SplitBy: ByTool, Expected: true,
 		Doc: "Tasks that used the tool, out of all the tasks of the selected agents."},

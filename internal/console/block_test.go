@@ -47,7 +47,8 @@ func TestBlockingInABrowser(t *testing.T) {
 	assert.Contains(t, b.text("#contain"), "No guard enforces it")
 
 	for id, enforcing := range map[string][]string{"obedient": {block.ID}, "behind": nil} {
-		_, err := apiclient.SyncGuard.Call(t.Context(), client, apiclient.SyncRequest{Guard: contain.Guard{ID: id, Agent: id, Host: hostile("host")},
+		_, err := apiclient.SyncGuard.Call(t.Context(), client, apiclient.SyncRequest{
+			Guard:    contain.Guard{ID: id, Agent: id, Host: hostile("host")},
 			Coverage: contain.Coverage{Matched: enforcing}, Enforcing: enforcing})
 		require.NoError(t, err)
 	}

@@ -50,7 +50,8 @@ func TestAnIncidentClaimsNoMoreThanIsKnown(t *testing.T) {
 			never: allClear,
 			page: []string{
 				"Yes, 90 callsto got0, got1 and 88 moregot2, got3, got4, and 85 not listed", "4 calls got past a block",
-				"2 calls denied by a guard, bound for kept0, kept1", "may have read the arguments, bound for lost0", "7 users: user0, user1 and 5 more", "aws",
+				"2 calls denied by a guard, bound for kept0, kept1", "may have read the arguments, bound for lost0",
+				"7 users: user0, user1 and 5 more", "aws",
 			},
 			exports: []string{"got4 and 85 more", "Denied to: kept0, kept1", "Failed to: lost0", "Past a block: 4"},
 		},

@@ -38,10 +38,11 @@ func TestEveryRefusalInABrowserIsAPage(t *testing.T) {
 		status    int
 		says, way string
 	}{
-		"no token":          {tokens, "/incidents/x?a=b", nil, nil, 401, "needs the reading token", "./../incidents/x?a=b"},
-		"the reading token": {tokens, "/incidents/x", form, bearer("reader"), 403, "needs the acting token", "./../sign-in?next=%2Fincidents%2Fx"},
-		"the ingest token":  {tokens, "/tools", nil, bearer("agent"), 403, "needs the reading token", "./sign-in?next=%2Ftools"},
-		"signing in":        {tokens, "/sign-in?next=/tools", nil, bearer("agent"), 401, "needs the acting token", "./tools"},
+		"no token": {tokens, "/incidents/x?a=b", nil, nil, 401, "needs the reading token", "./../incidents/x?a=b"},
+		"the reading token": {tokens, "/incidents/x", form, bearer("reader"), 403,
+			"needs the acting token", "./../sign-in?next=%2Fincidents%2Fx"},
+		"the ingest token": {tokens, "/tools", nil, bearer("agent"), 403, "needs the reading token", "./sign-in?next=%2Ftools"},
+		"signing in":       {tokens, "/sign-in?next=/tools", nil, bearer("agent"), 401, "needs the acting token", "./tools"},
 		"signing in to read": {s.behind(api.Access{ReadToken: "reader", IngestToken: "agent"}), "/sign-in", nil, bearer("agent"), 401,
 			"needs the reading token", "./sign-in"},
 		"another site":      {open, "/block?tool=x", form, []string{"Sec-Fetch-Site", "cross-site"}, 403, "another site", "./block?tool=x"},
@@ -49,9 +50,10 @@ func TestEveryRefusalInABrowserIsAPage(t *testing.T) {
 		"the wrong method":  {open, "/tools", form, nil, 404, "no page", "./"},
 		"too large":         {open, "/incidents/x", url.Values{"note": {strings.Repeat("x", 2<<20)}}, nil, 413, "shorten", "./../incidents/x"},
 		"a nameless lifter": {open, "/blocks?lift=x&incident=y", url.Values{}, nil, 400, "who is acting", "./incidents/y"},
-		"a download":        {open, "/api/v1/timeline/export/csv?incident=" + url.QueryEscape(payload), nil, nil, 404, "<pwn onx=1>", "./../../../../"},
-		"a standby":         {standby, "/incidents", nil, nil, 503, "no detector is active", "./incidents"},
-		"a collector":       {api.NewCollector(s.Options), "/", nil, nil, 404, "ask a detector", "./"},
+		"a download": {open, "/api/v1/timeline/export/csv?incident=" + url.QueryEscape(payload), nil, nil, 404,
+			"<pwn onx=1>", "./../../../../"},
+		"a standby":   {standby, "/incidents", nil, nil, 503, "no detector is active", "./incidents"},
+		"a collector": {api.NewCollector(s.Options), "/", nil, nil, 404, "ask a detector", "./"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			response := fetch(c.handler, c.path, c.form, append(c.headers, "Accept", "text/html")...)

@@ -21,7 +21,8 @@ type connection struct {
 }
 
 func (v *visit) connection() connection {
-	c := connection{Endpoint: v.reachable(v.Ingest.HTTP), Protocol: "http/protobuf", GRPC: v.reachable(v.Ingest.GRPC), NeedsToken: v.IngestNeedsToken}
+	c := connection{Endpoint: v.reachable(v.Ingest.HTTP), Protocol: "http/protobuf", GRPC: v.reachable(v.Ingest.GRPC)}
+	c.NeedsToken = v.IngestNeedsToken
 	if c.Endpoint == "" && c.GRPC != "" {
 		c.Endpoint, c.Protocol, c.GRPC = c.GRPC, "grpc", ""
 	}
