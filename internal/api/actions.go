@@ -67,9 +67,13 @@ func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (respons
 	return response, err
 }
 
-func (s *server) exceptions(_ context.Context, r apiclient.ExceptionsRequest) (apiclient.ExceptionsResponse, error) {
-	others := func(x record.Exception) bool { return r.Incident != "" && x.Incident != r.Incident }
-	return apiclient.ExceptionsResponse{Exceptions: slices.DeleteFunc(s.Monitor.Exceptions(), others)}, nil
+func (s *server) exceptions(ctx context.Context, r apiclient.ExceptionsRequest) (response apiclient.ExceptionsResponse, err error) {
+	if response.Exceptions = s.Monitor.Exceptions(); r.Incident == "" {
+		return response, nil
+	}
+	inc, err := s.Monitor.Incident(ctx, r.Incident)
+	response.Exceptions = slices.DeleteFunc(response.Exceptions, func(x record.Exception) bool { return !slices.Contains(inc.IDs(), x.Incident) })
+	return response, err
 }
 
 func (s *server) withdraw(ctx context.Context, r apiclient.WithdrawRequest) (record.Exception, error) {
