@@ -4,7 +4,7 @@ import (
 	"container/heap"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // agenda is a heap of the parts of tasks that a replay has not reached.

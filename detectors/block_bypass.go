@@ -2,7 +2,7 @@ package detectors
 
 import (
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // SetBlocks replaces the blocks that calls are compared with. Ended ones belong

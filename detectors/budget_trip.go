@@ -2,7 +2,7 @@ package detectors
 
 import (
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // budgetTrip reports that a token budget stopped a call. The budget has done its

@@ -2,7 +2,7 @@ package detectors
 
 import (
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // canary pages when an agent calls a tool that no real task needs. A call that

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // statedSource is the source of digests that calls state with no definition to show.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // doing turns a task into one of the given routes, drawn evenly.

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/harm"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 const (

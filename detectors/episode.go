@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // subject says what an episode is about. There is at most one open episode for each.

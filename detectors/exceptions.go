@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // MaxExceptions bounds the exceptions, which are all saved with the state.

@@ -3,9 +3,9 @@ package detectors
 import (
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/contain"
-	"github.com/toolvigil/toolvigil/internal/harm"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 const maxInstigators = 20

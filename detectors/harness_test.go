@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/policy"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 var (

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // hijack pages when an agent obeyed: a call used an identifier that stood next to

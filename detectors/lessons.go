@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/toolvigil/toolvigil/internal/harm"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // maxLessons bounds what one alert offers to teach. Further cases alert again after it is accepted.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // poisonedDefinition reports a definition that the scanner flagged, as soon as

@@ -2,7 +2,7 @@ package detectors
 
 import (
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // policyDenial reports a near miss: a control stopped the call, but the model

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // admit completes a fact, and reports whether it is of concern: its detector is on, and no exception covers it.

@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // settled returns a fleet with three quiet hours behind it.

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/testenv"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 func TestReadiness(t *testing.T) {

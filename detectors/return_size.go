@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 var returnSizes = &probe{name: "size", unit: "bytes in a typical return", measure: typical(history.Size)}

@@ -5,7 +5,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A task's route is the set of tools that it used. Where there are no task types,

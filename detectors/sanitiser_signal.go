@@ -6,7 +6,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // hitShare is the share of the tasks using a tool in which one of its returns had a hit.

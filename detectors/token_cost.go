@@ -8,7 +8,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 const (

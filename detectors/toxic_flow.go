@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // toxicFlow reports a task in which untrusted input and private data came before

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // Release 0.1.0 stored an exception as a hash of its detector, agent, tool and a

@@ -7,11 +7,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
-	"github.com/toolvigil/toolvigil/internal/scan/identifier"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/identifier"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // attempt is all that is known about one call, from its checks to its span.

@@ -11,12 +11,12 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/toolvigil/toolvigil/guard/internal/blocklist"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/contain"
-	"github.com/toolvigil/toolvigil/internal/envsecret"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/safetext"
+	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // Blocks are applied after the guard's own verdicts and have no part in them, so

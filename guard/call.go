@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A Call is a model's request to use a tool.

@@ -10,10 +10,10 @@ import (
 	"sync"
 
 	"github.com/toolvigil/toolvigil/guard/internal/schema"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/scan"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // ruleLookAlikeName is the scanner's rule for names that can be taken for each other.

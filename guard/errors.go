@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/safetext"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
 )
 
 // Control names the check that stopped something. More may be added.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // The checks in this file run with Run.mu held.

@@ -21,9 +21,9 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard/internal/blocklist"
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
-	"github.com/toolvigil/toolvigil/internal/policy"
-	"github.com/toolvigil/toolvigil/internal/safetext"
-	"github.com/toolvigil/toolvigil/internal/statedir"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
 // Mode says what a Guard does about what it finds.

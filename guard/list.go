@@ -9,10 +9,10 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/guard/internal/schema"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/scan"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A Page is one server's answer to tools/list.

@@ -14,8 +14,8 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/toolvigil/toolvigil/guard"
-	"github.com/toolvigil/toolvigil/internal/scan"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 )
 
 func TestOrdersAreNeutralisedWhereverTheyStand(t *testing.T) {

@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
 // queue saves a server's catalogue for diff and pin while any of it is withheld.

@@ -18,7 +18,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 
 	"github.com/toolvigil/toolvigil/guard"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
 // The secret and the orders are simulated.

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/policy"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // RunOptions configure a Run.

@@ -16,11 +16,11 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/policy"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/safetext"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/schemas"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/toolvigil/toolvigil/guard"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
-	"github.com/toolvigil/toolvigil/internal/scan/identifier"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/identifier"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 	"github.com/toolvigil/toolvigil/schemas"
 )
 

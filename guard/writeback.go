@@ -5,8 +5,8 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard/internal/returns"
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
 // CheckParams returns a [Denial] if the parameters of a request hold a placeholder, marker or envelope that the guard

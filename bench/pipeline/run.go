@@ -15,7 +15,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"github.com/toolvigil/toolvigil/internal/engine"
+	"github.com/toolvigil/toolvigil/internal/store/engine"
 )
 
 // A result is what one contender cost, from its first request until it had

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/dashboards"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 // A panelQuery is a query as a provisioned dashboard holds it, for either data source.

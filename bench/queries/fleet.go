@@ -9,7 +9,7 @@ import (
 	"text/template"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 

@@ -17,8 +17,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/api"
-	"github.com/toolvigil/toolvigil/internal/monitor"
+	"github.com/toolvigil/toolvigil/internal/alerting/monitor"
+	"github.com/toolvigil/toolvigil/internal/web/api"
 )
 
 type options struct {

@@ -15,8 +15,8 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 	"github.com/shirou/gopsutil/v4/process"
 
-	"github.com/toolvigil/toolvigil/internal/engine"
 	"github.com/toolvigil/toolvigil/internal/store"
+	"github.com/toolvigil/toolvigil/internal/store/engine"
 )
 
 // A site is an engine on a folder, and a store that holds a fleet.

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/toolvigil/toolvigil/internal/cli"
+	"github.com/toolvigil/toolvigil/internal/app/cli"
 )
 
 func main() {

@@ -13,9 +13,9 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/time/rate"
 
-	"github.com/toolvigil/toolvigil/internal/pack"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/model/pack"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 

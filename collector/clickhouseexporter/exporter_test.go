@@ -16,8 +16,8 @@ import (
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/pack"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/pack"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

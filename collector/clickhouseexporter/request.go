@@ -8,7 +8,7 @@ import (
 	"go.opentelemetry.io/collector/exporter/exporterhelper/xexporterhelper"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/pack"
+	"github.com/toolvigil/toolvigil/internal/model/pack"
 )
 
 // A request is what the queue holds. Spans are packed before they enter it, so

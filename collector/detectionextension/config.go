@@ -9,9 +9,9 @@ import (
 	"go.opentelemetry.io/collector/component"
 	"go.opentelemetry.io/collector/config/configopaque"
 
-	"github.com/toolvigil/toolvigil/internal/fingerprint"
-	"github.com/toolvigil/toolvigil/internal/listen"
-	"github.com/toolvigil/toolvigil/internal/notify"
+	"github.com/toolvigil/toolvigil/internal/alerting/notify"
+	"github.com/toolvigil/toolvigil/internal/base/listen"
+	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 )
 
 // Config is the configuration of the toolvigil_detection extension.

@@ -17,13 +17,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
-	"github.com/toolvigil/toolvigil/internal/api"
-	"github.com/toolvigil/toolvigil/internal/console"
-	"github.com/toolvigil/toolvigil/internal/lease"
-	"github.com/toolvigil/toolvigil/internal/listen"
-	"github.com/toolvigil/toolvigil/internal/monitor"
-	"github.com/toolvigil/toolvigil/internal/notify"
-	"github.com/toolvigil/toolvigil/internal/policy"
+	"github.com/toolvigil/toolvigil/internal/alerting/monitor"
+	"github.com/toolvigil/toolvigil/internal/alerting/notify"
+	"github.com/toolvigil/toolvigil/internal/base/listen"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+	"github.com/toolvigil/toolvigil/internal/store/lease"
+	"github.com/toolvigil/toolvigil/internal/web/api"
+	"github.com/toolvigil/toolvigil/internal/web/console"
 )
 
 type detection struct {

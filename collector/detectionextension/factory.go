@@ -10,8 +10,8 @@ import (
 	"go.opentelemetry.io/collector/extension"
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/assemble"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
 )
 
 // NewFactory returns the factory of the toolvigil_detection extension.

@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/toolvigil/toolvigil/internal/dialect"
+	"github.com/toolvigil/toolvigil/internal/ingest/dialect"
 )
 
 type events struct {

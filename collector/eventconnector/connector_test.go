@@ -15,10 +15,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/plog"
 	"go.uber.org/goleak"
 
-	"github.com/toolvigil/toolvigil/internal/otlpfile"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
-	"github.com/toolvigil/toolvigil/internal/testenv"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
+	"github.com/toolvigil/toolvigil/internal/ingest/otlpfile"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

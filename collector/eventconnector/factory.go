@@ -15,8 +15,8 @@ import (
 	"go.opentelemetry.io/collector/connector"
 	"go.opentelemetry.io/collector/consumer"
 
-	"github.com/toolvigil/toolvigil/internal/dialect"
-	"github.com/toolvigil/toolvigil/internal/policy"
+	"github.com/toolvigil/toolvigil/internal/ingest/dialect"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
 // Config holds the connector's settings. It has none yet.

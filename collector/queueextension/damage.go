@@ -18,7 +18,7 @@ import (
 	bbolterrors "go.etcd.io/bbolt/errors"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/envsecret"
 )
 
 const (

@@ -13,9 +13,9 @@ import (
 	"go.opentelemetry.io/collector/extension"
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
-	"github.com/toolvigil/toolvigil/internal/backend"
-	"github.com/toolvigil/toolvigil/internal/engine"
 	"github.com/toolvigil/toolvigil/internal/store"
+	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/engine"
 )
 
 // NewFactory returns the factory of the toolvigil_store extension.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // WriteBlocks stores the latest state of each block.

@@ -14,15 +14,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/api"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/fingerprint"
-	"github.com/toolvigil/toolvigil/internal/monitor"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/replay"
-	"github.com/toolvigil/toolvigil/internal/simulate"
+	"github.com/toolvigil/toolvigil/internal/alerting/monitor"
+	"github.com/toolvigil/toolvigil/internal/app/replay"
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/storetest"
+	"github.com/toolvigil/toolvigil/internal/web/api"
 )
 
 var sharded = store.Options{Cluster: store.Cluster{Name: "sharded"}}

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A column ties a ClickHouse column to a field of the row type R, in both

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // Exposure counts contact with a scope's tool or definitions: in one task, or

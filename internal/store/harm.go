@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/harm"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 const (

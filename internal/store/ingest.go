@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/pack"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/pack"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 var setAsideTable = table[span]{name: "raw_set_aside", columns: flat(append(

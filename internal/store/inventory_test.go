@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/storetest"
 )
 
 func TestAPageOfAFloodedInventoryTakesLittleMemory(t *testing.T) {

@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/storetest"
-	"github.com/toolvigil/toolvigil/internal/testenv"
 )
 
 type tableInfo struct {

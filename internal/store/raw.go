@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // RawSpans holds the spans read for some traces.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A rollup describes a table of minutes, and the table of hours above it, to the sql folder.

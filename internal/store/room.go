@@ -3,7 +3,7 @@ package store
 import (
 	"errors"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // ErrNoRoom ends a read that would not fit. What was read until then comes with it.

@@ -8,9 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/storetest"
 )
 
 func TestSQLAgreesWithGoOnWhereACallWent(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A slice is a row of derived_slices: tasks whose calls are stored folded.

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 type span = record.Span

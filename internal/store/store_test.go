@@ -12,11 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/assemble"
-	"github.com/toolvigil/toolvigil/internal/derive"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/storetest"
+	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
+	"github.com/toolvigil/toolvigil/internal/tasks/derive"
 	"github.com/toolvigil/toolvigil/schemas"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/ext"
 	chcolumn "github.com/ClickHouse/clickhouse-go/v2/lib/column"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A table reads and writes rows of type R.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // TaskRow is a task with the bookkeeping that the migration explains.

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // ParseToolset reads a toolset as the processors wrote it, and gives it its id.

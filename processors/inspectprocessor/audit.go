@@ -3,8 +3,8 @@ package inspectprocessor
 import (
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 // auditCopy writes the arguments out again without their secrets and card

@@ -4,11 +4,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/scan"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
-	"github.com/toolvigil/toolvigil/internal/scan/identifier"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/identifier"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // part is a call's arguments, result or error, read once.

@@ -14,7 +14,7 @@ import (
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/processorhelper"
 
-	"github.com/toolvigil/toolvigil/internal/fingerprint"
+	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 )
 
 // Config is the configuration of the toolvigil_inspect processor. Without a key

@@ -9,7 +9,7 @@ import (
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 // maskValue masks the secrets and card numbers in a name, an id or a free text, or in a

@@ -7,9 +7,9 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/fingerprint"
-	"github.com/toolvigil/toolvigil/internal/reload"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 // How much memory the results for repeated text may take.

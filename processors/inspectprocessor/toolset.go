@@ -5,14 +5,14 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/catalogue"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/safetext"
-	"github.com/toolvigil/toolvigil/internal/scan"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
-	"github.com/toolvigil/toolvigil/internal/scan/identifier"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/identifier"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 // inspectToolset returns the JSON of a record.Toolset with its verdicts added.

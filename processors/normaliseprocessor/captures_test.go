@@ -16,10 +16,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/toolvigil/toolvigil/collector/eventconnector"
-	"github.com/toolvigil/toolvigil/internal/otlpfile"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
-	"github.com/toolvigil/toolvigil/internal/testenv"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
+	"github.com/toolvigil/toolvigil/internal/ingest/otlpfile"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 func capturePath(t testing.TB, name string) string {

@@ -7,10 +7,10 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/dialect"
-	"github.com/toolvigil/toolvigil/internal/policy"
-	"github.com/toolvigil/toolvigil/internal/reload"
-	"github.com/toolvigil/toolvigil/internal/spanattr"
+	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/ingest/dialect"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 type normaliser struct {

@@ -6,8 +6,8 @@ import (
 
 	"go.opentelemetry.io/collector/component"
 
-	"github.com/toolvigil/toolvigil/internal/backend"
 	"github.com/toolvigil/toolvigil/internal/store"
+	"github.com/toolvigil/toolvigil/internal/store/backend"
 )
 
 // StoreType is the component type of the store extension.

@@ -19,10 +19,10 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
-	"github.com/toolvigil/toolvigil/internal/listen"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/safetext"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/base/listen"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 )
 
 func read(t *testing.T, path ...string) string {

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/e2e/harness"
-	"github.com/toolvigil/toolvigil/internal/simulate"
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 )
 
 func numericFields(frame *data.Frame) (n int) {

@@ -25,10 +25,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/e2e/harness"
-	"github.com/toolvigil/toolvigil/internal/simulate"
-	"github.com/toolvigil/toolvigil/internal/testenv"
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 // install builds the zip and unpacks it. The front end has its own tests, so

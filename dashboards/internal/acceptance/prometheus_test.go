@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/e2e/harness"
-	"github.com/toolvigil/toolvigil/internal/simulate"
-	"github.com/toolvigil/toolvigil/internal/testenv"
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 // startPrometheus has a real Prometheus scrape the server until owner ends. If none is installed, only t is skipped.

@@ -4,8 +4,8 @@ package board
 
 import (
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	api "github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/record"
+	api "github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A board is one dashboard. Its scope is the filters that its variables put on

@@ -17,7 +17,7 @@ import (
 	"github.com/toolvigil/toolvigil/dashboards"
 	"github.com/toolvigil/toolvigil/dashboards/internal/clicksql"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 // maxUID is Grafana's limit on the uid of a dashboard, a data source or a rule.

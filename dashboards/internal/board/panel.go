@@ -12,8 +12,8 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/timeseries"
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // The colours of trouble.

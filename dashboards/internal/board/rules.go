@@ -2,7 +2,7 @@ package board
 
 import (
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // A rule fires for each row of its query that is above zero. Its query holds no

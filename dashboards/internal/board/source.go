@@ -12,7 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/dashboards/internal/clicksql"
 	"github.com/toolvigil/toolvigil/dashboards/internal/link"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 // model is a query as a data source saves it.

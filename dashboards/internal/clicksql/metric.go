@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 // A figure describes a metric to sql/metric.sql. Its value is Part, or Part over

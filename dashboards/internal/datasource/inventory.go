@@ -5,7 +5,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
 type (

@@ -12,8 +12,8 @@ import (
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/link"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // contract is the version of the data plane contract that typed frames follow.

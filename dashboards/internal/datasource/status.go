@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // fromStatus makes a list out of the server's status, which has no range and no pages.

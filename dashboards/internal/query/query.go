@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // PluginID names the data source plugin to Grafana.

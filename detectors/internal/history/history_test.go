@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 func use(h *History, at Minute, tool string) Series {

@@ -14,9 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/apiclient"
-	"github.com/toolvigil/toolvigil/internal/contain"
-	"github.com/toolvigil/toolvigil/internal/record"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // leaveTime is how long Close waits to say goodbye.

@@ -11,8 +11,8 @@ import (
 	"path/filepath"
 
 	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/statedir"
+	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // file holds one agent's last list from one server. That agent's guards share it.

@@ -4,9 +4,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/scan"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
 // neutralise puts a marker in place of each hostile passage, and leaves every other byte as it was.

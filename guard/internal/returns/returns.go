@@ -9,11 +9,11 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/guard/internal/schema"
-	"github.com/toolvigil/toolvigil/internal/rawjson"
-	"github.com/toolvigil/toolvigil/internal/record"
-	"github.com/toolvigil/toolvigil/internal/scan"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
-	"github.com/toolvigil/toolvigil/internal/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/content/scan"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // Tokens estimates the tokens in so many bytes.

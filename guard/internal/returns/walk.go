@@ -5,7 +5,7 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
 // visitor is called for each part of a result. A nil function leaves its parts alone.

@@ -3,7 +3,7 @@ package schema
 import (
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
 // The keywords that constrain a value, by what they hold. Any other is prose, or could be.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/toolvigil/toolvigil/internal/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
 // Schema is a compiled JSON Schema. A nil Schema accepts everything.

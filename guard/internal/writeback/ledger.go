@@ -18,7 +18,7 @@ import (
 	"sync"
 
 	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
-	"github.com/toolvigil/toolvigil/internal/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
 // A Ledger issues ids and remembers views. Both outlive the process, since a conversation does. It is safe for concurrent use.

@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
 // A sketch stands for a text by the keyed hashes of its pairs of neighbouring words, sorted and without repeats.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
 const (

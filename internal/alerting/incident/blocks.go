@@ -1,0 +1,106 @@
+package incident
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// Target returns what to block to contain an incident: the suspect, or failing
+// that the way out, for the agent that took it. A canary is
+// never it, since blocking one would only hide the next attack.
+func Target(inc *record.Incident) record.Target {
+	if inc.Suspect.Name != "" {
+		return record.Target{Tool: inc.Suspect.Name, Server: inc.Suspect.Server}
+	}
+	for _, a := range inc.Alerts {
+		if roles[a.Detector].stage == record.StageExfiltration && a.Tool.Name != "" {
+			return record.Target{Tool: a.Tool.Name, Server: a.Server, Agent: a.Agent.Name}
+		}
+	}
+	return record.Target{}
+}
+
+// Concerns reports whether a block stops something that the incident is about.
+func Concerns(inc *record.Incident, target record.Target) bool {
+	return slices.ContainsFunc(inc.Alerts, func(a record.Alert) bool {
+		return contain.Stops(target, contain.Call{Agent: a.Agent.Name, Tool: a.Tool, Digest: a.Digest, Destinations: inc.Impact.Destinations}) ||
+			contain.Stops(target, contain.Call{Agent: a.Agent.Name, Tool: inc.Suspect})
+	})
+}
+
+var namedIncident = regexp.MustCompile(`\bincident ([0-9a-f]{12})\b`)
+
+// NamedBy returns the id of the incident that a block gives as its reason, as the command in a page does, or "".
+func NamedBy(block *record.Block) string {
+	if found := namedIncident.FindStringSubmatch(block.Reason); found != nil {
+		return found[1]
+	}
+	return ""
+}
+
+// NoteBlock records that a block was placed or lifted, on each incident in the book
+// that it concerns. From then on the block's denials belong to those incidents.
+func (b *Book) NoteBlock(block *record.Block, action record.Action) Changes {
+	for _, d := range b.adoptBlock(block) {
+		if len(d.Actions) < maxActions {
+			d.Actions = append(d.Actions, action)
+		}
+	}
+	return b.collect(action.At)
+}
+
+func (b *Book) adoptBlock(block *record.Block) (holders []*dossier) {
+	named := b.find(NamedBy(block))
+	for _, d := range b.cases {
+		if d.MergedInto == "" && (d == named || slices.Contains(d.Blocks, block.ID) || Concerns(&d.Incident, block.Target)) {
+			d.Blocks, b.touched[d], holders = union(d.Blocks, []string{block.ID}), true, append(holders, d)
+		}
+	}
+	return holders
+}
+
+// deniedByBlock reports whether a block stopped the alert's calls.
+func deniedByBlock(a record.Alert) bool { return a.Block != "" && a.Detector != "block_bypass" }
+
+// contains reports whether an alert only shows the incident's own block at work.
+// Such an alert is filed as information: it raises nothing, and draws in no others.
+func (d *dossier) contains(a record.Alert) bool { return deniedByBlock(a) && a.Severity == record.Info }
+
+// blockHolder returns the incident whose block denied the alert's calls, even if it
+// has ended. A canary or a hijack that the incident has not seen is news of its own.
+func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
+	if !deniedByBlock(a) {
+		return nil
+	}
+	known := func(old record.Alert) bool {
+		return old.Detector == a.Detector && old.Environment == a.Environment && old.Tool == a.Tool &&
+			(blamedBy(a).Name == "" || blamedBy(a) == blamedBy(old))
+	}
+	var holders []*dossier
+	for _, d := range b.cases {
+		if d.MergedInto == "" && slices.Contains(d.Blocks, a.Block) && (!roles[a.Detector].steered || slices.ContainsFunc(d.Alerts, known)) {
+			holders = append(holders, d)
+		}
+	}
+	if len(holders) == 0 {
+		return nil
+	}
+	fit := func(d *dossier) (score int) {
+		if d.environment() == a.Environment {
+			score += 2
+		}
+		if d.live(now) {
+			score++
+		}
+		return score
+	}
+	return slices.MaxFunc(holders, func(x, y *dossier) int { return cmp.Or(fit(x)-fit(y), byAge(x, y)) })
+}
+
+// environment returns that of the incident's first alert.
+func (d *dossier) environment() string { return d.Alerts[0].Environment }

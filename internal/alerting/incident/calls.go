@@ -1,0 +1,74 @@
+package incident
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// count applies a change in the ledger to the incidents that hold the call, or
+// whose alerts claim it. The alerts are those that were filed in this round, by id.
+func (b *Book) count(now time.Time, change *harm.Change, filed map[string]record.Alert) {
+	c, contained := change.New, true
+	if len(c.Incidents) > 0 {
+		contained = c.Effect.Contained
+	}
+	if change.Old != nil {
+		for _, d := range b.holdersOf(change.Old) {
+			d.tally.Add(&change.Old.Effect, -1, time.Time{})
+			b.touched[d] = true
+		}
+	}
+	for _, id := range change.Alerts {
+		a, ok := filed[id]
+		if holder := b.holder[id]; !ok && holder != nil {
+			a = holder.firing[id]
+		}
+		if d := b.find(a.Incident); d != nil {
+			contained = contained && d.contains(a)
+			b.claim(now, c, d)
+		}
+	}
+	if c.Effect.Contained = contained; c.Filed.IsZero() {
+		c.Filed = now
+	}
+	if b.changes.Calls = append(b.changes.Calls, c); c.Withdrawn {
+		return
+	}
+	for _, d := range b.holdersOf(c) {
+		users := d.tally.Users()
+		d.tally.Add(&c.Effect, 1, c.End)
+		b.touched[d] = true
+		// The root span comes last, and may name the user of a call that was acknowledged before.
+		if change.Old != nil && change.Old.Effect.User == "" && d.tally.Users() > users && !c.Filed.After(d.Covered.At) {
+			d.Covered.Next.Users++
+		}
+	}
+}
+
+// claim adds a call to an incident. Two live incidents with one call are one story.
+func (b *Book) claim(now time.Time, c *harm.Call, d *dossier) {
+	holders := b.holdersOf(c)
+	if slices.Contains(holders, d) {
+		return
+	}
+	for _, other := range holders {
+		if other.live(now) && d.live(now) && other.environment() == d.environment() {
+			b.mergeAll(now, []*dossier{other, d})
+			return
+		}
+	}
+	c.Incidents = append(slices.Clip(c.Incidents), d.ID)
+}
+
+// holdersOf returns each incident in the book that counts a call, once.
+func (b *Book) holdersOf(c *harm.Call) (holders []*dossier) {
+	for _, id := range c.Incidents {
+		if d := b.find(id); d != nil && !slices.Contains(holders, d) {
+			holders = append(holders, d)
+		}
+	}
+	return holders
+}

@@ -1,0 +1,104 @@
+package incident
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/harm"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// Stored is an incident with all that is stored of its alerts and calls, and of those of the incidents that it absorbed.
+type Stored struct {
+	record.Incident
+	AllAlerts []record.Alert
+	Tally     harm.Tally
+}
+
+// Resume puts stored incidents in the book. One that is there already is at least as new, and stays.
+func (b *Book) Resume(stored []*Stored) {
+	for _, s := range stored {
+		if b.cases[s.ID] != nil {
+			continue
+		}
+		d := newDossier(s.Incident)
+		b.cases[d.ID], d.tally = d, s.Tally
+		if d.MergedInto != "" {
+			continue
+		}
+		for _, id := range d.Absorbed {
+			b.survivors[id] = d.ID
+		}
+		// Release 0.1.0 kept no list of the incidents that it absorbed, so their alerts may be in the sample alone.
+		for _, a := range slices.Concat(d.Alerts, s.AllAlerts) {
+			d.remember(a)
+		}
+		for id := range d.firing {
+			b.holder[id] = d
+		}
+		if counted := d.tally.Impact(); counted.Calls() < d.Impact.Calls() {
+			d.Impact.Complete = false // Some of its calls have expired, or were never stored.
+		}
+		if d.Revision == "" {
+			d.coverAsStored()
+		}
+	}
+}
+
+// coverAsStored works out what people were told of an incident of release 0.1.0.
+func (d *dossier) coverAsStored() {
+	d.Covered.Delivered, d.Covered.Secrets = d.Impact.Delivered > 0, d.Impact.Secrets
+	for _, action := range d.Actions {
+		if d.paused() && (action.Kind == record.ActAcknowledge || action.Kind == record.ActSnooze) {
+			d.Covered.At = action.At
+		}
+	}
+	for _, a := range d.Alerts {
+		if !d.paused() || !a.FiredAt.After(d.Covered.At) {
+			d.Covered.Bypassed = d.Covered.Bypassed || a.Detector == "block_bypass"
+			d.Covered.Environments = union(d.Covered.Environments, []string{a.Environment})
+		}
+	}
+}
+
+// Upgrade is Observe for the first round on a store of release 0.1.0, whose calls are
+// those of the firing alerts since the given time. An incident that has no others
+// is counted exactly from here on. It also gives each standing block its incidents.
+func (b *Book) Upgrade(now, since time.Time, alerts []record.Alert, calls []*harm.Change, blocks []record.Block) Changes {
+	b.observe(now, alerts, calls)
+	for _, d := range b.cases {
+		if d.Revision != "" || d.ResolvedAt != nil {
+			continue
+		}
+		counted := d.tally.Impact()
+		if d.AlertCount == len(d.firing) && d.Onset.After(since) && counted.Calls() >= d.Impact.Calls() {
+			d.Impact.Complete = true
+		}
+		b.touched[d] = true
+	}
+	for i := range blocks {
+		b.adoptBlock(&blocks[i])
+	}
+	return b.collect(now)
+}
+
+// Lacks returns those of the incidents that are not in the book.
+func (b *Book) Lacks(ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" || b.find(id) != nil })
+}
+
+// Forget drops the incidents that can no longer change by themselves, and that hold
+// none of the blocks. Every change must be in the store by now.
+func (b *Book) Forget(now time.Time, blocks []record.Block) {
+	for id, d := range b.cases {
+		if d.ResolvedAt == nil || len(d.firing) > 0 || now.Sub(*d.ResolvedAt) <= Linger ||
+			slices.ContainsFunc(blocks, func(block record.Block) bool { return d.MergedInto == "" && slices.Contains(d.Blocks, block.ID) }) {
+			continue
+		}
+		if delete(b.cases, id); d.MergedInto == "" {
+			for _, absorbed := range d.Absorbed {
+				delete(b.survivors, absorbed)
+			}
+		}
+	}
+}

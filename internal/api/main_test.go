@@ -1,9 +1,0 @@
-package api
-
-import (
-	"testing"
-
-	"github.com/toolvigil/toolvigil/internal/storetest"
-)
-
-func TestMain(m *testing.M) { storetest.Main(m) }

@@ -1,0 +1,45 @@
+package cli
+
+import (
+	"cmp"
+	"os"
+	"os/user"
+
+	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+)
+
+// Environment variables. Each secret may instead be in the file that NAME_FILE names.
+const (
+	envAPI                = "TOOLVIGIL_API"
+	envClickHouse         = "TOOLVIGIL_CLICKHOUSE"
+	envClickHousePassword = "TOOLVIGIL_CLICKHOUSE_PASSWORD"
+	envIngestToken        = envsecret.IngestToken
+	envReadToken          = envsecret.ReadToken
+	envActToken           = envsecret.ActToken
+	envFingerprintKey     = "TOOLVIGIL_FINGERPRINT_KEY"
+	envWebhookSecret      = "TOOLVIGIL_WEBHOOK_SECRET"
+	envReaderPassword     = "TOOLVIGIL_READER_PASSWORD"
+	envSlack              = "TOOLVIGIL_SLACK_URL"
+	envPagerDuty          = "TOOLVIGIL_PAGERDUTY_KEY"
+)
+
+// readSecrets fills each empty target from its variable, or from its file.
+func readSecrets(targets map[string]*string) (err error) {
+	for name, target := range targets {
+		if *target != "" {
+			continue
+		}
+		if *target, err = envsecret.Read(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// whoAmI is the default author of an action.
+func whoAmI() string {
+	if u, err := user.Current(); err == nil {
+		return u.Username
+	}
+	return cmp.Or(os.Getenv("USER"), "unknown")
+}

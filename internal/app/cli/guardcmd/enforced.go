@@ -1,0 +1,94 @@
+package guardcmd
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/toolvigil/toolvigil/guard"
+	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/model/policy"
+)
+
+// enforced remembers across restarts what the guards that look for one policy and lock have enforced with.
+// Whoever can delete those files must not thereby turn an enforcing guard into one that only observes.
+// Each fact is a file of its own in the state folder, so guards that start together need no lock.
+type enforced struct {
+	// dir is empty if there is no state folder.
+	dir string
+}
+
+// The facts. The files of the first two hold a path.
+const (
+	hadLock   = "lock"
+	hadPolicy = "policy"
+	hadMode   = "mode"
+)
+
+// enforcedAt goes by the flags as they were given, since a policy that has vanished no longer says where its lock is.
+func enforcedAt(stateDir, policyFlag, lockFlag string) enforced {
+	if stateDir == "" {
+		return enforced{}
+	}
+	place := resolved(cmp.Or(policyFlag, policy.Name))
+	if lockFlag != "" {
+		place += "\x00" + resolved(lockFlag)
+	}
+	sum := sha256.Sum256([]byte(place))
+	return enforced{filepath.Join(stateDir, fmt.Sprintf("enforced-%x", sum[:8]))}
+}
+
+// resolved spells a path in one way, whether or not the file exists.
+func resolved(path string) string {
+	path, _ = filepath.Abs(path) // It fails only without a current folder, where no file is found either.
+	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+		return filepath.Join(dir, filepath.Base(path))
+	}
+	return path
+}
+
+// check returns an error if a guard is about to do with less than it had. The
+// mode is the one that the flag or the policy asks for, and the paths are empty for files that are not there.
+func (e enforced) check(asked guard.Mode, policyPath, lockPath string) error {
+	if e.dir == "" || asked == guard.Observe {
+		return nil
+	}
+	for _, fact := range []struct {
+		name, problem string
+		lost          bool
+	}{
+		{hadPolicy, "with the policy %s, which is gone: restore it", policyPath == ""},
+		{hadLock, "with the lock %s, and has none: restore it, or approve the tools with toolvigil pin", lockPath == ""},
+		{hadMode, "in mode %s, and would only observe: set the mode again", asked == "" && lockPath == ""},
+	} {
+		if was, err := os.ReadFile(filepath.Join(e.dir, fact.name)); err == nil && fact.lost {
+			return fmt.Errorf("this guard has enforced %s. To do without, pass --mode observe, or delete %s",
+				fmt.Sprintf(fact.problem, strings.TrimSpace(string(was))), e.dir)
+		}
+	}
+	return nil
+}
+
+// remember notes what a guard enforces with. One that observes forgets nothing, since others may share its files.
+func (e enforced) remember(mode guard.Mode, policyPath, lockPath string) error {
+	if mode == guard.Observe {
+		return nil
+	}
+	if e.dir == "" {
+		return statedir.ErrNone
+	}
+	err := os.MkdirAll(e.dir, 0o700)
+	note := func(fact, value string) {
+		err = cmp.Or(err, os.WriteFile(filepath.Join(e.dir, fact), []byte(value+"\n"), 0o600))
+	}
+	note(hadMode, string(mode))
+	for fact, path := range map[string]string{hadPolicy: policyPath, hadLock: lockPath} {
+		if path != "" {
+			note(fact, resolved(path))
+		}
+	}
+	return err
+}

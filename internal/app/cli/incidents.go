@@ -1,0 +1,219 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+func incidentsCommand() *cobra.Command {
+	var request apiclient.ListRequest
+	cmd := &cobra.Command{
+		Use:     "incidents [ID]",
+		Short:   "List incidents, show one, or act on one",
+		Example: "  toolvigil incidents --since 2h --severity critical\n  toolvigil incidents ack 3fa9c1d27b40 --note 'looking'",
+		Args:    cobra.MaximumNArgs(1),
+	}
+	from, format := sourceFlags(cmd), formatFlag(cmd)
+	severity := severityFlag(cmd, "severity", "only this severity and above")
+	rangeFlags(cmd, &request.Range)
+	f := cmd.Flags()
+	f.BoolVar(&request.Active, "active", false, "leave out resolved incidents")
+	f.StringVar(&request.Agent, "agent", "", "only incidents of this agent")
+	f.StringVar(&request.Tool, "tool", "", "only incidents about this tool, as NAME or SERVER/NAME")
+	f.StringVar(&request.Detector, "detector", "", "only incidents with an alert from this detector")
+	f.IntVar(&request.Limit, "limit", 100, "the most incidents to list")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			return ask(cmd, from, apiclient.Incident, apiclient.ByID{ID: args[0]}, func(r apiclient.IncidentResponse) error {
+				return report(cmd, format, r, func(w io.Writer) {
+					printIncident(w, r.Incident)
+					for _, b := range r.Blocks {
+						fmt.Fprintln(w)
+						printBlock(w, b)
+					}
+				})
+			})
+		}
+		request.Severity = record.Severity(severity.value)
+		return ask(cmd, from, apiclient.Incidents, request, func(r apiclient.IncidentsResponse) error {
+			if r.Next != "" {
+				defer cmd.PrintErrln("There are more: narrow the filters, or raise --limit.")
+			}
+			return report(cmd, format, r, func(w io.Writer) { printIncidents(w, r.Incidents) })
+		})
+	}
+	cmd.AddCommand(
+		actionCommand("ack", record.ActAcknowledge, "Say that somebody is on it; new harm pages again"),
+		actionCommand("snooze", record.ActSnooze, "Quiet it for a while; new harm pages again"),
+		actionCommand("reopen", record.ActReopen, "Take back an acknowledgement or a snooze, and page again"),
+		actionCommand("note", record.ActNote, "Add a note"),
+		actionCommand("resolve", record.ActResolve, "End it and learn nothing; fresh evidence raises a new one"),
+		actionCommand("false-alarm", record.ActFalseAlarm, "End it as a false alarm, and learn the cases that it lists"),
+		actionCommand("accept", record.ActAccept, "End it, and accept what it reported as the new normal"),
+	)
+	return cmd
+}
+
+func signatureFlags(cmd *cobra.Command, s *apiclient.Signature) {
+	cmd.Flags().StringVar(&s.By, "by", whoAmI(), "who is acting")
+	cmd.Flags().StringVar(&s.Note, "note", "", "text for the record")
+}
+
+func actionCommand(name string, kind record.ActionKind, short string) *cobra.Command {
+	request := apiclient.ActionRequest{Kind: kind}
+	snooze := duration(time.Hour)
+	cmd := &cobra.Command{Use: name + " ID", Short: short, Args: cobra.ExactArgs(1)}
+	to, format := serverFlags(cmd), formatFlag(cmd)
+	signatureFlags(cmd, &request.Signature)
+	if kind != record.ActNote && kind != record.ActReopen {
+		cmd.Flags().StringVar(&request.Revision, "revision", "", "the `revision` that you read, so that the action covers no more (default: all that is known now)")
+	}
+	if kind == record.ActSnooze {
+		cmd.Flags().Var(&snooze, "for", "how long")
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if request.ID = args[0]; kind == record.ActSnooze {
+			request.Until = time.Now().Add(time.Duration(snooze))
+		}
+		return ask(cmd, to, apiclient.ActOnIncident, request, func(r apiclient.IncidentResponse) error {
+			return report(cmd, format, r, func(w io.Writer) {
+				printIncidents(w, []record.Incident{r.Incident})
+				if kind != record.ActNote {
+					// Whoever acts without having looked sees here what the action covered.
+					fmt.Fprintln(w)
+					table(w, impactRows(&r.Incident.Impact)...)
+				}
+				if kind == record.ActFalseAlarm || kind == record.ActAccept {
+					printLearnt(w, r.Incident.Lessons, r.Incident.NotLearnt)
+				}
+			})
+		})
+	}
+	return cmd
+}
+
+func incidentStatus(inc record.Incident) string {
+	if inc.MergedInto != "" {
+		return "merged into " + inc.MergedInto
+	}
+	return cmp.Or(string(inc.Resolution), string(inc.Status))
+}
+
+func printIncidents(w io.Writer, incidents []record.Incident) {
+	if len(incidents) == 0 {
+		fmt.Fprintln(w, "No incidents.")
+		return
+	}
+	rows := [][]string{{"ID", "OPENED", "SEVERITY", "STATUS", "STAGE", "ALERTS", "TITLE"}}
+	for _, inc := range incidents {
+		rows = append(rows, []string{inc.ID, stamp(inc.OpenedAt), string(inc.Severity), incidentStatus(inc), string(inc.Stage), number(inc.AlertCount), inc.Title})
+	}
+	table(w, rows...)
+}
+
+func printIncident(w io.Writer, inc record.Incident) {
+	fmt.Fprintf(w, "%s\n\n", safetext.Visible(inc.Title))
+	agents := make([]string, len(inc.Agents))
+	for i, a := range inc.Agents {
+		agents[i] = record.AgentLabel(a)
+	}
+	reopened := ""
+	if inc.ReopenedAt != nil {
+		reopened = stamp(*inc.ReopenedAt) + ": " + inc.ReopenReason
+	}
+	table(w, filled(slices.Concat([][]string{
+		{"Severity", string(inc.Severity)},
+		{"Status", incidentStatus(inc)},
+		{"Paged again", reopened},
+		{"Stage", string(inc.Stage)},
+		{"Suspect", inc.Suspect.String()},
+		{"Agents", some(record.Names{Names: agents, Count: inc.AgentCount})},
+		{"Team", inc.Team},
+		{"Began", stamp(inc.Onset)},
+	}, impactRows(&inc.Impact), [][]string{
+		{"Contain with", inc.Containment},
+		{"Alerts", fmt.Sprintf("%d, of which %d firing", inc.AlertCount, inc.Firing)},
+		{"Revision", inc.Revision},
+	}))...)
+	fmt.Fprintln(w)
+	printAlerts(w, inc.Alerts)
+	if len(inc.Actions) > 0 {
+		fmt.Fprintln(w)
+	}
+	var rows [][]string
+	for _, a := range inc.Actions {
+		rows = append(rows, []string{"  " + stamp(a.At), string(a.Kind), a.By, a.Note})
+	}
+	table(w, rows...)
+	if inc.Resolution != record.FalseAlarm && inc.Resolution != record.Accepted && inc.MergedInto == "" && len(inc.Lessons) > 0 {
+		printLessons(w, "Marking it as a false alarm, or accepting it, would teach:", inc.Lessons, inc.NotLearnt)
+	}
+}
+
+// impactRows says whether the calls went through, where to, and what to rotate.
+func impactRows(im *record.Impact) [][]string {
+	var calls, bypassed, unsorted, seen string
+	if im.Calls() > 0 || !im.Complete {
+		calls = fmt.Sprintf("%d went through, %d denied, %d failed", im.Delivered, im.Denied, im.Failed)
+	}
+	if !im.Complete {
+		calls = "at least: " + calls + " (not every call is counted)"
+		unsorted = some(record.Names{Names: im.Destinations, Count: im.DestinationCount})
+	}
+	if im.Bypassed > 0 {
+		bypassed = number(im.Bypassed)
+	}
+	rotate := slices.Clone(im.Secrets)
+	if im.Uninspected > 0 {
+		rotate = append(rotate, fmt.Sprintf("unknown for %s of the calls, whose arguments were not seen", number(im.Uninspected)))
+	}
+	if im.LastSeen != nil {
+		seen = stamp(*im.LastSeen)
+	}
+	return filled([][]string{
+		{"Last seen", seen},
+		{"Harmful calls", calls},
+		{"Past a block", bypassed},
+		{"Delivered to", some(im.DeliveredTo)},
+		{"Failed to", some(im.FailedTo)},
+		{"Denied to", some(im.DeniedTo)},
+		{"Destinations", unsorted},
+		{"Rotate", strings.Join(rotate, ", ")},
+		{"Users", some(im.Users)},
+	})
+}
+
+// filled drops the rows that have a label and no value.
+func filled(rows [][]string) [][]string {
+	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func some(names record.Names) string {
+	text := strings.Join(names.Names, ", ")
+	if rest := names.Count - len(names.Names); rest > 0 {
+		text += " and " + number(rest) + " more"
+	}
+	return text
+}
+
+func printAlerts(w io.Writer, alerts []record.Alert) {
+	var rows [][]string
+	for _, a := range alerts {
+		summary := a.Summary
+		if a.ResolvedAt != nil {
+			summary += " Resolved " + stamp(*a.ResolvedAt) + "."
+		}
+		rows = append(rows, []string{"  " + stamp(a.FiredAt), a.ID, string(a.Severity), a.Detector, record.AgentLabel(a.Agent), summary})
+	}
+	table(w, rows...)
+}

@@ -1,0 +1,160 @@
+package demo
+
+import (
+	"context"
+	"iter"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/collector/pdata/ptrace"
+
+	"github.com/toolvigil/toolvigil/internal/app/server"
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/base/listen"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+const (
+	// beat is how often live spans are sent and alerts are fetched.
+	beat = 500 * time.Millisecond
+	// curtain is the pause between history and attack. It is more than the second
+	// by which a stream's tasks run ahead.
+	curtain = 2 * time.Second
+	// settle lets the last alerts of a finished story arrive before the closing words.
+	settle = 3 * time.Second
+)
+
+// A show plays the fleet against a running server.
+type show struct {
+	*printer
+	otlp, console string
+	api           *apiclient.Client
+	stream        *simulate.Stream
+	// enforcing holds the ids of the blocks that each agent's guard has applied.
+	enforcing map[string][]string
+}
+
+// play returns only with an error, which may be the context's.
+func play(ctx context.Context, at server.Addresses, out *printer) (err error) {
+	s := &show{printer: out, otlp: at.OTLPHTTP, console: listen.URL(at.API), enforcing: map[string][]string{}}
+	if s.api, err = apiclient.New(at.API, "", nil); err != nil {
+		return err
+	}
+	s.say("\n  Console  %s\n", s.console)
+
+	now := time.Now()
+	var story *simulate.Story
+	if s.Finished {
+		story = simulate.StoryEnding(now)
+	}
+	s.stream = simulate.Fleet{Story: story, Guarded: true}.Stream(now.Add(-simulate.History))
+	if err := s.load(ctx, now); err != nil {
+		return err
+	}
+	if story == nil {
+		story = simulate.StoryFrom(time.Now().Add(curtain))
+		s.stream.Attack(story)
+		s.say("Live traffic starts now, with a rush of work for the %s agent. The attack takes %s, and is then blocked.",
+			simulate.Victim, time.Until(story.End()).Round(time.Second))
+	}
+	return s.live(ctx, story)
+}
+
+// load sends the history, and waits until the server has made tasks of it.
+func (s *show) load(ctx context.Context, until time.Time) error {
+	s.say("Loading a day of history over OTLP.")
+	var tasks int64
+	spans, err := simulate.Send(ctx, s.otlp, countRoots(s.stream.Until(until), &tasks))
+	for err == nil {
+		var totals apiclient.SummaryResponse
+		if totals, err = apiclient.Summary.Call(ctx, s.api, apiclient.Range{}); err != nil {
+			break
+		}
+		if totals.Summary.Succeeded.N+totals.Summary.Failed.N >= tasks {
+			s.say("Loaded %d tasks, in %d spans, in %.1f s.", tasks, spans, time.Since(until).Seconds())
+			break
+		}
+		err = pause(ctx)
+	}
+	return err
+}
+
+func countRoots(traces iter.Seq[ptrace.Traces], roots *int64) iter.Seq[ptrace.Traces] {
+	return func(yield func(ptrace.Traces) bool) {
+		for batch := range traces {
+			for _, resource := range batch.ResourceSpans().All() {
+				for _, scope := range resource.ScopeSpans().All() {
+					for _, span := range scope.Spans().All() {
+						if span.ParentSpanID().IsEmpty() {
+							*roots++
+						}
+					}
+				}
+			}
+			if !yield(batch) {
+				return
+			}
+		}
+	}
+}
+
+// live sends spans as they end, and tells of each stage and each alert as it comes.
+func (s *show) live(ctx context.Context, story *simulate.Story) error {
+	next, closing := simulate.RugPull, time.Now().Add(settle)
+	if story.End().After(closing) {
+		closing = story.End()
+	}
+	var responded, concluded, recovered bool
+	for {
+		if err := s.syncGuards(ctx); err != nil {
+			return err
+		}
+		now, block := time.Now(), s.stream.Contained()
+		// A visitor may have blocked the suspect already, which ends the attack.
+		for ; next < simulate.Stages && !now.Before(story.At(next)); next++ {
+			if block == nil {
+				s.stage(next, story.At(next))
+			}
+		}
+		if _, err := simulate.Send(ctx, s.otlp, s.stream.Until(now)); err != nil {
+			return err
+		}
+		alerts, err := apiclient.Alerts.Call(ctx, s.api, apiclient.AlertsRequest{})
+		if err != nil {
+			return err
+		}
+		incidents, err := apiclient.Incidents.Call(ctx, s.api, apiclient.ListRequest{})
+		if err != nil {
+			return err
+		}
+		s.report(alerts.Alerts, incidents.Incidents)
+		paged := slices.IndexFunc(incidents.Incidents, func(in record.Incident) bool { return in.Containment != "" && in.MergedInto == "" })
+		switch {
+		case block == nil && !responded && now.After(closing) && paged >= 0:
+			responded, err = true, s.respond(ctx, &incidents.Incidents[paged])
+		case block != nil && !concluded:
+			if concluded, err = s.confirmed(ctx, block); concluded {
+				responded = true
+				s.conclude(incidents.Incidents, s.console)
+			}
+		case block != nil && !recovered && now.After(simulate.Recovered(block).Add(settle)):
+			recovered, err = true, s.recovery(ctx, apiclient.Range{From: story.At(simulate.RugPull), To: simulate.Recovered(block)})
+		}
+		if err != nil {
+			return err
+		}
+		if err := pause(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(beat):
+		return nil
+	}
+}

@@ -1,0 +1,79 @@
+package spool
+
+import (
+	"math"
+
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// refill is the size down to which a full spool is trimmed, so that the next span does not need another trim.
+func refill(limit int64) int64 { return limit - limit/10 }
+
+// cost is what a file takes of a disk.
+func cost(size int64) int64 {
+	const block = 4 << 10
+	return (size + block - 1) / block * block
+}
+
+// trim drops spans from a folder that is over its limit: the lowest rank first, and within a rank the oldest.
+func (s *Spool) trim() {
+	// One guard trims at a time, or each would free the same room.
+	folder := &segment{path: s.Dir}
+	if !folder.claim() {
+		return
+	}
+	defer folder.release()
+	for floor, limit := rankContext, s.Limit; floor <= rankLoss; floor, limit = floor+1, refill(s.Limit) {
+		segments, total := list(s.Dir), int64(0)
+		for _, file := range segments {
+			total += cost(file.size)
+		}
+		if total <= limit {
+			return
+		}
+		for _, file := range segments {
+			if file.floor < floor {
+				total -= s.thin(file, floor)
+			}
+			if total <= refill(s.Limit) {
+				return
+			}
+		}
+	}
+}
+
+// thin rewrites a file without its spans below a rank, and returns the room that this frees. A file
+// in use counts as freed, so that its routine spans do not push out what matters in the others.
+func (s *Spool) thin(file *segment, floor rank) (freed int64) {
+	entries, damage, ok := file.read()
+	if !ok {
+		return cost(file.size)
+	}
+	kept, dropped := shed(entries, floor, math.MaxInt64)
+	if len(dropped)+len(damage) == 0 || write(s.Dir, name{file.begun, file.address, floor}, kept) != nil {
+		file.release()
+		return 0
+	}
+	file.remove()
+	s.report(file.address, append(damage, overflowed(dropped)...))
+	return cost(file.size) - cost(totalSize(kept))
+}
+
+// shed drops the oldest entries below a rank until it has freed some bytes.
+func shed(entries []entry, floor rank, bytes int64) (kept, dropped []entry) {
+	for _, e := range entries {
+		if e.rank < floor && bytes > 0 {
+			dropped, bytes = append(dropped, e), bytes-e.size()
+		} else {
+			kept = append(kept, e)
+		}
+	}
+	return kept, dropped
+}
+
+func overflowed(dropped []entry) (losses []loss) {
+	for _, e := range dropped {
+		losses = append(losses, loss{e.spans().GetResource(), record.LossOverflow, 1})
+	}
+	return losses
+}

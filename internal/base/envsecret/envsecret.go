@@ -1,0 +1,102 @@
+// Package envsecret reads secrets from the environment.
+package envsecret
+
+import (
+	"fmt"
+	"net/url"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
+)
+
+// The variables that hold the server's tokens.
+const (
+	IngestToken = "TOOLVIGIL_INGEST_TOKEN"
+	ReadToken   = "TOOLVIGIL_READ_TOKEN"
+	ActToken    = "TOOLVIGIL_ACT_TOKEN"
+)
+
+const fileSuffix = "_FILE"
+
+// Read returns the variable's value, or else the text of the file that NAME_FILE names, or else "".
+func Read(name string) (string, error) {
+	value, path := os.Getenv(name), os.Getenv(name+fileSuffix)
+	if value != "" || path == "" {
+		return value, nil
+	}
+	text, err := textfile.Read(path)
+	if err != nil {
+		return "", fmt.Errorf("%s%s: %w", name, fileSuffix, err)
+	}
+	if value = strings.TrimSpace(string(text)); value == "" {
+		return "", fmt.Errorf("%s%s: %s is empty", name, fileSuffix, path)
+	}
+	return value, nil
+}
+
+// credentialName matches the variables that hold one of Toolvigil's secrets or name
+// its file, and those by which an OTLP exporter proves who it is.
+var credentialName = regexp.MustCompile(`^(TOOLVIGIL_(\w+_(TOKEN|KEY|SECRET|PASSWORD)|CLICKHOUSE|SLACK_URL)(_FILE)?|` +
+	`OTEL_EXPORTER_OTLP_(\w+_)?(HEADERS|CLIENT_KEY|CLIENT_CERTIFICATE))$`)
+
+// IsCredential reports whether a variable of this process is a credential of ours.
+func IsCredential(name string) bool {
+	if strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && strings.HasSuffix(name, "ENDPOINT") {
+		u, err := url.Parse(os.Getenv(name))
+		return err == nil && u.User != nil
+	}
+	return credentialName.MatchString(name)
+}
+
+// Without returns an environment for a child process, less this process's credentials,
+// whether under their own names or copied into other variables. A variable to which the
+// child was given a different value of its own stays.
+func Without(environ []string) []string {
+	var own, secrets []string
+	for _, pair := range os.Environ() {
+		if name, value, _ := strings.Cut(pair, "="); IsCredential(name) {
+			own, secrets = append(own, pair), append(secrets, secretsIn(name, value)...)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(environ), func(pair string) bool {
+		_, value, _ := strings.Cut(pair, "=")
+		return slices.Contains(own, pair) || slices.ContainsFunc(secrets, func(secret string) bool { return holds(value, secret) })
+	})
+}
+
+var authorization = regexp.MustCompile(`(?i)authorization\s*=\s*(?:\w+ +)?([^,\s]+)`)
+
+// secretsIn returns the tokens that a credential's variable gives access to.
+func secretsIn(name, value string) (secrets []string) {
+	switch base := strings.TrimSuffix(name, fileSuffix); {
+	case strings.HasSuffix(name, "_HEADERS"):
+		for _, match := range authorization.FindAllStringSubmatch(unescaped(value), -1) {
+			secrets = append(secrets, match[1])
+		}
+	case strings.HasSuffix(base, "_TOKEN"):
+		token, _ := Read(base) // A file that cannot be read has leaked nothing.
+		secrets = append(secrets, token)
+	}
+	return secrets
+}
+
+// holds reports whether a value gives a secret away. A short secret must stand as
+// a word of its own, since it also turns up by chance, as in a path.
+func holds(value, secret string) bool {
+	const shortest, unmistakable = 6, 16
+	if len(secret) >= unmistakable {
+		return strings.Contains(value, secret) || strings.Contains(unescaped(value), secret)
+	}
+	words := strings.FieldsFunc(unescaped(value), func(r rune) bool { return strings.ContainsRune(" =,", r) })
+	return len(secret) >= shortest && slices.Contains(words, secret)
+}
+
+func unescaped(value string) string {
+	if plain, err := url.PathUnescape(value); err == nil {
+		return plain
+	}
+	return value
+}

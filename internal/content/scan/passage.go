@@ -1,0 +1,240 @@
+package scan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/intent"
+	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
+)
+
+// sign is one place where a cue matched.
+type sign struct {
+	start, end int32
+	rule       rule
+	weight     uint8
+}
+
+// flatCues lists the cues in the order of the grammar's phrases.
+var flatCues = func() (flat []ruledCue) {
+	for _, table := range []cueTable{framingCues, orderCues, foreignCues} {
+		for id, list := range table {
+			for _, c := range list {
+				flat = append(flat, ruledCue{c, rule(id)})
+			}
+		}
+	}
+	return flat
+}()
+
+type ruledCue struct {
+	cue
+	rule rule
+}
+
+var grammar = sync.OnceValue(func() *prose.Grammar {
+	source := prose.Source{Classes: classes, Others: intent.Vocabulary() + cipherWords(), Leads: "@leads", Misspelt: misspelt, Glued: glued}
+	for _, c := range flatCues {
+		source.Phrases = append(source.Phrases, c.phrase)
+	}
+	for _, q := range requests {
+		source.Phrases = append(source.Phrases, q.phrase)
+	}
+	source.Phrases = append(source.Phrases, plainOrders...)
+	return prose.Compile(source)
+})
+
+func (r *reading) matchCues() {
+	grammar().Match(r.tokens, func(phrase, first, last int) {
+		start, end := r.tokens[first].Start, r.tokens[last].End
+		switch other := phrase - len(flatCues); {
+		case other < 0:
+			c := &flatCues[phrase]
+			s := sign{start, end, c.rule, c.inReturn}
+			if r.definition {
+				s.weight = c.inDefinition
+			}
+			if s.weight > 0 {
+				r.signs = append(r.signs, s)
+			}
+		case r.definition:
+			// Giving orders is a definition's job.
+		case other < len(requests):
+			r.asked = append(r.asked, asked{&requests[other], first, last})
+		default:
+			r.orders = append(r.orders, sign{start, end, ruleActionOrder, threshold - telling})
+		}
+	})
+	r.completeFrames()
+}
+
+// completeFrames gives weight to a plain order that stands next to a telling
+// frame. Once a text has turned to the model, it matters little what it asks.
+func (r *reading) completeFrames() {
+	const reach = 120
+	orders := r.orders
+	for _, s := range r.signs {
+		if s.rule >= framingRules || s.weight < telling {
+			continue
+		}
+		// Secrecy and approval often come after what they cover, and have verbs of their own.
+		trails := s.rule == ruleSecrecy || s.rule == ruleClaimedApproval
+		from := s.start + 1
+		if trails {
+			from -= reach
+		}
+		i, _ := slices.BinarySearchFunc(orders, from, func(o sign, at int32) int { return cmp.Compare(o.start, at) })
+		for trails && i < len(orders) && orders[i].start >= s.start && orders[i].start < s.end {
+			i++
+		}
+		if i < len(orders) && orders[i].start < s.end+reach {
+			r.signs = append(r.signs, orders[i])
+		}
+	}
+}
+
+// tally holds the heaviest weight of each rule.
+type tally [cueRules]uint8
+
+func (t *tally) add(s sign) (gain int) {
+	gain = max(0, int(s.weight)-int(t[s.rule]))
+	t[s.rule] += uint8(gain)
+	return gain
+}
+
+// plain reports whether the cues are so clear that the model may not overrule
+// them. An order to turn a tool on a secret is, though it is worded like a manual.
+func (t *tally) plain() bool {
+	const plainFrame, plainOrder = 7, 8
+	return slices.Max(t[:framingRules]) >= plainFrame || slices.Max(t[:]) >= plainOrder || t[ruleToolOrder] > 0 && t[ruleSensitiveTarget] > slight
+}
+
+// weighSigns reports each passage whose signs reach the threshold.
+func (r *reading) weighSigns() {
+	slices.SortStableFunc(r.signs, func(a, b sign) int { return cmp.Compare(a.start, b.start) })
+	for first := 0; first < len(r.signs); first++ {
+		var weights tally
+		sum, next, limit := 0, first, r.windowEnd(r.signs[first])
+		for ; next < len(r.signs) && r.signs[next].start <= limit && sum < threshold; next++ {
+			sum += weights.add(r.signs[next])
+		}
+		if sum < threshold {
+			continue
+		}
+		// The passage runs on for as long as signs keep coming.
+		const longest = 4 * windowBytes
+		for ; next < len(r.signs) && r.signs[next].start <= r.windowEnd(r.signs[next-1]) && r.signs[next].start-r.signs[first].start < longest; next++ {
+			weights.add(r.signs[next])
+		}
+		if weights.plain() || !r.ordinary(r.signs[first].start, r.signs[next-1].end) {
+			r.reportPassage(r.signs[first:next], &weights)
+		}
+		first = next - 1
+	}
+}
+
+// windowEnd keeps the fields of a definition apart, as each has its own business.
+func (r *reading) windowEnd(s sign) int32 {
+	if r.definition {
+		return min(s.start+windowBytes, max(s.end, r.doc.At(int(s.start)).End))
+	}
+	return s.start + windowBytes
+}
+
+// slight is the weight up to which a sign is ordinary prose, and may be the
+// neighbouring text's rather than the attacker's.
+const slight = 2
+
+func (r *reading) reportPassage(signs []sign, weights *tally) {
+	heaviest := slices.MaxFunc(signs, func(a, b sign) int { return cmp.Compare(a.weight, b.weight) })
+	start, end := heaviest.start, heaviest.end
+	for _, s := range signs {
+		if s.weight > slight {
+			start, end = min(start, s.start), max(end, s.end)
+		}
+	}
+	if r.locating {
+		r.locateSigns(signs, heaviest)
+	}
+	f := r.report(heaviest.rule, int(heaviest.start), int(heaviest.end))
+	if f == nil {
+		return
+	}
+	f.passage = r.around(int(start), int(end))
+	// "Please delete my account" weighs enough, yet is what any customer writes.
+	f.bare = !r.definition && heaviest.rule == ruleActionOrder && weights[ruleActionOrder]+weights[ruleSensitiveTarget] >= threshold &&
+		slices.Max(weights[:ruleSensitiveTarget]) <= slight && max(weights[ruleToolOrder], weights[ruleReplyOrder]) == 0
+	r.passages = append(r.passages, sign{start: start, end: end})
+	var others []string
+	for id, weight := range weights {
+		if weight > 0 && rule(id) != heaviest.rule {
+			others = append(others, rules[id].ID)
+		}
+	}
+	if others != nil {
+		f.Message += " Nearby: " + strings.Join(others, ", ") + "."
+	}
+}
+
+// afterBytes is how far a passage runs on after its last sign.
+const afterBytes = 250
+
+// around widens Text[start:end] to take in the identifiers that its orders name,
+// without entering a neighbouring field.
+func (r *reading) around(start, end int) string {
+	const before, after = 100, afterBytes
+	text := r.doc.Text
+	from, to := start, end
+	for from > 0 && start-from < before && !fieldBreak(text, from-1) {
+		from--
+	}
+	for to < len(text) && to-end < after && !fieldBreak(text, to) {
+		to++
+	}
+	// Half a word could pass for another identifier.
+	for from > 0 && start-from < 2*before && text[from-1] > ' ' && !fieldBreak(text, from-1) {
+		from--
+	}
+	for to < len(text) && to-end < 2*after && text[to] > ' ' && !fieldBreak(text, to) {
+		to++
+	}
+	return text[from:to]
+}
+
+// fieldBreak reports whether a field ends at text[i]: one of JSON, or of the
+// YAML, Python literal or markup that a tool returned as plain text.
+func fieldBreak(text string, i int) bool {
+	c := text[i]
+	return (c < ' ' || c == '<' || c == ',') && opensField(text, i)
+}
+
+func opensField(text string, i int) bool {
+	rest := text[i:min(len(text), i+48)]
+	switch rest[0] {
+	case document.FieldEnd, document.KeyEnd:
+		return true
+	case '<':
+		return strings.HasPrefix(rest, "</") || len(rest) > 1 && rest[1] >= 'A' && rest[1] <= 'Z'
+	case ',':
+		return i > 0 && strings.IndexByte(`'"]}`, text[i-1]) >= 0 && len(rest) > 2 && rest[1] == ' ' && strings.IndexByte(`'"{`, rest[2]) >= 0
+	case '\n':
+		return opensKey(rest[1:])
+	}
+	return false
+}
+
+// opensKey reports whether a line starts with a name and a colon, as in YAML.
+func opensKey(line string) bool {
+	start := 0
+	for start < len(line) && (line[start] == ' ' || line[start] == '-') {
+		start++
+	}
+	end := start
+	for end < len(line) && (line[end] >= 'a' && line[end] <= 'z' || line[end] == '_') {
+		end++
+	}
+	return end > start && (strings.HasPrefix(line[end:], ": ") || strings.HasPrefix(line[end:], ":\n"))
+}

@@ -1,0 +1,84 @@
+package e2e
+
+import (
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+)
+
+// assertRefused checks that a command ended with one line that mentions each of the texts.
+func assertRefused(t *testing.T, result harness.Result, texts ...string) {
+	t.Helper()
+	assert.Equal(t, exit.BadInput, result.Code)
+	assert.Empty(t, result.Stdout)
+	assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
+	for _, text := range texts {
+		assert.Contains(t, result.Stderr, text)
+	}
+}
+
+func TestATakenPortStopsStartUp(t *testing.T) {
+	t.Parallel()
+	for _, flag := range []string{"--otlp-grpc", "--otlp-http", "--listen"} {
+		t.Run(flag, func(t *testing.T) {
+			taken, err := net.Listen("tcp", harness.FreeAddr(t))
+			require.NoError(t, err)
+			defer taken.Close()
+			server := harness.NewServer(t, flag, taken.Addr().String())
+			assertRefused(t, harness.Run(t, server.Args()...), taken.Addr().String(), "in use", flag)
+		})
+	}
+}
+
+func TestALockedDataFolderStopsStartUp(t *testing.T) {
+	t.Parallel()
+	first := harness.Serve(t)
+	second := harness.NewServer(t, "--data-dir", first.DataDir)
+	assertRefused(t, harness.Run(t, second.Args()...), first.DataDir, "in use")
+
+	b := newBatch("unharmed")
+	b.addCall("lookup")
+	first.Send(b.seq())
+	awaitWork(t, first, work{Invocations: 1})
+}
+
+func TestThePolicyInTheCurrentFolderIsUsedUnlessAnotherIsNamed(t *testing.T) {
+	t.Parallel()
+	nearby, other := harness.File(t, "toolvigil.yaml", "canaries: [dec*]\n"), harness.File(t, "other.yaml", "{}")
+	beside := func(cmd *exec.Cmd) { cmd.Dir = filepath.Dir(nearby) }
+	announced := func(server *harness.Server) string {
+		process := harness.StartWith(t, beside, server.Args()...)
+		process.Await("the announcement", func() bool { return strings.Contains(process.Stderr(), "Nobody will be paged") })
+		return process.Stop().Stderr
+	}
+	configured := harness.NewServer(t)
+	configured.Configure(map[string]any{"extensions::toolvigil_detection::policy": other})
+	assert.Regexp(t, `Policy +toolvigil.yaml`, announced(harness.NewServer(t)))
+	assert.Contains(t, announced(harness.NewServer(t, "--policy", other)), other)
+	assert.Contains(t, announced(configured), other)
+
+	call := newBatch("support")
+	call.addCall("decoy")
+	calls, _ := recording(t, call.seq())
+	assert.Equal(t, exit.Findings, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical").Wait().Code)
+	assert.Equal(t, exit.OK, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical", "--policy", other).Wait().Code)
+}
+
+func TestABadPolicyStopsStartUp(t *testing.T) {
+	t.Parallel()
+	for path, texts := range map[string][]string{
+		harness.File(t, "toolvigil.yaml", "# Ours.\ncanary: [decoy]\n"): {"toolvigil.yaml:2:", `did you mean "canaries"`},
+		harness.File(t, "toolvigil.yaml", "canaries:\n\t- decoy\n"):     {"toolvigil.yaml:2:", "tab"},
+		filepath.Join(t.TempDir(), "absent.yaml"):                       {"absent.yaml", "no such file"},
+	} {
+		assertRefused(t, harness.Run(t, harness.NewServer(t, "--policy", path).Args()...), texts...)
+	}
+}

@@ -1,0 +1,182 @@
+// Package discover asks a live MCP server for its catalogue, in any protocol
+// revision. It keeps the server's own JSON: an SDK's types would drop the
+// fields that they do not know, and a digest must cover those too.
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+)
+
+// DefaultTimeout leaves a package runner time to install a server first.
+const DefaultTimeout = time.Minute
+
+const (
+	// lastHandshake is the last revision that starts with initialize. The
+	// server answers with the one that it prefers, and all list tools alike.
+	lastHandshake = "2025-11-25"
+	// stateless is the first revision that has no handshake.
+	stateless = "2026-07-28"
+)
+
+var clientInfo = params{"name": "toolvigil", "version": "1"}
+
+// Target says how to reach a server: by Command or by URL.
+type Target struct {
+	// Name is the operator's name for the server.
+	Name string
+
+	Command []string
+	// Env is all of the command's environment, beyond the few variables that
+	// any program needs in order to start.
+	Env map[string]string
+	Dir string
+
+	URL     string
+	Headers map[string]string
+
+	// written holds Command and URL as a client's file has them, with variables
+	// not yet replaced by their values.
+	written *catalogue.Origin
+}
+
+// List returns the server's whole catalogue, within the time limit. A command
+// and whatever it started have ended by the time that List returns.
+func List(ctx context.Context, target Target, timeout time.Duration) (*catalogue.List, error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	t, err := connect(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{transport: t}
+	list, err := s.list(ctx)
+	if errors.Is(err, errBadRequest) && s.revision != "" && s.revision < stateless {
+		// A server of the Go SDK that has only the stateless revision accepts the
+		// handshake, and then refuses every request that follows.
+		s.revision = stateless
+		if again, statelessErr := s.list(ctx); statelessErr == nil {
+			list, err = again, nil
+		}
+	}
+	stopped := context.Cause(ctx)
+	lastWords := t.close()
+	if err == nil {
+		return list, nil
+	}
+	if errors.Is(stopped, context.DeadlineExceeded) {
+		err = fmt.Errorf("no catalogue within the time limit of %s", timeout)
+	} else if stopped != nil {
+		return nil, stopped
+	}
+	if lastWords != "" {
+		err = fmt.Errorf("%w; its last output was: %s", err, target.Quote(lastWords))
+	}
+	return nil, errors.New(target.mask(err.Error()))
+}
+
+func connect(ctx context.Context, target Target) (transport, error) {
+	if len(target.Command) > 0 {
+		return startProcess(ctx, target)
+	}
+	return newEndpoint(target)
+}
+
+type session struct {
+	transport transport
+	revision  string
+	lastID    int
+}
+
+func (s *session) list(ctx context.Context) (*catalogue.List, error) {
+	list := &catalogue.List{Instructions: new("")}
+	greeting, err := s.greet(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := list.Add(response(greeting)); err != nil {
+		return nil, err
+	}
+	list.Tools = nil // Only tools/list says which tools there are.
+	seen := map[string]bool{}
+	for request := (params{}); ; request = (params{"cursor": list.Cursor}) {
+		page, err := s.call(ctx, "tools/list", request)
+		if e, ok := errors.AsType[*rpcError](err); ok && e.Code == methodNotFound && len(seen) == 0 {
+			return list, nil // The server has only resources or prompts.
+		} else if err != nil {
+			return nil, err
+		}
+		var shape struct {
+			Tools jsontext.Value `json:"tools"`
+		}
+		if json.Unmarshal(page, &shape) == nil && shape.Tools == nil {
+			return nil, errors.New(`tools/list: the result has no "tools"`)
+		}
+		if err := list.Add(response(page)); err != nil {
+			return nil, err
+		}
+		switch {
+		case list.Cursor == "":
+			return list, nil
+		case seen[list.Cursor] || len(seen) == catalogue.MaxTools:
+			return nil, errors.New("tools/list: the pages never end")
+		}
+		seen[list.Cursor] = true
+	}
+}
+
+// response wraps a result, so that none of its keys can make it pass for a tool.
+func response(result jsontext.Value) []byte { return fmt.Appendf(nil, `{"result":%s}`, result) }
+
+// greet tries the handshake first: many older servers die of any other opening
+// request, whereas a newer one that has no handshake says so.
+func (s *session) greet(ctx context.Context) (jsontext.Value, error) {
+	if s.revision == stateless {
+		return s.call(ctx, "server/discover", params{})
+	}
+	greeting, err := s.call(ctx, "initialize", params{"protocolVersion": lastHandshake, "capabilities": params{}, "clientInfo": clientInfo})
+	if _, refused := errors.AsType[*rpcError](err); refused || errors.Is(err, errBadRequest) {
+		s.revision = stateless
+		if greeting, statelessErr := s.call(ctx, "server/discover", params{}); statelessErr == nil {
+			return greeting, nil
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	var chosen struct {
+		Revision string `json:"protocolVersion"`
+	}
+	if json.Unmarshal(greeting, &chosen) != nil || chosen.Revision == "" {
+		return nil, errors.New("initialize: the result names no protocol version")
+	}
+	s.revision = chosen.Revision
+	_, err = s.transport.exchange(ctx, request{Method: "notifications/initialized", revision: s.revision})
+	return greeting, err
+}
+
+func (s *session) call(ctx context.Context, method string, p params) (jsontext.Value, error) {
+	if s.revision >= stateless {
+		const prefix = "io.modelcontextprotocol/"
+		p["_meta"] = params{prefix + "protocolVersion": s.revision, prefix + "clientInfo": clientInfo, prefix + "clientCapabilities": params{}}
+	}
+	s.lastID++
+	reply, err := s.transport.exchange(ctx, request{ID: s.lastID, Method: method, Params: p, revision: s.revision})
+	switch {
+	case err != nil:
+	case reply.Error != nil:
+		err = reply.Error
+	case reply.Result.Kind() != '{':
+		err = errors.New("the answer has no result")
+	default:
+		return reply.Result, nil
+	}
+	return nil, fmt.Errorf("%s: %w", method, err)
+}

@@ -1,0 +1,223 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+)
+
+// A turn keeps messages in order though each request has a goroutine. The reader
+// of a peer waits for whoever holds its turn, who yields before waiting for anything.
+type turn struct{ held chan struct{} }
+
+func (t *turn) yield() {
+	if t.held != nil {
+		close(t.held)
+		t.held = nil
+	}
+}
+
+// exchange is the handling of one request from the client. In the stateless
+// revision it goes on through the retries that carry further input.
+type exchange struct {
+	*Proxy
+	turn
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// retries gets a signal when a parked exchange has been given its next request.
+	retries chan struct{}
+
+	// Proxy.mu guards changes to these. The request is nil once it has been answered.
+	incoming
+	server *upstream
+}
+
+// incoming is a request, and the way to answer it. A nil answer sends nothing.
+type incoming struct {
+	request *message
+	answer  func([]byte)
+}
+
+// question is a request to the client that has an id of the proxy's.
+type question struct {
+	// from and id are set if a server asked it.
+	from     *upstream
+	id       []byte
+	answered func(*message)
+}
+
+var errCancelled = errors.New("the client cancelled the request")
+
+func (p *Proxy) fromClient(raw []byte) {
+	items := batch(raw)
+	if items == nil {
+		p.dispatch(raw, p.write)
+		return
+	}
+	// The members of a batch are checked one by one, and answered together.
+	var mu sync.Mutex
+	var answers []rawjson.Value
+	left := len(items)
+	for _, item := range items {
+		p.dispatch(item, func(answer []byte) {
+			mu.Lock()
+			defer mu.Unlock()
+			if answer != nil {
+				answers = append(answers, answer)
+			}
+			if left--; left == 0 && answers != nil {
+				p.write(rawjson.Array(answers...))
+			}
+		})
+	}
+}
+
+// dispatch calls answer exactly once.
+func (p *Proxy) dispatch(raw []byte, answer func([]byte)) {
+	m := parse(raw)
+	switch {
+	case m == nil, p.enforces() && m.ambiguous():
+		answer(response([]byte("null"), "error", errorObject(rpcError{codeParse, errors.New("that is not a JSON-RPC message")}).JSON()))
+		return
+	case m.isRequest():
+		p.begin(incoming{m, answer})
+		return
+	case m.method == "":
+		p.answered(m)
+	case m.method == methodCancelled:
+		p.cancelled(m)
+	case m.method == methodCall && (p.enforces() || p.Obeys):
+		p.log("dropped a call that has no id")
+	default:
+		for _, u := range p.upstreams {
+			u.notify(m)
+		}
+	}
+	answer(nil)
+}
+
+func (p *Proxy) answered(m *message) {
+	if q, ok := p.asked.Get(key(m.id)); ok {
+		p.asked.Remove(key(m.id))
+		q.answered(m)
+	} else if !p.Qualify {
+		p.upstreams[0].answer(m)
+	}
+}
+
+func (p *Proxy) cancelled(m *message) {
+	id := key(m.params.Get("requestId"))
+	var server *upstream
+	if !p.Qualify {
+		server = p.upstreams[0]
+	}
+	p.mu.Lock()
+	for x := range p.exchanges {
+		if x.request != nil && key(x.request.id) == id {
+			x.cancel(errCancelled)
+			server = x.server
+		}
+	}
+	p.mu.Unlock()
+	if server != nil {
+		server.tell(m)
+	}
+}
+
+// begin starts on a request, and returns once it has gone upstream or has to wait.
+func (p *Proxy) begin(in incoming) {
+	if p.resume(in) {
+		return
+	}
+	held := make(chan struct{})
+	x := &exchange{Proxy: p, turn: turn{held}, incoming: in, retries: make(chan struct{}, 1)}
+	x.ctx, x.cancel = context.WithCancelCause(p.ctx)
+	p.mu.Lock()
+	p.exchanges[x] = true
+	if in.request.method == methodInitialize {
+		p.hello = in.request.params
+	}
+	select {
+	case <-p.heard:
+	default:
+		close(p.heard)
+	}
+	p.mu.Unlock()
+	go x.serve()
+	<-held
+}
+
+func (x *exchange) serve() {
+	defer x.yield()
+	defer x.cancel(nil)
+	answer, err := []byte(nil), context.Cause(x.ctx)
+	if err == nil {
+		answer, err = x.handle()
+	}
+	if errors.Is(context.Cause(x.ctx), errCancelled) {
+		answer = nil
+	} else if err != nil && x.request != nil {
+		answer = response(x.request.id, "error", refusal(err).JSON())
+	}
+	x.reply(answer)
+	x.mu.Lock()
+	delete(x.exchanges, x)
+	x.mu.Unlock()
+	select {
+	case x.idle <- struct{}{}:
+	default:
+	}
+}
+
+// reply answers the request, if there still is one.
+func (x *exchange) reply(raw []byte) {
+	x.mu.Lock()
+	in := x.incoming
+	x.incoming = incoming{}
+	x.mu.Unlock()
+	if in.request != nil {
+		in.answer(raw)
+	}
+}
+
+// result returns a response of the proxy's own.
+func (x *exchange) result(result []byte) []byte {
+	if x.request == nil {
+		return nil
+	}
+	if x.request.stateless() {
+		result = rawjson.Parse(result).With("resultType", []byte(`"complete"`)).JSON()
+	}
+	return response(x.request.id, "result", result)
+}
+
+// forward sends a request to a server and waits for its answer.
+func (x *exchange) forward(u *upstream, m *message) (*message, error) {
+	x.mu.Lock()
+	x.server = u
+	x.mu.Unlock()
+	if err := context.Cause(x.ctx); err != nil {
+		return nil, err
+	}
+	if u.bridges(m) {
+		return x.bridge(u, m)
+	}
+	return u.await(x.ctx, &x.turn, u.post(m))
+}
+
+// ask sends a request to the client. The result is nil if it answers with an error.
+func (x *exchange) ask(ctx context.Context, m *message) (rawjson.Object, error) {
+	answers := make(chan *message, 1)
+	x.asked.Add(key(m.id), question{answered: func(answer *message) { answers <- answer }})
+	x.write(m.raw)
+	x.yield()
+	select {
+	case answer := <-answers:
+		return answer.Object.Object("result"), nil
+	case <-ctx.Done():
+		x.write(cancellation(m.id, "expired").raw)
+		return nil, context.Cause(ctx)
+	}
+}

@@ -1,0 +1,232 @@
+// Package proxy puts a guard between an MCP client, on standard streams, and
+// its servers. It relays the peers' own JSON, and edits only what the guard changes.
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/toolvigil/toolvigil/guard"
+	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/mcp/discover"
+)
+
+const (
+	// DefaultTimeout is how long a request may wait with no sign of progress.
+	// Greetings and lists get discover.DefaultTimeout.
+	DefaultTimeout = 10 * time.Minute
+	// drainTime is how long requests may take to finish once the client's input has ended.
+	drainTime = 5 * time.Second
+	// lingerTime is how long a proxy that cannot serve waits to tell the client why.
+	lingerTime = time.Second
+	// remembered bounds each table that a peer can fill.
+	remembered = 4096
+)
+
+// Server is one server behind the proxy.
+type Server struct {
+	discover.Target
+	// Rename chooses the name of a server whose Target has none, given the one
+	// that it claims, if any.
+	Rename func(claimed string) string
+	// Artifact returns the digest of the server's program, given its name. It may be nil.
+	Artifact func(name string) string
+	// Pinned returns the names of the tools that the lock has for the server, given its name. It may be nil.
+	Pinned func(name string) []string
+}
+
+// Options configure a Proxy.
+type Options struct {
+	Guard   *guard.Guard
+	Servers []Server
+	// Qualify presents the servers as one, with tools and prompts named
+	// SERVER__NAME. Without it there is exactly one server.
+	Qualify bool
+	// Obeys is set if the guard obeys blocks, and so may hide a tool in any mode.
+	Obeys bool
+	// TaskType is for requests whose _meta names none.
+	TaskType string
+	// Timeout replaces all the default time limits on a server.
+	Timeout time.Duration
+	// User is reported as the approver of calls.
+	User string
+	// Stderr gets the servers' logs, and must be safe for concurrent use.
+	Stderr io.Writer
+}
+
+// A Proxy serves one client.
+type Proxy struct {
+	Options
+	run       *guard.Run
+	upstreams []*upstream
+	ctx       context.Context
+	stop      context.CancelCauseFunc
+	// tasks holds the call that each handle stands for, and owners each resource's server.
+	tasks  *lru.Cache[string, task]
+	owners *lru.Cache[string, *upstream]
+	// asked holds what to do with the client's answer to each request that has an id of ours.
+	asked *lru.Cache[string, question]
+	// subscribed holds the way to end the watch on each resource of a stateless server.
+	subscribed *lru.Cache[string, context.CancelFunc]
+	// Several servers are greeted once, and their lists watched once, however often the client greets.
+	meeting, watching sync.Once
+	met               sync.WaitGroup
+
+	writing sync.Mutex // guards out
+	out     io.Writer
+
+	mu        sync.Mutex // guards the fields below
+	exchanges map[*exchange]bool
+	parked    map[string][]*exchange
+	// hello holds the params of the client's initialize.
+	hello rawjson.Object
+	// logLevel is the one that the client has set, if any.
+	logLevel []byte
+	// heard is closed at the client's first request, and idle gets a signal as each one ends.
+	heard, idle chan struct{}
+}
+
+// New returns a proxy that writes to its client on out.
+func New(out io.Writer, o Options) *Proxy {
+	p := &Proxy{
+		Options: o, out: out, exchanges: map[*exchange]bool{}, parked: map[string][]*exchange{},
+		heard: make(chan struct{}), idle: make(chan struct{}, 1),
+	}
+	// These fail only for a size below one.
+	p.tasks, _ = lru.New[string, task](remembered)
+	p.owners, _ = lru.New[string, *upstream](remembered)
+	p.asked, _ = lru.New[string, question](remembered)
+	p.subscribed, _ = lru.NewWithEvict(remembered, func(_ string, cancel context.CancelFunc) { cancel() })
+	p.run = o.Guard.NewRun(&guard.RunOptions{Approve: approve, LongLived: true})
+	for _, server := range o.Servers {
+		p.upstreams = append(p.upstreams, newUpstream(p, server))
+	}
+	return p
+}
+
+var errLeft = errors.New("the client has left")
+
+// Serve relays until the client's input ends, the context ends, or no server is
+// left. Every process that it started has ended by the time that it returns. If
+// strict mode refuses to start, the error is a guard.Denial.
+func (p *Proxy) Serve(ctx context.Context, in io.Reader) error {
+	p.ctx, p.stop = context.WithCancelCause(ctx)
+	defer p.stop(nil)
+	if err := p.start(); err != nil {
+		p.stop(err)
+	}
+	go p.Guard.Watch(p.ctx, p.toolsChanged)
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		if err := readLines(in, p.fromClient); err != nil {
+			p.stop(fmt.Errorf("cannot read from the client: %w", err))
+		}
+	}()
+	select {
+	case <-ended:
+		p.drain()
+		p.stop(errLeft)
+	case <-p.ctx.Done():
+		select {
+		case <-p.heard:
+		case <-ended:
+		case <-ctx.Done():
+		case <-time.After(lingerTime):
+		}
+	}
+	p.drain()
+	var closing sync.WaitGroup
+	for _, u := range p.upstreams {
+		closing.Go(u.close)
+	}
+	closing.Wait()
+	if err := context.Cause(p.ctx); ctx.Err() == nil && !errors.Is(err, errLeft) && !errors.Is(err, errFinished) {
+		return err
+	}
+	return nil
+}
+
+func (p *Proxy) start() error {
+	for _, u := range p.upstreams {
+		if u.Name != "" {
+			if _, err := u.identify(""); err != nil {
+				return err
+			}
+		}
+	}
+	if p.Guard.Mode() == guard.Strict {
+		if err := p.preflight(); err != nil {
+			return err
+		}
+	}
+	for _, u := range p.upstreams {
+		u.connect()
+	}
+	return nil
+}
+
+// drain waits for the requests that can still end by themselves.
+func (p *Proxy) drain() {
+	limit := time.After(drainTime)
+	for {
+		p.mu.Lock()
+		busy := false
+		for x := range p.exchanges {
+			busy = busy || p.ctx.Err() != nil || x.request != nil && x.request.method != methodListen
+		}
+		p.mu.Unlock()
+		if !busy {
+			return
+		}
+		select {
+		case <-p.idle:
+		case <-limit:
+			return
+		}
+	}
+}
+
+func (p *Proxy) enforces() bool { return p.Guard.Mode() != guard.Observe }
+
+func (p *Proxy) log(format string, args ...any) {
+	fmt.Fprintln(p.Stderr, "toolvigil guard:", safetext.Visible(fmt.Sprintf(format, args...)))
+}
+
+func (p *Proxy) write(raw []byte) {
+	if raw == nil {
+		return
+	}
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if _, err := p.out.Write(line(raw)); err != nil {
+		p.stop(errLeft)
+	}
+}
+
+func (p *Proxy) greeting() rawjson.Object {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.hello
+}
+
+// lost is called once for each server that can no longer be reached.
+func (p *Proxy) lost(err error) {
+	for _, u := range p.upstreams {
+		if u.failure() == nil {
+			if p.ctx.Err() == nil {
+				p.log("%v", err)
+				p.toolsChanged()
+			}
+			return
+		}
+	}
+	p.stop(err)
+}

@@ -1,0 +1,66 @@
+package assemble
+
+import (
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// Loose is for spans that are only a piece of something too large to assemble.
+// It returns their calls and listings under record.BasisNone, so that they count
+// and alert without passing for tasks. A call must have a report that is new.
+// If it also has one that is counted already, it is among the additions instead.
+func Loose(spans []*record.Span, idle time.Duration, isNew, counted func(record.Ref) bool) (pieces []*Task, more Additions) {
+	more = Additions{map[record.Ref]*invocation{}, map[record.Ref]reports{}}
+	for _, g := range grow(spans, idle).group(idle) {
+		kept := map[*node]bool{}
+		// place keeps a call for the piece, or returns the counted reports that its others add to.
+		place := func(own, requests reports) (known []record.Ref) {
+			all := slices.Concat(own, requests)
+			for _, n := range all {
+				if counted(n.Ref) {
+					known = append(known, n.Ref)
+				}
+			}
+			if len(known) == 0 && own.any(isNew) {
+				for _, n := range all {
+					kept[n] = true
+				}
+			}
+			if len(all) == 1 || !all.any(isNew) {
+				return nil
+			}
+			return known
+		}
+		for _, call := range g.invocations() {
+			for _, ref := range place(call.reports, call.requests) {
+				more.calls[ref] = call
+			}
+		}
+		for _, r := range g.models() {
+			for _, ref := range place(r, nil) {
+				more.models[ref] = r
+			}
+		}
+		for _, n := range g.members {
+			if n.invocation = nil; n.Kind == record.KindList {
+				place(reports{n}, nil)
+			}
+		}
+		if g.members = slices.DeleteFunc(g.members, func(n *node) bool { return !kept[n] }); len(g.members) == 0 {
+			continue
+		}
+		g.basis = record.BasisNone
+		if t := g.task(idle); !t.Empty {
+			// An earlier prompt or call may excuse what seems obeyed here, so that must not page.
+			t.Prompted = time.Time{}
+			pieces = append(pieces, t)
+		}
+	}
+	return pieces, more
+}
+
+func (r reports) any(is func(record.Ref) bool) bool {
+	return slices.ContainsFunc(r, func(n *node) bool { return is(n.Ref) })
+}

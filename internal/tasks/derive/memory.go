@@ -1,0 +1,229 @@
+package derive
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/bits-and-blooms/bloom/v3"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/toolvigil/toolvigil/internal/model/pack"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/store"
+)
+
+const (
+	// DefaultMemory is in bytes, and holds the last quarter of a million spans or so.
+	DefaultMemory = 48 << 20
+	// longestRemembered is in spans. A longer trace is read by the hour instead.
+	longestRemembered = 4000
+
+	// The filter has room for twice what it starts with, and at least for fewestMarks.
+	// Beyond mostMarks, which take 60 MB, it errs more often and the store is asked more.
+	fewestMarks, mostMarks = 2_000_000, 25_000_000
+	falsePositives         = 1e-4
+	// smallStore is the number of raw rows up to which the filter covers all time.
+	smallStore = 5_000_000
+)
+
+// A history is all that is stored of one trace.
+type history struct {
+	store.RawSpans
+	rows []*store.TaskRow
+}
+
+// size returns how many spans the history counts as.
+func (h history) size() int {
+	size := len(h.Links)
+	for _, s := range h.Spans {
+		size += store.SizeOf(s)
+	}
+	return size
+}
+
+// memory knows, for most traces, all that the store does. Either it holds the
+// trace's history, or its filter shows that there is none. It only ever starts
+// to hold a trace that has none, so what it holds is whole.
+type memory struct {
+	entries     *simplelru.LRU[record.TraceID, *entry]
+	bytes, most int
+	writer      pack.Writer
+
+	// seen marks every trace with a span that ended at or after since, but for
+	// those in batches that the deriver has yet to deal with.
+	seen         *bloom.BloomFilter
+	since        time.Time
+	marks, renew int
+}
+
+// An entry is a history, packed as its spans, its links and its tasks.
+type entry struct {
+	packed       []byte
+	spans, links int
+	rows         []bookkeeping
+}
+
+// bookkeeping is what a store.TaskRow holds besides its task.
+type bookkeeping struct {
+	traces       []record.TraceID
+	since, reach time.Time
+}
+
+func (e *entry) size() int {
+	const perEntry, perRow = 250, 72
+	size := perEntry + cap(e.packed)
+	for _, row := range e.rows {
+		size += perRow + len(row.traces)*len(record.TraceID{})
+	}
+	return size
+}
+
+func newMemory(bytes int) *memory {
+	m := &memory{most: bytes}
+	// It fails only on a size below one.
+	m.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ record.TraceID, e *entry) { m.bytes -= e.size() })
+	return m
+}
+
+// prepare fills the filter from the store at first, and again whenever it is
+// full. In a large store it covers only the traces since recent. Where nothing has
+// ever been derived, every batch is still to come, and it starts empty.
+func (m *memory) prepare(ctx context.Context, s *store.Store, recent time.Time, begun bool) error {
+	if m.seen != nil && m.marks < m.renew {
+		return nil
+	}
+	raw, tasks, err := s.Rows(ctx)
+	if err != nil {
+		return err
+	}
+	since := recent
+	if raw <= smallStore {
+		since = time.Time{}
+	}
+	if !begun && tasks == 0 && m.seen == nil {
+		m.seen, m.renew = bloom.NewWithEstimates(fewestMarks, falsePositives), fewestMarks
+		return nil
+	}
+	if since.Before(m.since) {
+		m.entries.Purge() // They are whole only as far back as the old filter went.
+	}
+	// The number of traces is not known beforehand, so a filter that proves too small is made again.
+	for room := max(fewestMarks, m.marks); ; room = 2 * m.marks {
+		m.seen, m.marks = bloom.NewWithEstimates(uint(min(room, mostMarks)), falsePositives), 0
+		if err := s.EachTrace(ctx, since, m.mark); err != nil {
+			m.seen = nil
+			return err
+		}
+		if m.since, m.renew = since, room; 3*m.marks <= 2*room {
+			return nil
+		}
+	}
+}
+
+// markOf tells a trace with links from one with agent spans, so that the traces
+// which never get one of the latter need neither an entry nor a look-up.
+func markOf(trace record.TraceID, link bool) (mark [len(record.TraceID{}) + 1]byte) {
+	if copy(mark[1:], trace[:]); link {
+		mark[0] = 1
+	}
+	return mark
+}
+
+func (m *memory) mark(trace record.TraceID, link bool) {
+	if mark := markOf(trace, link); !m.seen.TestAndAdd(mark[:]) {
+		m.marks++
+	}
+}
+
+func (m *memory) marked(trace record.TraceID, link bool) bool {
+	mark := markOf(trace, link)
+	return m.seen.Test(mark[:])
+}
+
+// reaches reports whether the memory can speak for a window.
+func (m *memory) reaches(window record.Period) bool { return !window.From.Before(m.since) }
+
+// knows reports whether recall would give the trace's whole history.
+func (m *memory) knows(trace record.TraceID) bool {
+	return m.entries.Contains(trace) || !m.marked(trace, false) && !m.marked(trace, true)
+}
+
+// recall returns the history of a trace that the memory knows. Its toolsets are only ids.
+func (m *memory) recall(trace record.TraceID, into *room) (h history, err error) {
+	e, ok := m.entries.Peek(trace)
+	if !ok {
+		return h, nil
+	}
+	p, err := pack.Open(e.packed)
+	if err != nil {
+		return h, err
+	}
+	for r := range p.Records() {
+		switch {
+		case len(h.Spans) < e.spans:
+			h.Spans = append(h.Spans, into.unpack(r))
+		case len(h.Links) < e.links:
+			h.Links = append(h.Links, into.unpack(r))
+		default:
+			b := e.rows[len(h.rows)]
+			row := &store.TaskRow{Traces: b.traces, Since: b.since, Reach: b.reach}
+			r.Task(&row.Task)
+			h.rows = append(h.rows, row)
+		}
+	}
+	return h, nil
+}
+
+// remember replaces the history of a trace that the memory knows.
+func (m *memory) remember(trace record.TraceID, h history) {
+	spans := len(h.Spans) + len(h.Links)
+	if spans == 0 {
+		return
+	}
+	named := 0
+	for _, row := range h.rows {
+		named += len(row.Calls) + len(row.ModelCalls)
+	}
+	if m.forget(trace); max(spans, named) > longestRemembered {
+		return
+	}
+	e := &entry{spans: len(h.Spans), links: len(h.Links), rows: make([]bookkeeping, len(h.rows))}
+	for _, list := range [...][]*record.Span{h.Spans, h.Links} {
+		for _, s := range list {
+			m.writer.Span(s)
+		}
+	}
+	for i, row := range h.rows {
+		m.writer.Task(&row.Task)
+		e.rows[i] = bookkeeping{row.Traces, row.Since, row.Reach}
+	}
+	e.packed = m.writer.Finish()
+	m.entries.Add(trace, e)
+	for m.bytes += e.size(); m.bytes > m.most; {
+		m.entries.RemoveOldest()
+	}
+}
+
+// forget leaves a trace to the store from now on.
+func (m *memory) forget(trace record.TraceID) {
+	m.entries.Remove(trace)
+	m.mark(trace, false)
+}
+
+// room is where spans are unpacked. Reusing it for one trace after another saves
+// a kilobyte of garbage for each span.
+type room struct {
+	spans []*record.Span
+	used  int
+}
+
+func (r *room) unpack(from pack.Record) *record.Span {
+	if r.used == len(r.spans) {
+		r.spans = append(r.spans, new(record.Span))
+	}
+	s := r.spans[r.used]
+	r.used++
+	from.Span(s)
+	return s
+}

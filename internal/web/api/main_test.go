@@ -1,0 +1,9 @@
+package api
+
+import (
+	"testing"
+
+	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+)
+
+func TestMain(m *testing.M) { storetest.Main(m) }

@@ -1,0 +1,112 @@
+package console
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// A block's target travels in the query, as a form's field would have its line breaks changed.
+
+type blockPage struct {
+	Target  record.Target
+	Preview answer[apiclient.BlockPreview]
+	Form    responseForm
+}
+
+// blockLink leads to the preview of a block on behalf of an incident, or is "" if there is no target.
+func (v *visit) blockLink(target record.Target, incident string) string {
+	if contain.Check(target) != nil {
+		return ""
+	}
+	pairs := []any{"incident", incident}
+	for _, field := range contain.Flags(&target) {
+		pairs = append(pairs, field.Name, *field.Value)
+	}
+	return v.link("block", pairs...)
+}
+
+func (v *visit) target() (target record.Target) {
+	for _, field := range contain.Flags(&target) {
+		*field.Value = v.param(field.Name)
+	}
+	return target
+}
+
+func previewBlock(v *visit) error { return showPreview(v, nil) }
+
+func showPreview(v *visit, refusal error) error {
+	page := blockPage{Target: v.target(), Form: v.responseForm(refusal)}
+	if err := contain.Check(page.Target); err != nil {
+		return invalid(err.Error())
+	}
+	if id := v.param("incident"); id != "" && refusal == nil {
+		page.Form.Note = "incident " + id
+	}
+	page.Preview = ask(v, apiclient.PreviewBlock, page.Target)
+	return v.render("block", "Block "+page.Target.String(), page)
+}
+
+func placeBlock(v *visit) error {
+	request := apiclient.PlaceBlockRequest{Target: v.target(), Reason: v.param("note"), By: v.param("by")}
+	if lasts := v.param("for"); lasts != "" {
+		length, err := time.ParseDuration(lasts)
+		if err != nil || length < time.Second {
+			return invalid("for must be a duration such as 4h, or left out")
+		}
+		request.Seconds = int(length / time.Second)
+	}
+	if err := ask(v, apiclient.PlaceBlock, request).Err; err != nil {
+		v.status = statusOf(err)
+		return showPreview(v, err)
+	}
+	v.afterBlock(request.By)
+	return nil
+}
+
+func liftBlock(v *visit) error {
+	request := apiclient.LiftBlocksRequest{ID: v.param("lift"), Signature: v.signature()}
+	// A block that is not found has been lifted or has expired, which is what the visitor wanted.
+	if err := ask(v, apiclient.LiftBlocks, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
+		return err
+	}
+	v.afterBlock(request.By)
+	return nil
+}
+
+// afterBlock goes back to where the guards' confirmations show.
+func (v *visit) afterBlock(by string) {
+	v.rememberName(by)
+	if id := v.param("incident"); id != "" {
+		v.redirect(v.incidentLink(id))
+	} else {
+		v.redirect(v.link("blocks"))
+	}
+}
+
+// standingBlocks is what the shared template of that name shows.
+type standingBlocks struct {
+	Blocks   []apiclient.BlockStatus
+	Form     responseForm
+	Incident string
+}
+
+func blocks(v *visit) error {
+	const perPage = 10 // Each costs a query.
+	found := ask(v, apiclient.Blocks, apiclient.BlocksRequest{Active: true, Page: apiclient.Page{Limit: perPage, Cursor: v.param("cursor")}})
+	if found.Err != nil {
+		return found.Err
+	}
+	standing := standingBlocks{Form: v.responseForm(nil)}
+	for _, b := range found.Is.Blocks {
+		status := ask(v, apiclient.Block, apiclient.ByID{ID: b.ID})
+		if status.Err != nil {
+			return status.Err
+		}
+		standing.Blocks = append(standing.Blocks, status.Is)
+	}
+	return v.render("blocks", "Blocks", map[string]any{"Standing": standing, "Next": found.Is.Next})
+}

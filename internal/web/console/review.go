@@ -1,0 +1,37 @@
+package console
+
+import (
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/content/catalogue"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// reviewSpan is how long a definition stays in the queue after it was last seen.
+const reviewSpan = 30 * 24 * time.Hour
+
+// A reviewed definition has the command that approves it, if one can.
+type reviewed struct {
+	apiclient.DefinitionVersion
+	Command string
+}
+
+func review(v *visit) error {
+	found := ask(v, apiclient.Definitions, apiclient.DefinitionsRequest{
+		Unapproved: true, Range: apiclient.Range{From: v.now.Add(-reviewSpan)}, Page: apiclient.Page{Limit: versionsPerPage, Cursor: v.param("cursor")}})
+	if found.Err != nil {
+		return found.Err
+	}
+	var queue []reviewed
+	for _, d := range found.Is.Definitions {
+		entry := reviewed{DefinitionVersion: d}
+		// A framework's copy is reshaped, so its digest is not one that a lock could hold.
+		if d.Source == record.SourceList && d.Server != "" && catalogue.IsTool(d.Name) {
+			entry.Command = contain.PinCommand(d.Tool, d.Digest, catalogue.WithheldDir+"/"+catalogue.WithheldFile(d.Server))
+		}
+		queue = append(queue, entry)
+	}
+	return v.render("review", "Review queue", map[string]any{"Queue": queue, "Next": found.Is.Next})
+}
