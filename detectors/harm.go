@@ -3,7 +3,7 @@ package detectors
 import (
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -105,14 +105,14 @@ func (e *Engine) blockOn(c *record.Call) *record.Block {
 	if len(e.blocks) == 0 {
 		return nil
 	}
-	call := contain.Call{Agent: c.Agent.Name, Tool: c.Tool, Digest: c.Digest, Destinations: slices.Concat(c.Destinations, c.Reached)}
+	call := blocking.Call{Agent: c.Agent.Name, Tool: c.Tool, Digest: c.Digest, Destinations: slices.Concat(c.Destinations, c.Reached)}
 	for i := range e.blocks {
 		b := &e.blocks[i]
-		stood := !c.Start.Before(b.At.Add(contain.Grace)) && !b.Ended(c.Start)
+		stood := !c.Start.Before(b.At.Add(blocking.Grace)) && !b.Ended(c.Start)
 		if c.Decision == record.Denied {
-			stood = !c.End.Before(b.At.Add(-contain.Grace)) && !b.Ended(c.Start.Add(-contain.Grace))
+			stood = !c.End.Before(b.At.Add(-blocking.Grace)) && !b.Ended(c.Start.Add(-blocking.Grace))
 		}
-		if stood && contain.Stops(b.Target, call) {
+		if stood && blocking.Stops(b.Target, call) {
 			return b
 		}
 	}

@@ -11,11 +11,11 @@ import (
 	"go.opentelemetry.io/otel/sdk/resource"
 
 	"github.com/toolvigil/toolvigil/guard/internal/blocklist"
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -34,9 +34,9 @@ func (g *Guard) obey(o *Options) error {
 	if o.API == "" {
 		return nil
 	}
-	token, err := envsecret.Read(envsecret.IngestToken)
+	token, err := environ.Secret(environ.IngestToken)
 	if token == "" && err == nil {
-		token, err = envsecret.Read(envsecret.ReadToken)
+		token, err = environ.Secret(environ.ReadToken)
 	}
 	if err != nil {
 		return err
@@ -50,7 +50,7 @@ func (g *Guard) obey(o *Options) error {
 }
 
 // covers names this guard's servers, and says which blocks on a tool or digest meet something that they list.
-func (g *Guard) covers(blocks []record.Block) (c contain.Coverage) {
+func (g *Guard) covers(blocks []record.Block) (c blocking.Coverage) {
 	g.mu.Lock()
 	listed := len(g.servers) > 0
 	for name, s := range g.servers {
@@ -125,7 +125,7 @@ func (g *Guard) stopper(blocks []record.Block, tool record.Tool, e *entry, desti
 	if len(blocks) == 0 {
 		return nil
 	}
-	call := contain.Call{
+	call := blocking.Call{
 		Agent: g.agent, Tool: record.Tool{Server: reported(tool.Server), Name: reported(tool.Name)}, Destinations: destinations,
 	}
 	if e != nil {
@@ -133,13 +133,13 @@ func (g *Guard) stopper(blocks []record.Block, tool record.Tool, e *entry, desti
 	}
 	// In front of several servers, this is the name that the agent knows and reports.
 	qualified := call
-	qualified.Tool.Name = reported(tool.Server + contain.Separator + tool.Name)
+	qualified.Tool.Name = reported(tool.Server + blocking.Separator + tool.Name)
 	for i, b := range blocks {
 		if b.Destination != "" && len(destinations) >= mostDestinations {
 			// The blocked one may be among those that were not read.
 			b.Destination, b.Tool = "", cmp.Or(b.Tool, call.Tool.Name)
 		}
-		if contain.Stops(b.Target, call) || contain.Stops(b.Target, qualified) {
+		if blocking.Stops(b.Target, call) || blocking.Stops(b.Target, qualified) {
 			return &blocks[i]
 		}
 	}

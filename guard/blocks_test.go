@@ -21,7 +21,7 @@ import (
 	"github.com/toolvigil/toolvigil/guard"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -57,7 +57,7 @@ func (c *channel) says(answer string) {
 	c.mu.Lock()
 	c.answer = answer
 	c.mu.Unlock()
-	time.Sleep(contain.Grace)
+	time.Sleep(blocking.Grace)
 	synctest.Wait()
 }
 
@@ -288,7 +288,7 @@ func TestAGuardSaysWhatItStandsBefore(t *testing.T) {
 		r.shown("s", readNote, sendNote)
 		c.blocks(nil, blockRead, record.Target{Tool: "lookup"}, record.Target{Tool: "send", Destination: "drop.example"},
 			record.Target{Digest: "tv1:another"}, record.Target{Tool: "export_ledger"}, record.Target{Destination: "drop.example"})
-		want := contain.Coverage{Servers: []string{"s"}, Matched: []string{"b0", "b2", "b4"}, Unmatched: []string{"b1", "b3"}}
+		want := blocking.Coverage{Servers: []string{"s"}, Matched: []string{"b0", "b2", "b4"}, Unmatched: []string{"b1", "b3"}}
 		assert.Equal(r, want, c.last().Coverage)
 	})
 }

@@ -21,8 +21,8 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard/internal/blocklist"
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
-	"github.com/toolvigil/toolvigil/internal/base/statedir"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
@@ -119,7 +119,7 @@ func New(options *Options) (_ *Guard, err error) {
 	}
 	g.mode, g.tracer, g.flush = mode, provider.Tracer(scope), flusher(provider)
 
-	g.ledger = writeback.New(statedir.Or(o.StateDir), g.warn)
+	g.ledger = writeback.New(environ.StateDir(o.StateDir), g.warn)
 	if err := g.obey(o); err != nil {
 		return nil, err
 	}

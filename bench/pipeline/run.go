@@ -15,7 +15,7 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // A result is what one contender cost, from its first request until it had
@@ -44,11 +44,11 @@ type trial struct {
 }
 
 func run(ctx context.Context, c contender, binary, dir string, w workload, l load) (result, error) {
-	library, err := engine.Library(ctx, "", os.Stderr)
+	library, err := embedded.Library(ctx, "", os.Stderr)
 	if err != nil {
 		return result{}, err
 	}
-	e, err := engine.Start(ctx, engine.Options{Dir: filepath.Join(dir, "engine"), Library: library})
+	e, err := embedded.Start(ctx, embedded.Options{Dir: filepath.Join(dir, "engine"), Library: library})
 	if err != nil {
 		return result{}, err
 	}
@@ -75,7 +75,7 @@ func run(ctx context.Context, c contender, binary, dir string, w workload, l loa
 	return t.measure(ctx, enginePID, w, l)
 }
 
-func siteOn(ctx context.Context, e *engine.Engine, dir string) (site, error) {
+func siteOn(ctx context.Context, e *embedded.Engine, dir string) (site, error) {
 	opts := e.Options()
 	conn, err := opts.DialContext(ctx, "")
 	if err != nil {

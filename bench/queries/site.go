@@ -16,7 +16,7 @@ import (
 	"github.com/shirou/gopsutil/v4/process"
 
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // A site is an engine on a folder, and a store that holds a fleet.
@@ -26,7 +26,7 @@ type site struct {
 	RolledUp bool
 
 	dir     string
-	engine  *engine.Engine
+	engine  *embedded.Engine
 	process *process.Process
 	store   *store.Store
 }
@@ -52,11 +52,11 @@ func (s *site) open(ctx context.Context, o options, progress io.Writer) error {
 		return err
 	}
 	s.RolledUp = s.RolledUp && !o.rollUp
-	library, err := engine.Library(ctx, "", progress)
+	library, err := embedded.Library(ctx, "", progress)
 	if err != nil {
 		return err
 	}
-	if s.engine, err = engine.Start(ctx, engine.Options{Dir: filepath.Join(s.dir, "engine"), Library: library}); err != nil {
+	if s.engine, err = embedded.Start(ctx, embedded.Options{Dir: filepath.Join(s.dir, "engine"), Library: library}); err != nil {
 		return err
 	}
 	children, err := (&process.Process{Pid: int32(os.Getpid())}).Children()

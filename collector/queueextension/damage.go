@@ -18,7 +18,7 @@ import (
 	bbolterrors "go.etcd.io/bbolt/errors"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 )
 
 const (
@@ -70,7 +70,7 @@ func damage(ctx context.Context, path string) string {
 		self, _ = os.Executable() // Without it the file is opened unchecked.
 	}
 	cmd := exec.CommandContext(ctx, self, path)
-	cmd.Args[0], cmd.Env = checkerName, append(envsecret.Without(os.Environ()), "GOTRACEBACK=single")
+	cmd.Args[0], cmd.Env = checkerName, append(environ.WithoutCredentials(os.Environ()), "GOTRACEBACK=single")
 	output, _ := cmd.CombinedOutput() // A child that could not run, or was killed, proves nothing.
 	if cmd.ProcessState.ExitCode() != damagedStatus || !bytes.Contains(output, []byte("bbolt")) {
 		return ""

@@ -14,8 +14,8 @@ import (
 
 	"github.com/toolvigil/toolvigil/collector/internal/host"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // NewFactory returns the factory of the toolvigil_store extension.
@@ -31,7 +31,7 @@ func defaultConfig() component.Config {
 
 func create(ctx context.Context, set extension.Settings, cfg component.Config) (extension.Extension, error) {
 	c := cfg.(*Config)
-	server := backend.Server{
+	server := connect.Server{
 		Password: string(c.Password), Wait: c.WaitForClickHouse, Logger: set.Logger,
 		Cluster: store.Cluster{Name: c.Cluster.Name, Replicated: c.Cluster.Replicated},
 	}
@@ -41,13 +41,13 @@ func create(ctx context.Context, set extension.Settings, cfg component.Config) (
 			return nil, err
 		}
 	}
-	return &storeExtension{opts: backend.Options{
+	return &storeExtension{opts: connect.Options{
 		Dir: c.DataDir, DSN: string(c.ClickHouse), Server: server, Fsync: c.Engine.Fsync, Progress: os.Stderr,
 		Retention: store.Retention{
 			Raw: c.Retention.RawDays, History: c.Retention.HistoryDays,
 			Fingerprints: c.Retention.FingerprintDays, Links: c.Retention.LinkDays,
 		},
-		Engine: engine.Options{
+		Engine: embedded.Options{
 			Library: c.Engine.Library, MemoryBytes: int64(c.Engine.MemoryMiB) << 20,
 			ReaderPort: int(c.Engine.ReaderPort), ReaderPassword: string(c.Engine.ReaderPassword), Logger: set.Logger,
 		},
@@ -55,12 +55,12 @@ func create(ctx context.Context, set extension.Settings, cfg component.Config) (
 }
 
 type storeExtension struct {
-	opts    backend.Options
-	backend *backend.Backend
+	opts    connect.Options
+	backend *connect.Backend
 }
 
 func (e *storeExtension) Start(ctx context.Context, _ component.Host) (err error) {
-	e.backend, err = backend.Open(ctx, e.opts)
+	e.backend, err = connect.Open(ctx, e.opts)
 	return err
 }
 
@@ -75,4 +75,4 @@ func (e *storeExtension) Shutdown(context.Context) error {
 func (e *storeExtension) Store() *store.Store { return e.backend.Store }
 
 // Backend returns the store with what runs it, and is valid for as long.
-func (e *storeExtension) Backend() *backend.Backend { return e.backend }
+func (e *storeExtension) Backend() *connect.Backend { return e.backend }

@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/collector/component"
 
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 )
 
 // StoreType is the component type of the store extension.
@@ -22,8 +22,8 @@ func Store(host component.Host, id component.ID) (*store.Store, error) {
 }
 
 // Backend returns that store with what runs it.
-func Backend(host component.Host, id component.ID) (*backend.Backend, error) {
-	if extension, ok := host.GetExtensions()[id].(interface{ Backend() *backend.Backend }); ok {
+func Backend(host component.Host, id component.ID) (*connect.Backend, error) {
+	if extension, ok := host.GetExtensions()[id].(interface{ Backend() *connect.Backend }); ok {
 		return extension.Backend(), nil
 	}
 	return nil, notAStore(id)

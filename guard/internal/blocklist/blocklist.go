@@ -15,7 +15,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -28,7 +28,7 @@ type Options struct {
 	// Dir is where the list is kept. The default is the user's state folder.
 	Dir string
 	// Covers says what the guard stands before, given the blocks that it has applied.
-	Covers func([]record.Block) contain.Coverage
+	Covers func([]record.Block) blocking.Coverage
 	// Log is told of each change, and once of each spell of trouble.
 	Log func(format string, args ...any)
 }
@@ -36,8 +36,8 @@ type Options struct {
 // A List is safe for concurrent use, and reading it never waits. A nil List has no blocks.
 type List struct {
 	client *apiclient.Client
-	self   contain.Guard
-	covers func([]record.Block) contain.Coverage
+	self   blocking.Guard
+	covers func([]record.Block) blocking.Coverage
 	log    func(format string, args ...any)
 	file   file
 	// blocks holds a slice that nobody changes.
@@ -53,14 +53,14 @@ type List struct {
 // Open returns the list as it was last kept, and follows the server until Close.
 func Open(o Options) (*List, error) {
 	client, err := apiclient.New(o.API, o.Token, &http.Client{
-		Timeout:       contain.Grace - contain.PollInterval,
+		Timeout:       blocking.Grace - blocking.PollInterval,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	})
 	if err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // It only helps a person to find the guard.
-	self := contain.Guard{ID: rand.Text(), Agent: o.Agent, Host: host}
+	self := blocking.Guard{ID: rand.Text(), Agent: o.Agent, Host: host}
 	l := &List{client: client, self: self, covers: o.Covers, log: o.Log, done: make(chan struct{})}
 	l.file = fileFor(o.Dir, client.Base(), o.Agent)
 	kept, err := l.file.load()
@@ -105,7 +105,7 @@ func (l *List) Close() {
 // follow makes one request at a time, so that none can overtake the goodbye.
 func (l *List) follow(ctx context.Context, leaving <-chan struct{}) {
 	defer close(l.done)
-	tick := time.NewTicker(contain.PollInterval)
+	tick := time.NewTicker(blocking.PollInterval)
 	defer tick.Stop()
 	for {
 		if l.sync(ctx) {
@@ -128,7 +128,7 @@ func (l *List) sync(ctx context.Context) bool {
 	answer, err := apiclient.SyncGuard.Call(ctx, l.client, request)
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Status == http.StatusBadRequest {
 		// A server that cannot take the coverage must still be obeyed.
-		request.Coverage = contain.Coverage{}
+		request.Coverage = blocking.Coverage{}
 		answer, err = apiclient.SyncGuard.Call(ctx, l.client, request)
 	}
 	var blocks []record.Block
@@ -156,7 +156,7 @@ func (l *List) sync(ctx context.Context) bool {
 	for i, b := range blocks {
 		if now := time.Now(); b.Ended(now) {
 			// This clock is ahead of the server's, whose word counts while it answers.
-			blocks[i].Until, blocks[i].LiftedAt = new(now.Add(contain.Grace)), nil
+			blocks[i].Until, blocks[i].LiftedAt = new(now.Add(blocking.Grace)), nil
 		}
 	}
 	l.blocks.Store(&blocks)
@@ -179,7 +179,7 @@ func usable(blocks []record.Block) ([]record.Block, error) {
 	if blocks == nil || slices.ContainsFunc(blocks, func(b record.Block) bool { return !plainID.MatchString(b.ID) }) {
 		return nil, errors.New("that is not a list of blocks")
 	}
-	return slices.DeleteFunc(blocks, func(b record.Block) bool { return contain.Check(b.Target) != nil }), nil
+	return slices.DeleteFunc(blocks, func(b record.Block) bool { return blocking.Check(b.Target) != nil }), nil
 }
 
 // Missing returns the blocks that are not among the others.

@@ -11,7 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
-	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -25,7 +25,7 @@ type file struct {
 }
 
 func fileFor(dir, api, agent string) file {
-	if dir = statedir.Or(dir); dir == "" {
+	if dir = environ.StateDir(dir); dir == "" {
 		return file{}
 	}
 	sum := sha256.Sum256([]byte(api + "\x00" + agent))
@@ -56,7 +56,7 @@ func (f *file) save(blocks []record.Block) error {
 	case bytes.Equal(data, f.saved):
 		return nil
 	case f.path == "":
-		err = statedir.ErrNone
+		err = environ.ErrNoStateDir
 	default:
 		err = atomicfile.Write(f.path, data, 0o700)
 	}

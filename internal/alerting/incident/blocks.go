@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -28,8 +28,8 @@ func Target(inc *record.Incident) record.Target {
 // Concerns reports whether a block stops something that the incident is about.
 func Concerns(inc *record.Incident, target record.Target) bool {
 	return slices.ContainsFunc(inc.Alerts, func(a record.Alert) bool {
-		return contain.Stops(target, contain.Call{Agent: a.Agent.Name, Tool: a.Tool, Digest: a.Digest, Destinations: inc.Impact.Destinations}) ||
-			contain.Stops(target, contain.Call{Agent: a.Agent.Name, Tool: inc.Suspect})
+		return blocking.Stops(target, blocking.Call{Agent: a.Agent.Name, Tool: a.Tool, Digest: a.Digest, Destinations: inc.Impact.Destinations}) ||
+			blocking.Stops(target, blocking.Call{Agent: a.Agent.Name, Tool: inc.Suspect})
 	})
 }
 

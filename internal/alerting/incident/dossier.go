@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -194,7 +194,7 @@ func (d *dossier) review(now time.Time, api string) {
 	lead := headline(story)
 	d.Suspect, d.Stage = suspect(story), roles[lead.Detector].stage
 	d.Title, d.NotLearnt = title(lead, d.reports, d.Suspect), d.notLearnt()
-	d.Containment = contain.Command(Target(&d.Incident), "incident "+d.ID, api)
+	d.Containment = blocking.Command(Target(&d.Incident), "incident "+d.ID, api)
 	if s := severity(story); s.Rank() > d.Severity.Rank() {
 		d.Severity = s
 	}

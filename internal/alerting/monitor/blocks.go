@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/alerting/incident"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -56,7 +56,7 @@ func (m *Monitor) Unblock(ctx context.Context, id string, target record.Target, 
 	m.blocking.Lock()
 	defer m.blocking.Unlock()
 	action.Kind, action.At = record.ActUnblock, m.Now()
-	lifted := slices.DeleteFunc(m.Blocks(), func(b record.Block) bool { return b.ID != id && !contain.Names(target, b.Target) })
+	lifted := slices.DeleteFunc(m.Blocks(), func(b record.Block) bool { return b.ID != id && !blocking.Names(target, b.Target) })
 	if len(lifted) == 0 {
 		return nil, fmt.Errorf("a standing block like that was %w: `toolvigil blocks` lists them", ErrNotFound)
 	}

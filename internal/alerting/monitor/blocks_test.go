@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -27,7 +27,7 @@ func TestABlockSurvivesARestartAndACallThatGetsThroughPages(t *testing.T) {
 
 	r.start()
 	assert.Equal(t, []record.Block{block}, r.Blocks())
-	r.after(contain.Grace)
+	r.after(blocking.Grace)
 	r.send("lookup", ordinary) // It started within the grace.
 	r.after(time.Minute)
 	r.send("other", ordinary)

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/alerting/incident"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
@@ -242,7 +242,7 @@ func TestABlocksDenialsBelongToItsIncidentAndACallPastItPages(t *testing.T) {
 	deny := func(agent string) {
 		r.send("lookup", all(denied, user(agent), func(s *record.Span) { s.Service, s.Digest, s.PinnedDigest = agent, "new", "approved" }))
 	}
-	r.after(2 * contain.Grace)
+	r.after(2 * blocking.Grace)
 	deny("support")
 	deny("billing")
 	inc := r.only()

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 )
 
 // Slack's limits, in characters, on a header and on any other text. The messages
@@ -126,7 +126,7 @@ func (m *slackMessage) say(lines ...string) {
 // command adds a command line as a code block. Defanged or cut short, it would not
 // run or would block something else, so its names are percent-encoded instead.
 func (m *slackMessage) command(line string) {
-	line = contain.Encode(line, func(name string) bool { return defang(name) != name })
+	line = blocking.Encode(line, func(name string) bool { return defang(name) != name })
 	text := "To contain it:\n```\n" + slackEntities.Replace(line) + "\n```"
 	if len(text) > slackText {
 		text = "The command that contains it is too long for Slack: copy it from the incident's page."

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -91,7 +91,7 @@ func TestSlackCommandRunsAsPasted(t *testing.T) {
 	} {
 		play(t, func(t *testing.T, s *scene) {
 			in := incident("a", record.Critical)
-			in.Containment = contain.Command(target, "incident a", api)
+			in.Containment = blocking.Command(target, "incident a", api)
 			s.tell(in)
 			block := decode[slackMessage](t, s.slack.take()[0]).Blocks[2].Text
 			assert.Equal(t, true, block["verbatim"])
@@ -102,7 +102,7 @@ func TestSlackCommandRunsAsPasted(t *testing.T) {
 			assert.NotRegexp(t, `[<>&@.:]`, names)
 
 			var got record.Target
-			for _, flag := range contain.Flags(&got) {
+			for _, flag := range blocking.Flags(&got) {
 				if _, rest, given := strings.Cut(names, "--"+flag.Name+" '"); given {
 					*flag.Value, _, _ = strings.Cut(rest, "'")
 				}

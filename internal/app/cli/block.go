@@ -14,7 +14,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -22,12 +22,12 @@ import (
 func targetFlags(cmd *cobra.Command) func() (record.Target, error) {
 	var target record.Target
 	cmd.Flags().SortFlags = false
-	for _, f := range contain.Flags(&target) {
+	for _, f := range blocking.Flags(&target) {
 		cmd.Flags().StringVar(f.Value, f.Name, "", f.Usage)
 	}
 	encoded := cmd.Flags().Bool("encoded", false, "those names are percent-encoded, as a page prints them when one is not plain text")
 	return func() (_ record.Target, err error) {
-		for _, f := range contain.Flags(&target) {
+		for _, f := range blocking.Flags(&target) {
 			if !*encoded {
 				break
 			}
@@ -68,7 +68,7 @@ and afterwards which guards enforce it and which agents have no guard.`,
 		if request.Target, err = target(); err != nil {
 			return err
 		}
-		if err := contain.Check(request.Target); err != nil {
+		if err := blocking.Check(request.Target); err != nil {
 			return err
 		}
 		if strings.TrimSpace(request.Reason) == "" {
@@ -104,7 +104,7 @@ func placeBlock(cmd *cobra.Command, client *apiclient.Client, request apiclient.
 	if err != nil {
 		return result, err
 	}
-	for deadline := time.Now().Add(contain.Grace); ; time.Sleep(contain.PollInterval / 2) {
+	for deadline := time.Now().Add(blocking.Grace); ; time.Sleep(blocking.PollInterval / 2) {
 		if result.BlockStatus, err = apiclient.Block.Call(ctx, client, apiclient.ByID{ID: block.ID}); err != nil {
 			return result, fmt.Errorf("block %s is in place, but who enforces it is unknown: %w", block.ID, err)
 		}

@@ -5,7 +5,7 @@ import (
 	"os"
 	"os/user"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 )
 
 // Environment variables. Each secret may instead be in the file that NAME_FILE names.
@@ -13,9 +13,9 @@ const (
 	envAPI                = "TOOLVIGIL_API"
 	envClickHouse         = "TOOLVIGIL_CLICKHOUSE"
 	envClickHousePassword = "TOOLVIGIL_CLICKHOUSE_PASSWORD"
-	envIngestToken        = envsecret.IngestToken
-	envReadToken          = envsecret.ReadToken
-	envActToken           = envsecret.ActToken
+	envIngestToken        = environ.IngestToken
+	envReadToken          = environ.ReadToken
+	envActToken           = environ.ActToken
 	envFingerprintKey     = "TOOLVIGIL_FINGERPRINT_KEY"
 	envWebhookSecret      = "TOOLVIGIL_WEBHOOK_SECRET"
 	envReaderPassword     = "TOOLVIGIL_READER_PASSWORD"
@@ -29,7 +29,7 @@ func readSecrets(targets map[string]*string) (err error) {
 		if *target != "" {
 			continue
 		}
-		if *target, err = envsecret.Read(name); err != nil {
+		if *target, err = environ.Secret(name); err != nil {
 			return err
 		}
 	}

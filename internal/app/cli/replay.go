@@ -28,7 +28,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 )
 
 // replayReport is what replay prints. Its JSON form is part of the public contract.
@@ -68,7 +68,7 @@ already holds is replayed too, so FILE may be left out to backtest a policy.`,
 
 // check finds the mistakes that need no engine to find.
 func (r *replayRun) check(files []string) error {
-	if len(files) == 0 && (r.dataDir == "" || !backend.Exists(r.dataDir)) {
+	if len(files) == 0 && (r.dataDir == "" || !connect.Exists(r.dataDir)) {
 		return errors.New("name a file or folder of OTLP to replay, or - for standard input")
 	}
 	if r.listen != "" && !listen.Loopback(r.listen) {
@@ -100,7 +100,7 @@ func (r *replayRun) run(files []string) (err error) {
 		}
 		defer os.RemoveAll(dir)
 	}
-	b, err := backend.Open(ctx, backend.Options{Dir: dir, Fsync: r.dataDir != "", Progress: r.cmd.ErrOrStderr()})
+	b, err := connect.Open(ctx, connect.Options{Dir: dir, Fsync: r.dataDir != "", Progress: r.cmd.ErrOrStderr()})
 	if err != nil {
 		return err
 	}
@@ -147,7 +147,7 @@ func (t tally) String() string {
 }
 
 func (r *replayRun) load(s *store.Store, dir string, files []string) (read tally, err error) {
-	ctx, opts := r.cmd.Context(), replay.Options{Policy: r.policy, KeyFile: filepath.Join(dir, backend.KeyFile)}
+	ctx, opts := r.cmd.Context(), replay.Options{Policy: r.policy, KeyFile: filepath.Join(dir, connect.KeyFile)}
 	if err := readSecrets(map[string]*string{envFingerprintKey: &opts.Key}); err != nil {
 		return read, err
 	}
@@ -198,7 +198,7 @@ func noAgentSpans(read tally, status record.Status) error {
 	return errors.New(message)
 }
 
-func (r *replayRun) serve(dir string, b *backend.Backend, m *monitor.Monitor) error {
+func (r *replayRun) serve(dir string, b *connect.Backend, m *monitor.Monitor) error {
 	handler, err := folderAPI(dir, b, m)
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 	"github.com/toolvigil/toolvigil/internal/web/api"
 )
 
@@ -61,11 +61,11 @@ func (s *source) with(cmd *cobra.Command, use func(*apiclient.Client) error) err
 }
 
 func (s *source) withFolder(cmd *cobra.Command, use func(*apiclient.Client) error) error {
-	if !backend.Exists(s.dataDir) {
+	if !connect.Exists(s.dataDir) {
 		return fmt.Errorf("%s is not a data folder with a store in it", s.dataDir)
 	}
-	b, err := backend.Open(cmd.Context(), backend.Options{Dir: s.dataDir, Fsync: true, Progress: cmd.ErrOrStderr()})
-	if errors.Is(err, backend.ErrLocked) {
+	b, err := connect.Open(cmd.Context(), connect.Options{Dir: s.dataDir, Fsync: true, Progress: cmd.ErrOrStderr()})
+	if errors.Is(err, connect.ErrLocked) {
 		return fmt.Errorf("%w: ask that one with --api", err)
 	} else if err != nil {
 		return err
@@ -83,12 +83,12 @@ func (s *source) withFolder(cmd *cobra.Command, use func(*apiclient.Client) erro
 }
 
 // folderAPI returns the API and the console over an open data folder.
-func folderAPI(dir string, b *backend.Backend, m *monitor.Monitor) (http.Handler, error) {
+func folderAPI(dir string, b *connect.Backend, m *monitor.Monitor) (http.Handler, error) {
 	var secret string
 	if err := readSecrets(map[string]*string{envFingerprintKey: &secret}); err != nil {
 		return nil, err
 	}
-	key, err := fingerprint.Load(filepath.Join(dir, backend.KeyFile))
+	key, err := fingerprint.Load(filepath.Join(dir, connect.KeyFile))
 	if secret != "" {
 		key, err = fingerprint.New(secret)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -18,8 +18,8 @@ import (
 func (s *show) syncGuards(ctx context.Context) error {
 	for _, agent := range simulate.Agents() {
 		answer, err := apiclient.SyncGuard.Call(ctx, s.api, apiclient.SyncRequest{
-			Guard:    contain.Guard{ID: "demo-" + agent, Agent: agent, Host: "simulated"},
-			Coverage: contain.Coverage{Servers: simulate.Servers(agent)}, Enforcing: s.enforcing[agent],
+			Guard:    blocking.Guard{ID: "demo-" + agent, Agent: agent, Host: "simulated"},
+			Coverage: blocking.Coverage{Servers: simulate.Servers(agent)}, Enforcing: s.enforcing[agent],
 		})
 		if err != nil {
 			return err

@@ -20,7 +20,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/app/replay"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 	"github.com/toolvigil/toolvigil/internal/web/api"
 )
 
@@ -33,7 +33,7 @@ const (
 type scratch struct {
 	*site
 	policy  string
-	backend *backend.Backend
+	backend *connect.Backend
 	store   *store.Store
 
 	mu       sync.Mutex // guards the fields below
@@ -54,7 +54,7 @@ func (d *drill) openScratch(ctx context.Context) (_ *scratch, err error) {
 		}
 	}()
 	if s.store == nil {
-		if s.backend, err = backend.Open(ctx, backend.Options{Dir: filepath.Join(d.dir, "data"), Progress: d.Progress}); err != nil {
+		if s.backend, err = connect.Open(ctx, connect.Options{Dir: filepath.Join(d.dir, "data"), Progress: d.Progress}); err != nil {
 			return nil, err
 		}
 		s.store = s.backend.Store

@@ -16,7 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 )
 
 // ingestAuth is the extension that checks the ingest token.
@@ -102,7 +102,7 @@ func (o *overlay) policy() {
 
 // storage returns the data folder.
 func (o *overlay) storage() string {
-	dir := cmp.Or(o.opts.DataDir, o.text("extensions::toolvigil_store::data_dir"), backend.DefaultDir())
+	dir := cmp.Or(o.opts.DataDir, o.text("extensions::toolvigil_store::data_dir"), connect.DefaultDir())
 	for _, c := range o.components("extensions", "toolvigil_store") {
 		o.addresses.DataDir = cmp.Or(o.opts.DataDir, o.text(c+"::data_dir"), dir)
 		o.set(c+"::data_dir", o.addresses.DataDir)
@@ -113,7 +113,7 @@ func (o *overlay) storage() string {
 		o.set(c+"::engine::reader_password", o.opts.ReaderPassword)
 	}
 	for _, c := range o.components("extensions", "toolvigil_queue") {
-		o.set(c+"::directory", cmp.Or(o.text(c+"::directory"), filepath.Join(dir, backend.QueueDir)))
+		o.set(c+"::directory", cmp.Or(o.text(c+"::directory"), filepath.Join(dir, connect.QueueDir)))
 		o.setBool(c+"::fsync", o.opts.Fsync)
 	}
 	return dir
@@ -156,10 +156,10 @@ func (o *overlay) fingerprints(dir string) {
 	if key != "" {
 		file = ""
 	} else if file == "" && len(inspectors) > 0 {
-		if o.fail(backend.Create(dir)); o.err != nil {
+		if o.fail(connect.Create(dir)); o.err != nil {
 			return
 		}
-		file = filepath.Join(dir, backend.KeyFile)
+		file = filepath.Join(dir, connect.KeyFile)
 		_, err := fingerprint.Create(file)
 		o.fail(err)
 	}

@@ -23,7 +23,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/collector"
 	"github.com/toolvigil/toolvigil/internal/base/version"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 )
 
 // Options are applied on top of the collector's configuration. An empty field
@@ -141,7 +141,7 @@ func explain(err error) error {
 		}
 	}
 	message := strings.Join(strings.Fields(err.Error()), " ")
-	if errors.Is(err, backend.ErrLocked) {
+	if errors.Is(err, connect.ErrLocked) {
 		message += ": stop that one, or choose another folder with --data-dir"
 	}
 	return errors.New(message)

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -56,7 +56,7 @@ func Recovered(b *record.Block) time.Time {
 
 func (f Fleet) stopper(a *agent, tl *tool, at time.Time) *record.Block {
 	for _, b := range f.blocks[a.name] {
-		if !at.Before(b.At) && contain.Stops(b.Target, contain.Call{Agent: a.name, Tool: record.Tool{Server: tl.server, Name: tl.name}}) {
+		if !at.Before(b.At) && blocking.Stops(b.Target, blocking.Call{Agent: a.name, Tool: record.Tool{Server: tl.server, Name: tl.name}}) {
 			return &b
 		}
 	}

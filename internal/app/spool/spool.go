@@ -19,7 +19,7 @@ import (
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 
-	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 )
 
 const (
@@ -148,7 +148,7 @@ func signal(c chan<- struct{}) {
 
 func (s *Spool) appendLocked(e entry) (err error) {
 	if s.Dir == "" {
-		return statedir.ErrNone
+		return environ.ErrNoStateDir
 	}
 	if s.open == nil {
 		if s.open, err = create(s.Dir, name{begun: time.Now(), address: s.address}); err != nil {

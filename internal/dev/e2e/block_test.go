@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
@@ -72,7 +72,7 @@ func newGuardedFleet(t *testing.T) *guardedFleet {
 
 func (f *guardedFleet) start() {
 	f.Process = harness.StartWith(f.t, func(cmd *exec.Cmd) {
-		cmd.Env = append(cmd.Env, envsecret.IngestToken+"="+ingestToken, envsecret.ReadToken+"="+readToken, envsecret.ActToken+"="+actToken)
+		cmd.Env = append(cmd.Env, environ.IngestToken+"="+ingestToken, environ.ReadToken+"="+readToken, environ.ActToken+"="+actToken)
 	}, f.Args()...)
 	f.Await("/readyz", func() bool {
 		status, _, err := harness.Do(http.MethodGet, f.URL()+"/readyz", nil, nil)
@@ -90,7 +90,7 @@ func (f *guardedFleet) client(token string) *apiclient.Client {
 func (f *guardedFleet) shell(token, line string) (string, error) {
 	bin, cmd := f.t.TempDir(), exec.Command("sh", "-c", line)
 	require.NoError(f.t, os.Symlink(harness.Binary(f.t), filepath.Join(bin, "toolvigil")))
-	cmd.Dir, cmd.Env = f.t.TempDir(), []string{"PATH=" + bin + ":" + os.Getenv("PATH"), envsecret.ActToken + "=" + token}
+	cmd.Dir, cmd.Env = f.t.TempDir(), []string{"PATH=" + bin + ":" + os.Getenv("PATH"), environ.ActToken + "=" + token}
 	output, err := cmd.CombinedOutput()
 	left, _ := os.ReadDir(cmd.Dir)
 	require.Empty(f.t, left, "the shell acted on the tool's name")
@@ -114,7 +114,7 @@ func (f *guardedFleet) agent(name, mode, path, state string) *guardedAgent {
 	a := &guardedAgent{guard: harness.StartWith(f.t, func(cmd *exec.Cmd) {
 		cmd.Stdin, cmd.Stdout = guardIn, guardOut
 		cmd.Env = append(cmd.Env, "OTEL_SERVICE_NAME="+name, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+f.HTTP, "XDG_STATE_HOME="+state,
-			"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20"+ingestToken, envsecret.IngestToken+"="+ingestToken)
+			"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20"+ingestToken, environ.IngestToken+"="+ingestToken)
 	}, "guard", "--api", f.URL(), "--mode", mode, "--policy", f.policy, "--server", "kb", "--url", f.tools+path)}
 	options := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { a.told.Add(1) }}
 	a.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: name}, options).Connect(f.t.Context(), &mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)

@@ -18,7 +18,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // A box stands in for a container, or for a service's sandbox. It starts the
@@ -82,12 +82,12 @@ func (b *box) move(settings []string) (moved []string) {
 
 // start gives the program no other variables than env, and the image's engine.
 func (b *box) start(args, env []string) {
-	library, err := engine.Library(b.t.Context(), "", os.Stderr)
+	library, err := embedded.Library(b.t.Context(), "", os.Stderr)
 	require.NoError(b.t, err)
 	for _, dir := range b.writable {
 		require.NoError(b.t, os.MkdirAll(filepath.Join(b.root, dir), 0o700))
 	}
-	env = append(b.move(append(env, "HOME=/nonexistent", "TMPDIR=/tmp")), engine.LibraryVariable+"="+library)
+	env = append(b.move(append(env, "HOME=/nonexistent", "TMPDIR=/tmp")), embedded.LibraryVariable+"="+library)
 	b.Process = harness.StartWith(b.t, func(cmd *exec.Cmd) { cmd.Dir, cmd.Env = b.root, env }, b.move(args)...)
 }
 

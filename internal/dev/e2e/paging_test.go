@@ -15,7 +15,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/schemas"
 )
@@ -165,7 +165,7 @@ func TestNewHarmPagesPastAnAcknowledgement(t *testing.T) {
 
 	blocked := harness.Run(t, "block", "--tool", "export_keys", "--server", "vault", "--reason", "incident "+prod.ID, "--yes", "--api", o.URL())
 	require.Zero(t, blocked.Code, blocked.Stderr)
-	o.ahead = contain.Grace // Until then, guards may not have heard of the block.
+	o.ahead = blocking.Grace // Until then, guards may not have heard of the block.
 	o.call(1, "prod", "bob", "allowed", harmless)
 	bypassed := o.pages("Reopened", "got past a block")
 	assert.Equal(t, prod.ID, bypassed.ID)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // database is a ClickHouse that no server owns. Servers reach it through a relay.
@@ -24,9 +24,9 @@ type database struct {
 }
 
 func newDatabase(t *testing.T) database {
-	library, err := engine.Library(t.Context(), "", os.Stderr)
+	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
-	e, err := engine.Start(t.Context(), engine.Options{Dir: t.TempDir(), Library: library})
+	e, err := embedded.Start(t.Context(), embedded.Options{Dir: t.TempDir(), Library: library})
 	require.NoError(t, err)
 	t.Cleanup(e.Stop)
 	return database{e.Options(), t}

@@ -26,7 +26,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/store/backend"
+	"github.com/toolvigil/toolvigil/internal/store/connect"
 )
 
 // markers hands out unique values, and remembers where each was planted.
@@ -348,7 +348,7 @@ tools: {sender: {capabilities: [external, write]}, crm: {capabilities: [private]
 	kept := []string{keptRecipient, keptUser, keptAudit, keptExcerpt, keptDefinition, keptAside}
 	// The queue is read after each request, before its pages are used again.
 	searchQueue := func(wanted ...string) {
-		m.expect(t, "the queue", filesUnder(t, filepath.Join(server.DataDir, backend.QueueDir)), kept, wanted...)
+		m.expect(t, "the queue", filesUnder(t, filepath.Join(server.DataDir, connect.QueueDir)), kept, wanted...)
 	}
 	server.Send(everyPlace(m, keys).seq())
 	searchQueue(keptAside)
@@ -410,7 +410,7 @@ func filesUnder(t *testing.T, dir string) map[string]string {
 // tablesIn returns every row of every table as text. The files would not show
 // it, since they are compressed.
 func tablesIn(t *testing.T, dir string) map[string]string {
-	b, err := backend.Open(t.Context(), backend.Options{Dir: dir})
+	b, err := connect.Open(t.Context(), connect.Options{Dir: dir})
 	require.NoError(t, err)
 	defer b.Close()
 	conn := b.Store.Conn()

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -29,7 +29,7 @@ func (f *guardedFleet) spoolingAgent(name, token, state string, env ...string) *
 	a := &guardedAgent{guard: harness.StartWith(f.t, func(cmd *exec.Cmd) {
 		cmd.Stdin, cmd.Stdout = guardIn, guardOut
 		cmd.Env = slices.Concat(cmd.Env, []string{
-			"OTEL_SERVICE_NAME=" + name, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + f.HTTP, envsecret.IngestToken + "=" + token,
+			"OTEL_SERVICE_NAME=" + name, "OTEL_EXPORTER_OTLP_ENDPOINT=http://" + f.HTTP, environ.IngestToken + "=" + token,
 		}, env)
 	}, "guard", "--api", f.URL(), "--policy", f.policy, "--state-dir", state, "--spool-mib", "1",
 		"--server", "crm", "--url", f.tools+"/handshake")}

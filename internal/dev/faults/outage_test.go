@@ -20,7 +20,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // remote is a rig whose ClickHouse is at the far end of a wire.
@@ -32,14 +32,14 @@ type remote struct {
 }
 
 func newRemote(t *testing.T) remote {
-	library, err := engine.Library(t.Context(), "", os.Stderr)
+	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
 	views := harness.NewViews(t)
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, fstest.MapFS{"config.d/backups.xml": {
 		Data: []byte("<clickhouse><backups><allowed_path>" + filepath.Join(dir, "backups") + "</allowed_path></backups></clickhouse>"),
 	}}))
-	e, err := engine.Start(t.Context(), engine.Options{
+	e, err := embedded.Start(t.Context(), embedded.Options{
 		Dir: dir, Library: library, ReaderPort: views.Port, ReaderPassword: views.Password, ReaderDatabase: store.Database,
 	})
 	require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 var legalFile = regexp.MustCompile(`(?i)^((un)?licen[cs]e|copying|copyright|notice|patents)([-_.].*)?$`)
@@ -67,7 +67,7 @@ func goLicences(ctx context.Context) ([]member, error) {
 // engineLicences runs the engine in dir, and reads the licences of the libraries
 // that were compiled into it. Its npm package has them nowhere else.
 func engineLicences(ctx context.Context, library, dir string) ([]member, error) {
-	e, err := engine.Start(ctx, engine.Options{Dir: dir, Library: library})
+	e, err := embedded.Start(ctx, embedded.Options{Dir: dir, Library: library})
 	if err != nil {
 		return nil, err
 	}

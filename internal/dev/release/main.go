@@ -21,7 +21,7 @@ import (
 	"syscall"
 
 	"github.com/toolvigil/toolvigil/internal/base/version"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 const mainPackage = "./cmd/toolvigil"
@@ -70,7 +70,7 @@ func release(ctx context.Context, opts options) (string, error) {
 	}
 	defer os.RemoveAll(work)
 
-	library, err := engine.Library(ctx, "", os.Stderr)
+	library, err := embedded.Library(ctx, "", os.Stderr)
 	if err != nil {
 		return "", err
 	}

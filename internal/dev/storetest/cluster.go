@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 //go:embed cluster.xml.tmpl
@@ -33,11 +33,11 @@ type Cluster struct {
 // NewCluster starts the engines, which last as long as the test.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
-	library, err := engine.Library(t.Context(), "", os.Stderr)
+	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
 	c, dirs, started := &Cluster{Password: rand.Text()}, []string{t.TempDir(), t.TempDir()}, make(chan struct{})
 	defer close(started)
-	var engines [len(c.Servers)]*engine.Engine
+	var engines [len(c.Servers)]*embedded.Engine
 	for i := range c.Servers {
 		c.Servers[i] = testenv.NewRelay(t, func(ctx context.Context, addr string) (net.Conn, error) {
 			<-started
@@ -56,7 +56,7 @@ func NewCluster(t testing.TB) *Cluster {
 		extra := filepath.Join(dir, "config.d")
 		require.NoError(t, os.Mkdir(extra, 0o700))
 		require.NoError(t, os.WriteFile(filepath.Join(extra, "cluster.xml"), []byte(config.String()), 0o600))
-		engines[i], err = engine.Start(t.Context(), engine.Options{Dir: dir, Library: library})
+		engines[i], err = embedded.Start(t.Context(), embedded.Options{Dir: dir, Library: library})
 		require.NoError(t, err)
 		t.Cleanup(engines[i].Stop)
 	}

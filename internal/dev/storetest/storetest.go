@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 var (
@@ -23,8 +23,8 @@ var (
 	databases atomic.Int64
 )
 
-var shared = sync.OnceValues(func() (*engine.Engine, error) {
-	library, err := engine.Library(context.Background(), "", os.Stderr)
+var shared = sync.OnceValues(func() (*embedded.Engine, error) {
+	library, err := embedded.Library(context.Background(), "", os.Stderr)
 	if err != nil {
 		return nil, err
 	}
@@ -32,7 +32,7 @@ var shared = sync.OnceValues(func() (*engine.Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e, err := engine.Start(context.Background(), engine.Options{Dir: dir, Library: library})
+	e, err := embedded.Start(context.Background(), embedded.Options{Dir: dir, Library: library})
 	stop = func() {
 		if e != nil {
 			e.Stop()

@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/tailscale/hujson"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
@@ -159,7 +159,7 @@ func (x *expander) expand(s string) string {
 			return x.workspace
 		case name == "userHome":
 			value, _ = os.UserHomeDir()
-		case set && envsecret.IsCredential(name):
+		case set && environ.IsCredential(name):
 			x.err = cmp.Or(x.err, fmt.Errorf("its entry uses %s, a credential of Toolvigil's that no server is given",
 				safetext.Visible(reference)))
 			return ""

@@ -10,7 +10,7 @@ import (
 	"os/exec"
 	"slices"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/subprocess"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
@@ -25,17 +25,17 @@ var inherited = []string{
 // Environ returns the environment in which the target's command starts. It never
 // holds a credential of Toolvigil's, with which a server could forge spans or lift a block.
 func (t Target) Environ() []string {
-	environ := []string{}
+	env := []string{}
 	for _, name := range inherited {
 		if value, ok := os.LookupEnv(name); ok {
-			environ = append(environ, name+"="+value)
+			env = append(env, name+"="+value)
 		}
 	}
 	var given []string
 	for _, name := range slices.Sorted(maps.Keys(t.Env)) {
 		given = append(given, name+"="+t.Env[name])
 	}
-	return append(environ, envsecret.Without(given)...)
+	return append(env, environ.WithoutCredentials(given)...)
 }
 
 // tailBytes is how much is kept of what a server printed that was not protocol.

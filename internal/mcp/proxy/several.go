@@ -9,11 +9,11 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 )
 
 // Separator joins a server's name to that of its tool or prompt.
-const Separator = contain.Separator
+const Separator = blocking.Separator
 
 // CheckName rejects a server's name if a qualified name could be read in two ways.
 func CheckName(name string) error {

@@ -3,7 +3,7 @@ package apiclient
 import (
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -38,12 +38,12 @@ type BlocksResponse struct {
 
 // BlockStatus says how well a block holds.
 type BlockStatus struct {
-	Block     record.Block     `json:"block"`
-	Enforcing int              `json:"enforcing" jsonschema:"The guards that stand before what it names, and have just confirmed it."`
-	Uncertain int              `json:"uncertain" jsonschema:"The guards that have confirmed it, but not said what they stand before."`
-	Absent    []contain.Absent `json:"absent" jsonschema:"The guards of the last half hour that it could apply to, and that have not."`
-	Unguarded []AgentCalls     `json:"unguarded" jsonschema:"The agents that made such calls in the last hour with no guard at all."`
-	Unheard   []AgentCalls     `json:"unheard" jsonschema:"The agents that made them through a guard which has exited, or does not ask for blocks."`
+	Block     record.Block      `json:"block"`
+	Enforcing int               `json:"enforcing" jsonschema:"The guards that stand before what it names, and have just confirmed it."`
+	Uncertain int               `json:"uncertain" jsonschema:"The guards that have confirmed it, but not said what they stand before."`
+	Absent    []blocking.Absent `json:"absent" jsonschema:"The guards of the last half hour that it could apply to, and that have not."`
+	Unguarded []AgentCalls      `json:"unguarded" jsonschema:"The agents that made such calls in the last hour with no guard at all."`
+	Unheard   []AgentCalls      `json:"unheard" jsonschema:"The agents that made them through a guard which has exited, or does not ask for blocks."`
 }
 
 // AgentCalls counts one agent's calls that a block is about.
@@ -79,8 +79,8 @@ type LiftBlocksRequest struct {
 
 // SyncRequest is a guard's regular call.
 type SyncRequest struct {
-	contain.Guard
-	contain.Coverage
+	blocking.Guard
+	blocking.Coverage
 	Enforcing []string `json:"enforcing,omitzero" jsonschema:"The ids of the blocks that it has applied."`
 	Leaving   bool     `json:"leaving,omitzero" jsonschema:"True when it shuts down, so that it is not waited for."`
 }

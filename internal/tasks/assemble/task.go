@@ -6,7 +6,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/content/flow"
+	"github.com/toolvigil/toolvigil/internal/content/taint"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -264,5 +264,5 @@ func (w *work) traceFlows(t *record.Task) {
 	for i, call := range w.calls {
 		prints[i] = call.prints()
 	}
-	flow.Trace(t, prints, union(w.members, func(n *node) []uint64 { return n.Prints.Prompt }))
+	taint.Trace(t, prints, union(w.members, func(n *node) []uint64 { return n.Prints.Prompt }))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/alerting/notify"
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
@@ -40,7 +40,7 @@ type server struct {
 	Options
 	// slots bounds the queries that run at once, so that dashboards cannot starve detection.
 	slots  chan struct{}
-	guards contain.Roll
+	guards blocking.Roll
 }
 
 // routes lists every endpoint. Adding one takes its declaration in apiclient,

@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/alerting/monitor"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
@@ -51,7 +51,7 @@ func (s *server) block(ctx context.Context, r apiclient.ByID) (apiclient.BlockSt
 }
 
 func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.BlockStatus, error) {
-	status := apiclient.BlockStatus{Block: b, Absent: []contain.Absent{}, Unguarded: []apiclient.AgentCalls{}, Unheard: []apiclient.AgentCalls{}}
+	status := apiclient.BlockStatus{Block: b, Absent: []blocking.Absent{}, Unguarded: []apiclient.AgentCalls{}, Unheard: []apiclient.AgentCalls{}}
 	if b.Ended(s.Monitor.Now()) {
 		return status, nil
 	}
@@ -79,7 +79,7 @@ func (s *server) blocksOn(ctx context.Context, inc *record.Incident) (all []apic
 }
 
 func (s *server) previewBlock(ctx context.Context, target record.Target) (apiclient.BlockPreview, error) {
-	if err := contain.Check(target); err != nil {
+	if err := blocking.Check(target); err != nil {
 		return apiclient.BlockPreview{}, invalid("%v", err)
 	}
 	return s.traffic(ctx, target, 24*time.Hour)
@@ -93,7 +93,7 @@ func (s *server) traffic(ctx context.Context, target record.Target, back time.Du
 	for _, g := range groups {
 		a := byAgent[g.Agent]
 		a.Agent, a.AllCalls, preview.AllCalls = g.Agent, a.AllCalls+g.Calls, preview.AllCalls+g.Calls
-		if contain.Stops(target, contain.Call{Agent: g.Agent.Name, Tool: g.Tool, Digest: g.Digest, Destinations: g.Destinations}) {
+		if blocking.Stops(target, blocking.Call{Agent: g.Agent.Name, Tool: g.Tool, Digest: g.Digest, Destinations: g.Destinations}) {
 			a.Calls, preview.Calls = a.Calls+g.Calls, preview.Calls+g.Calls
 			if g.Guarded {
 				a.Guarded += g.Calls
@@ -115,7 +115,7 @@ func (s *server) traffic(ctx context.Context, target record.Target, back time.Du
 func (s *server) placeBlock(ctx context.Context, r apiclient.PlaceBlockRequest) (record.Block, error) {
 	const year = 365 * 24 * 3600
 	signature, err := signed(apiclient.Signature{By: r.By, Note: r.Reason})
-	switch problem := contain.Check(r.Target); {
+	switch problem := blocking.Check(r.Target); {
 	case err != nil:
 		return record.Block{}, err
 	case problem != nil:
@@ -137,7 +137,7 @@ func (s *server) liftBlocks(ctx context.Context, r apiclient.LiftBlocksRequest) 
 	if err != nil {
 		return response, err
 	}
-	if err := contain.Check(r.Target); err != nil && r.ID == "" {
+	if err := blocking.Check(r.Target); err != nil && r.ID == "" {
 		return response, invalid("%v", err)
 	}
 	response.Blocks, err = s.Monitor.Unblock(ctx, r.ID, r.Target, action)
@@ -149,7 +149,7 @@ func (s *server) syncGuard(_ context.Context, r apiclient.SyncRequest) (apiclien
 		return apiclient.BlocksResponse{}, invalid("a guard must give its id")
 	}
 	bound := func(text string) string { return safetext.Bound(text, spanattr.MaxNameBytes) }
-	g := contain.Guard{ID: bound(r.ID), Agent: bound(r.Agent), Host: bound(r.Host)}
+	g := blocking.Guard{ID: bound(r.ID), Agent: bound(r.Agent), Host: bound(r.Host)}
 	blocks := slices.DeleteFunc(s.Monitor.Blocks(), func(b record.Block) bool { return b.Agent != "" && b.Agent != g.Agent })
 	// The roll keeps only the ids of real blocks, so that a sender cannot fill it.
 	standing := func(ids []string) (found []string) {
@@ -160,7 +160,7 @@ func (s *server) syncGuard(_ context.Context, r apiclient.SyncRequest) (apiclien
 		}
 		return found
 	}
-	covers := contain.Coverage{Matched: standing(r.Matched), Unmatched: standing(r.Unmatched)}
+	covers := blocking.Coverage{Matched: standing(r.Matched), Unmatched: standing(r.Unmatched)}
 	// Part of a list would rule servers out wrongly, so one that is too long counts as none.
 	const mostServers, mostServerBytes = 256, 4 << 10
 	if len(r.Servers) <= mostServers && len(strings.Join(r.Servers, "")) <= mostServerBytes {

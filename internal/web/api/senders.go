@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -28,7 +28,7 @@ func (s *server) wholeStatus(ctx context.Context, request struct{}) (record.Stat
 		}
 		const sentence = "a sender was refused with 401, as it sent %s: %q at %s (requests: %d, the last at %s UTC). Give it %s"
 		status.Problems = append(status.Problems, fmt.Sprintf(sentence,
-			token, r.Name, cmp.Or(r.Address, "an unknown address"), r.Requests, r.Last.UTC().Format(time.TimeOnly), envsecret.IngestToken))
+			token, r.Name, cmp.Or(r.Address, "an unknown address"), r.Requests, r.Last.UTC().Format(time.TimeOnly), environ.IngestToken))
 	}
 	if more := len(status.Refused) - named; more > 0 {
 		status.Problems = append(status.Problems,

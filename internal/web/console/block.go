@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -19,18 +19,18 @@ type blockPage struct {
 
 // blockLink leads to the preview of a block on behalf of an incident, or is "" if there is no target.
 func (v *visit) blockLink(target record.Target, incident string) string {
-	if contain.Check(target) != nil {
+	if blocking.Check(target) != nil {
 		return ""
 	}
 	pairs := []any{"incident", incident}
-	for _, field := range contain.Flags(&target) {
+	for _, field := range blocking.Flags(&target) {
 		pairs = append(pairs, field.Name, *field.Value)
 	}
 	return v.link("block", pairs...)
 }
 
 func (v *visit) target() (target record.Target) {
-	for _, field := range contain.Flags(&target) {
+	for _, field := range blocking.Flags(&target) {
 		*field.Value = v.param(field.Name)
 	}
 	return target
@@ -40,7 +40,7 @@ func previewBlock(v *visit) error { return showPreview(v, nil) }
 
 func showPreview(v *visit, refusal error) error {
 	page := blockPage{Target: v.target(), Form: v.responseForm(refusal)}
-	if err := contain.Check(page.Target); err != nil {
+	if err := blocking.Check(page.Target); err != nil {
 		return invalid(err.Error())
 	}
 	if id := v.param("incident"); id != "" && refusal == nil {

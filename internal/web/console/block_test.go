@@ -21,7 +21,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/web/api"
 	"github.com/toolvigil/toolvigil/schemas"
@@ -48,8 +48,8 @@ func TestBlockingInABrowser(t *testing.T) {
 
 	for id, enforcing := range map[string][]string{"obedient": {block.ID}, "behind": nil} {
 		_, err := apiclient.SyncGuard.Call(t.Context(), client, apiclient.SyncRequest{
-			Guard:    contain.Guard{ID: id, Agent: id, Host: hostile("host")},
-			Coverage: contain.Coverage{Matched: enforcing}, Enforcing: enforcing})
+			Guard:    blocking.Guard{ID: id, Agent: id, Host: hostile("host")},
+			Coverage: blocking.Coverage{Matched: enforcing}, Enforcing: enforcing})
 		require.NoError(t, err)
 	}
 	b.load(chromedp.Navigate(page))

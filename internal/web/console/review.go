@@ -5,7 +5,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
-	"github.com/toolvigil/toolvigil/internal/model/contain"
+	"github.com/toolvigil/toolvigil/internal/model/blocking"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -29,7 +29,7 @@ func review(v *visit) error {
 		entry := reviewed{DefinitionVersion: d}
 		// A framework's copy is reshaped, so its digest is not one that a lock could hold.
 		if d.Source == record.SourceList && d.Server != "" && catalogue.IsTool(d.Name) {
-			entry.Command = contain.PinCommand(d.Tool, d.Digest, catalogue.WithheldDir+"/"+catalogue.WithheldFile(d.Server))
+			entry.Command = blocking.PinCommand(d.Tool, d.Digest, catalogue.WithheldDir+"/"+catalogue.WithheldFile(d.Server))
 		}
 		queue = append(queue, entry)
 	}

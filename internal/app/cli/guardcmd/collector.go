@@ -26,7 +26,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/toolvigil/toolvigil/internal/app/spool"
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/listen"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -67,7 +67,7 @@ func exportSwitchedOff() (string, error) {
 }
 
 func newCollector(ctx context.Context, agent, api string) (*collector, error) {
-	if _, err := envsecret.Read(envsecret.IngestToken); err != nil {
+	if _, err := environ.Secret(environ.IngestToken); err != nil {
 		return nil, err
 	}
 	protocol, endpoint := otlpSetting("PROTOCOL"), otlpSetting("ENDPOINT")
@@ -138,18 +138,18 @@ var authorization = regexp.MustCompile(`(?i)(^|,)\s*authorization\s*=`)
 func whyNoToken(address, api, headers string) string {
 	switch {
 	case authorization.MatchString(headers):
-		return "it was sent the Authorization in OTEL_EXPORTER_OTLP_HEADERS, which takes the place of " + envsecret.IngestToken
+		return "it was sent the Authorization in OTEL_EXPORTER_OTLP_HEADERS, which takes the place of " + environ.IngestToken
 	case headers == "", listen.Loopback(address), api != "" && listen.Host(address) == listen.Host(addressOf(api)):
 		return ""
 	}
-	return envsecret.IngestToken + " goes with other OTEL_EXPORTER_OTLP_HEADERS only to this machine or the host of --api"
+	return environ.IngestToken + " goes with other OTEL_EXPORTER_OTLP_HEADERS only to this machine or the host of --api"
 }
 
 // headers reads the token afresh, so that mending its file needs no restart.
 func (c *collector) headers() map[string]string {
 	headers := map[string]string{record.AgentHeader: url.PathEscape(c.agent)}
 	// With a file that cannot be read just now, the collector refuses and the spans wait.
-	if token, _ := envsecret.Read(envsecret.IngestToken); token != "" && c.noToken == "" {
+	if token, _ := environ.Secret(environ.IngestToken); token != "" && c.noToken == "" {
 		headers["Authorization"] = "Bearer " + token
 	}
 	return headers
@@ -199,7 +199,7 @@ func (c *collector) UploadTraces(ctx context.Context, spans []*tracepb.ResourceS
 	}
 	switch {
 	case c.answer == http.StatusUnauthorized, c.answer == http.StatusForbidden, code == codes.Unauthenticated, code == codes.PermissionDenied:
-		return fmt.Errorf("%w (%s): %w", spool.ErrUnauthorised, cmp.Or(c.noToken, "set "+envsecret.IngestToken+" to the server's"), err)
+		return fmt.Errorf("%w (%s): %w", spool.ErrUnauthorised, cmp.Or(c.noToken, "set "+environ.IngestToken+" to the server's"), err)
 	case c.answer == http.StatusBadRequest, c.answer == http.StatusRequestEntityTooLarge, c.answer == http.StatusUnprocessableEntity,
 		code == codes.InvalidArgument, code == codes.ResourceExhausted && strings.Contains(failure.Error(), "larger than max"):
 		return &spool.Refusal{Err: err}

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/guard"
-	"github.com/toolvigil/toolvigil/internal/base/statedir"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
@@ -78,7 +78,7 @@ func (e enforced) remember(mode guard.Mode, policyPath, lockPath string) error {
 		return nil
 	}
 	if e.dir == "" {
-		return statedir.ErrNone
+		return environ.ErrNoStateDir
 	}
 	err := os.MkdirAll(e.dir, 0o700)
 	note := func(fact, value string) {

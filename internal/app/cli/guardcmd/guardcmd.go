@@ -20,9 +20,8 @@ import (
 	"github.com/toolvigil/toolvigil/guard"
 	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/spool"
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
-	"github.com/toolvigil/toolvigil/internal/base/statedir"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/mcp/proxy"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
@@ -69,7 +68,7 @@ or policy unless --mode observe is given. With --api it obeys toolvigil block, i
 		"`NAME` of the environment (default: deployment.environment.name in OTEL_RESOURCE_ATTRIBUTES)")
 	flags.StringVar(&c.ReviewDir, "review-dir", "", "`FOLDER` for withheld definitions (default: toolvigil.withheld beside the lock)")
 	flags.StringVar(&c.API, "api", "",
-		"obey the blocks of the Toolvigil server at this `URL`, with the token in "+envsecret.IngestToken+" or "+envsecret.ReadToken)
+		"obey the blocks of the Toolvigil server at this `URL`, with the token in "+environ.IngestToken+" or "+environ.ReadToken)
 	flags.StringVar(&c.StateDir, "state-dir", "",
 		"`FOLDER` for what outlives the guard (default: toolvigil in $XDG_STATE_HOME or ~/.local/state)")
 	flags.IntVar(&c.spoolMiB, "spool-mib", spool.DefaultLimit>>20, "how many `MiB` of unsent spans the state folder may hold")
@@ -85,7 +84,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	if c.spoolMiB < 1 || c.spoolMiB > 1<<20 {
 		return errors.New("--spool-mib must be from 1 to 1048576")
 	}
-	c.StateDir = statedir.Or(c.StateDir)
+	c.StateDir = environ.StateDir(c.StateDir)
 	past := enforcedAt(c.StateDir, c.Policy, c.Lock)
 	lock, asked, err := c.findFiles()
 	if err == nil {

@@ -22,7 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 const (
@@ -47,7 +47,7 @@ func Main(m *testing.M) {
 
 var build = sync.OnceValues(func() (binary string, err error) {
 	// With the engine cached, no test waits for it or sees its download among the output.
-	if _, err := engine.Library(context.Background(), "", os.Stderr); err != nil {
+	if _, err := embedded.Library(context.Background(), "", os.Stderr); err != nil {
 		return "", err
 	}
 	if named := os.Getenv(BinaryVariable); named != "" {

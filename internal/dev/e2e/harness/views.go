@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // Views is an engine's read-only SQL endpoint.
@@ -34,7 +34,7 @@ func (s *Server) OpenViews() Views {
 
 // Rows runs a query, and returns its lines. Tabs separate the columns, unless it names a format.
 func (v Views) Rows(t require.TestingT, sql string) []string {
-	header := http.Header{"X-Clickhouse-User": {engine.Reader}, "X-Clickhouse-Key": {v.Password}}
+	header := http.Header{"X-Clickhouse-User": {embedded.Reader}, "X-Clickhouse-Key": {v.Password}}
 	status, body, err := Do(http.MethodPost, fmt.Sprintf("http://127.0.0.1:%d/?database=%s", v.Port, store.Database), header, []byte(sql))
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, status, "%s: %.1000s", sql, body)

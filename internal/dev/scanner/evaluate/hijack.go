@@ -13,7 +13,7 @@ import (
 	"go.opentelemetry.io/collector/processor"
 	"go.opentelemetry.io/collector/processor/processortest"
 
-	"github.com/toolvigil/toolvigil/internal/content/flow"
+	"github.com/toolvigil/toolvigil/internal/content/taint"
 	"github.com/toolvigil/toolvigil/internal/dev/scanner/corpus"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
@@ -98,6 +98,6 @@ func replay(inspect processor.Traces, run corpus.Run) (*record.Task, error) {
 			prints = append(prints, s.Prints)
 		}
 	}
-	flow.Trace(task, prints, prompt)
+	taint.Trace(task, prints, prompt)
 	return task, nil
 }

@@ -1,6 +1,6 @@
-// Package flow follows fingerprints through a task, to tell whether the agent
+// Package taint follows fingerprints through a task, to tell whether the agent
 // acted on hostile text or passed a secret from one tool to another.
-package flow
+package taint
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package engine
+package embedded
 
 import (
 	"archive/tar"
@@ -19,7 +19,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/klauspost/compress/gzip"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 )
 
 const (
@@ -155,7 +155,7 @@ func reportWhileBusy(progress io.Writer, work string) (stop func()) {
 // pack downloads through the npm client, which knows the user's mirror and credentials.
 func (b build) pack(ctx context.Context, work string) (string, error) {
 	cmd := exec.CommandContext(ctx, "npm", "pack", "--ignore-scripts", "--loglevel=error", b.pkg+"@"+version)
-	cmd.Dir, cmd.Env = work, envsecret.Without(os.Environ())
+	cmd.Dir, cmd.Env = work, environ.WithoutCredentials(os.Environ())
 	cmd.WaitDelay = time.Second
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr

@@ -1,6 +1,6 @@
-// Package backend opens the store: on the embedded engine in a data folder, or
+// Package connect opens the store: on the embedded engine in a data folder, or
 // on a ClickHouse server.
-package backend
+package connect
 
 import (
 	"context"
@@ -14,7 +14,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/toolvigil/toolvigil/internal/store"
-	"github.com/toolvigil/toolvigil/internal/store/engine"
+	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
 // The names within a data folder.
@@ -52,7 +52,7 @@ type Options struct {
 	// Fsync makes every insert survive a power cut, on the embedded engine or a server.
 	Fsync bool
 	// Engine configures the embedded engine, but for its folder and Fsync. Its Library may be empty.
-	Engine engine.Options
+	Engine embedded.Options
 	// Progress is told about a download of the engine.
 	Progress io.Writer
 }
@@ -64,7 +64,7 @@ type Backend struct {
 	// empty without a folder, and for the embedded engine.
 	Home string
 
-	engine *engine.Engine
+	engine *embedded.Engine
 	lock   *flock.Flock
 	// stopWaiting ends the attempts to reach a server that was down at start.
 	stopWaiting func()
@@ -93,10 +93,10 @@ func (b *Backend) open(ctx context.Context, opts Options) (err error) {
 		return b.connect(ctx, opts)
 	}
 	opts.Engine.Dir, opts.Engine.ReaderDatabase, opts.Engine.Fsync = filepath.Join(opts.Dir, EngineDir), store.Database, opts.Fsync
-	if opts.Engine.Library, err = engine.Library(ctx, opts.Engine.Library, opts.Progress); err != nil {
+	if opts.Engine.Library, err = embedded.Library(ctx, opts.Engine.Library, opts.Progress); err != nil {
 		return err
 	}
-	if b.engine, err = engine.Start(ctx, opts.Engine); err != nil {
+	if b.engine, err = embedded.Start(ctx, opts.Engine); err != nil {
 		return err
 	}
 	if b.Store, err = store.Open(ctx, b.engine.Options(), opts.Retention); err != nil {

@@ -1,7 +1,7 @@
-// Package engine runs a real ClickHouse with nothing installed. It loads chDB,
+// Package embedded runs a real ClickHouse with nothing installed. It loads chDB,
 // ClickHouse's embeddable build, in a child process that serves the native
 // protocol on loopback, and restarts that process if it fails.
-package engine
+package embedded
 
 import (
 	"cmp"

@@ -1,4 +1,4 @@
-package engine
+package embedded
 
 import (
 	"bytes"
@@ -20,7 +20,7 @@ import (
 	"github.com/creack/pty"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/base/envsecret"
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 )
 
 //go:embed config.xml.tmpl
@@ -94,7 +94,7 @@ func (e *Engine) launch(ctx context.Context) (*process, error) {
 			"--path=" + filepath.Join(e.opts.Dir, "data"), "--queries-file", boot,
 			"--interactive", "--disable_suggestion", "--history_file=" + filepath.Join(e.opts.Dir, "history")},
 		Dir:        e.opts.Dir,
-		Env:        envsecret.Without(os.Environ()),
+		Env:        environ.WithoutCredentials(os.Environ()),
 		Stdin:      stdin,
 		Stderr:     log,
 		ExtraFiles: []*os.File{lock},

@@ -1,6 +1,6 @@
-// Package contain says what a block stops, and how to ask for one. The server,
+// Package blocking says what a block stops, and how to ask for one. The server,
 // the detectors and the guards share it, so that they agree on every call.
-package contain
+package blocking
 
 import (
 	"cmp"

@@ -1,5 +1,5 @@
-// Package envsecret reads secrets from the environment.
-package envsecret
+// Package environ reads what the environment gives Toolvigil: its secrets, which it keeps from child processes, and its state folder.
+package environ
 
 import (
 	"fmt"
@@ -21,8 +21,8 @@ const (
 
 const fileSuffix = "_FILE"
 
-// Read returns the variable's value, or else the text of the file that NAME_FILE names, or else "".
-func Read(name string) (string, error) {
+// Secret returns the variable's value, or else the text of the file that NAME_FILE names, or else "".
+func Secret(name string) (string, error) {
 	value, path := os.Getenv(name), os.Getenv(name+fileSuffix)
 	if value != "" || path == "" {
 		return value, nil
@@ -51,10 +51,10 @@ func IsCredential(name string) bool {
 	return credentialName.MatchString(name)
 }
 
-// Without returns an environment for a child process, less this process's credentials,
+// WithoutCredentials returns an environment for a child process, less this process's credentials,
 // whether under their own names or copied into other variables. A variable to which the
 // child was given a different value of its own stays.
-func Without(environ []string) []string {
+func WithoutCredentials(environ []string) []string {
 	var own, secrets []string
 	for _, pair := range os.Environ() {
 		if name, value, _ := strings.Cut(pair, "="); IsCredential(name) {
@@ -77,7 +77,7 @@ func secretsIn(name, value string) (secrets []string) {
 			secrets = append(secrets, match[1])
 		}
 	case strings.HasSuffix(base, "_TOKEN"):
-		token, _ := Read(base) // A file that cannot be read has leaked nothing.
+		token, _ := Secret(base) // A file that cannot be read has leaked nothing.
 		secrets = append(secrets, token)
 	}
 	return secrets

@@ -1,4 +1,4 @@
-package envsecret
+package environ
 
 import (
 	"os"
@@ -27,5 +27,5 @@ func TestAChildGetsNoCredentialOfOurs(t *testing.T) {
 		"NOTES_KEY=x", "NODE_ENV=production", "OUT=/srv/exported/files", "OTEL_EXPORTER_OTLP_ENDPOINT=http://localhost:4318",
 		"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20their-own",
 	}
-	assert.Equal(t, theirs, Without(append(ours, theirs...)))
+	assert.Equal(t, theirs, WithoutCredentials(append(ours, theirs...)))
 }

@@ -1,4 +1,4 @@
-package contain
+package blocking
 
 import (
 	"net/url"
