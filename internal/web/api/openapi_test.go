@@ -6,6 +6,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -29,6 +30,13 @@ const canaryName = "dump\"\n\u200b{all}"
 
 // pagedServer is a live server on which three agents have called a canary.
 func pagedServer(t *testing.T) (http.Handler, []record.Alert) {
+	handler, m := serverWith(t)
+	require.Len(t, m.Firing(), 3)
+	return handler, m.Firing()
+}
+
+// serverWith is pagedServer with further spans.
+func serverWith(t *testing.T, spans ...*record.Span) (http.Handler, *monitor.Monitor) {
 	s, ctx := storetest.New(t), t.Context()
 	receiver := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Connection", "close") }))
 	t.Cleanup(receiver.Close)
@@ -39,7 +47,6 @@ func pagedServer(t *testing.T) (http.Handler, []record.Alert) {
 	m, err := monitor.New(ctx, s, monitor.Options{})
 	require.NoError(t, err)
 
-	var spans []*record.Span
 	then := time.Now().Add(-3 * time.Minute)
 	for i, agent := range []string{"a", "b", "c\u202e"} {
 		spans = append(spans, &record.Span{
@@ -51,10 +58,9 @@ func pagedServer(t *testing.T) (http.Handler, []record.Alert) {
 	require.NoError(t, s.WriteSpans(ctx, spans))
 	_, err = m.Tick(ctx)
 	require.NoError(t, err)
-	require.Len(t, m.Firing(), 3)
 	key, err := fingerprint.Create(filepath.Join(t.TempDir(), "key"))
 	require.NoError(t, err)
-	return New(Options{Store: s, Monitor: m, Notifier: notifier, Key: key}), m.Firing()
+	return New(Options{Store: s, Monitor: m, Notifier: notifier, Key: key}), m
 }
 
 func fetch(handler http.Handler, method, target, body string) *httptest.ResponseRecorder {
@@ -77,7 +83,14 @@ func (c content) check(t *testing.T, text string) {
 }
 
 func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
-	handler, alerts := pagedServer(t)
+	handler, m := serverWith(t, &record.Span{
+		Ref: record.Ref{Trace: record.TraceID{9}, Span: record.SpanID{1}}, Kind: record.KindTool, Service: "d", Start: time.Now(), End: time.Now(),
+		Report: record.Report{Tool: record.Tool{Name: "read"}, Digest: "new", PinnedDigest: "approved"},
+	})
+	drift := slices.IndexFunc(m.Firing(), func(a record.Alert) bool { return a.Detector == "definition_drift" })
+	_, err := m.Accept(t.Context(), m.Firing()[drift].ID, record.Action{By: "on-call"})
+	require.NoError(t, err)
+	alerts := m.Firing()
 	var document struct {
 		Paths map[string]map[string]struct {
 			RequestBody content
@@ -85,7 +98,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		}
 	}
 	require.NoError(t, json.Unmarshal(fetch(handler, "GET", "/api/v1/openapi.json", "").Body.Bytes(), &document))
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "api.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "reference", "api.md"))
 	require.NoError(t, err)
 
 	block, err := apiclient.PlaceBlock.Call(t.Context(), apiclient.Local(handler),
@@ -95,20 +108,21 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	// A route that needs no parameters needs no example.
 	incident := alerts[0].Incident
 	examples := map[string]struct{ id, query, body string }{
-		"GET /api/v1/incidents/{id}":          {id: incident},
-		"GET /api/v1/timeline":                {query: "incident=" + incident},
-		"GET /api/v1/task":                    {query: "id=task-a"},
-		"GET /api/v1/blast-radius":            {query: "tool=dump"},
-		"GET /api/v1/series":                  {query: "metric=share"},
-		"GET /api/v1/blocks/{id}":             {id: block.ID},
-		"GET /api/v1/block-preview":           {query: "destination=out.example"},
-		"POST /api/v1/blocks":                 {body: `{"server": "kb", "reason": "rug pull", "by": "on-call", "seconds": 60}`},
-		"POST /api/v1/guards/sync":            {body: `{"id": "g", "agent": "a"}`},
-		"POST /api/v1/unblock":                {body: `{"server": "kb", "by": "on-call"}`},
-		"POST /api/v1/lookup":                 {body: `{"value": "out.example"}`},
-		"POST /api/v1/incidents/{id}/actions": {id: incident, body: `{"kind": "acknowledge", "by": "on-call"}`},
-		"POST /api/v1/alerts/{id}/accept":     {id: alerts[0].ID, body: `{"by": "on-call"}`},
-		"POST /api/v1/expected-changes":       {body: `{"agent": "a", "reason": "new prompt"}`},
+		"GET /api/v1/incidents/{id}":            {id: incident},
+		"GET /api/v1/timeline":                  {query: "incident=" + incident},
+		"GET /api/v1/task":                      {query: "id=task-a"},
+		"GET /api/v1/blast-radius":              {query: "tool=dump"},
+		"GET /api/v1/series":                    {query: "metric=share"},
+		"GET /api/v1/blocks/{id}":               {id: block.ID},
+		"GET /api/v1/block-preview":             {query: "destination=out.example"},
+		"POST /api/v1/blocks":                   {body: `{"server": "kb", "reason": "rug pull", "by": "on-call", "seconds": 60}`},
+		"POST /api/v1/guards/sync":              {body: `{"id": "g", "agent": "a"}`},
+		"POST /api/v1/unblock":                  {body: `{"server": "kb", "by": "on-call"}`},
+		"POST /api/v1/lookup":                   {body: `{"value": "out.example"}`},
+		"POST /api/v1/incidents/{id}/actions":   {id: incident, body: `{"kind": "acknowledge", "by": "on-call"}`},
+		"POST /api/v1/alerts/{id}/accept":       {id: alerts[0].ID, body: `{"by": "on-call"}`},
+		"POST /api/v1/exceptions/{id}/withdraw": {id: m.Exceptions()[0].ID, body: `{"by": "on-call"}`},
+		"POST /api/v1/expected-changes":         {body: `{"agent": "a", "reason": "new prompt"}`},
 	}
 	routes := new(server).routes()
 	require.NotEmpty(t, routes)
