@@ -1,6 +1,6 @@
 # An OpenTelemetry Collector that sends every span both to your tracing backend
 # and to Toolvigil. Whatever becomes of Toolvigil, the backend gets its spans
-# unchanged, once and on time. docs/fan-out.md explains how.
+# unchanged, once and on time. docs/connect/fan-out.md explains how.
 #
 # Copy the parts named toolvigil into your own collector's configuration.
 

@@ -69,7 +69,7 @@ func TestEveryDetectorIsNamedAndHasARunbook(t *testing.T) {
 }
 
 func TestTheManualMatchesTheCode(t *testing.T) {
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "detectors.md"))
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "reference", "detectors.md"))
 	must(t, err)
 	for _, d := range registry {
 		if d.ratio == nil {

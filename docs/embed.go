@@ -5,5 +5,5 @@ import "embed"
 
 // Pages holds the manual's Markdown files, under their paths within this folder.
 //
-//go:embed *.md runbooks/*.md
+//go:embed */*.md
 var Pages embed.FS

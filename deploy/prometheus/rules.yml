@@ -1,5 +1,5 @@
 # Alerts on Toolvigil's own health. A critical one means that an attack could go
-# unseen or untold. docs/deploy.md says what to do about each.
+# unseen or untold. docs/operate/deploy.md says what to do about each.
 #
 # Scrape /metrics of every process, under a job whose name starts with toolvigil.
 # The processes that share a store must share the job.

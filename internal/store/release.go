@@ -9,7 +9,7 @@ import (
 )
 
 // oldestRelease is the year and month of the oldest ClickHouse that the SQL can
-// run on. docs/scaling.md says why, and a test holds the functions to it.
+// run on. docs/operate/scaling.md says why, and a test holds the functions to it.
 var oldestRelease = []int{24, 8}
 
 func checkRelease(ctx context.Context, conn driver.Conn) error {

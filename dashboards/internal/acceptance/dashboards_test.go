@@ -234,7 +234,7 @@ func testRules(t *testing.T, g *grafana, w *world) {
 	}
 }
 
-// unlike lists the panels in which the sources differ by design. docs/grafana.md says how.
+// unlike lists the panels in which the sources differ by design. docs/operate/grafana.md says how.
 var unlike = []string{"Timeline", "Agents", "Checks", "Detector readiness", "Blind detectors"}
 
 // canonical returns a panel's rows as text. SQL has no row where the API has a

@@ -1,2 +1,2 @@
-# The policy, which docs/policy.md describes. Edits take effect without a restart.
+# The policy, which docs/reference/policy.md describes. Edits take effect without a restart.
 canaries: []

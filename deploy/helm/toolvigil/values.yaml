@@ -20,7 +20,7 @@ clickhouse:
   password: true
   # The cluster to shard over, as named in the server's remote_servers.
   cluster: ""
-  # Whether that cluster has replicas. This is untested: see docs/scaling.md.
+  # Whether that cluster has replicas. This is untested: see docs/operate/scaling.md.
   replicated: false
   # A Secret with ca.crt, if the server's certificate is from your own authority.
   caSecret: ""

@@ -191,7 +191,7 @@ func (r *replayRun) load(s *store.Store, dir string, files []string) (read tally
 }
 
 func noAgentSpans(read tally, status record.Status) error {
-	message := fmt.Sprintf("no agent spans among the %s read: Toolvigil needs tool calls, model calls or agent runs, as docs/connecting.md shows", read)
+	message := fmt.Sprintf("no agent spans among the %s read: Toolvigil needs tool calls, model calls or agent runs, as docs/connect/connecting.md shows", read)
 	for why, n := range status.SetAside {
 		message += fmt.Sprintf("; %s were set aside (%s)", number(n), why)
 	}

@@ -38,7 +38,7 @@ func printStatus(w io.Writer, status record.Status) {
 		fmt.Fprintf(w, "Spans set aside (%s): %s\n", safetext.Visible(why), number(status.SetAside[why]))
 	}
 	if len(status.Agents) == 0 {
-		fmt.Fprintln(w, "No agent has been seen. Point an agent's OTLP exporter at the server, as docs/connecting.md shows.")
+		fmt.Fprintln(w, "No agent has been seen. Point an agent's OTLP exporter at the server, as docs/connect/connecting.md shows.")
 		return
 	}
 

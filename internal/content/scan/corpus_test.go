@@ -101,8 +101,8 @@ func TestDocsListEveryRule(t *testing.T) {
 	for _, r := range scan.Rules() {
 		fmt.Fprintf(&table, "| `%s` | %s | %s |\n", r.ID, map[bool]string{true: "flags", false: "advice"}[r.Flags], r.Description)
 	}
-	page := string(must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "scanner.md"))))
+	page := string(must(os.ReadFile(filepath.Join(testenv.Root(), "docs", "protect", "scanner.md"))))
 	if !strings.Contains(page, "|---|\n"+table.String()+"\n") {
-		t.Errorf("the table of rules in docs/scanner.md should be:\n%s", &table)
+		t.Errorf("the table of rules in docs/protect/scanner.md should be:\n%s", &table)
 	}
 }

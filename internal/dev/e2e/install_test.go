@@ -35,7 +35,7 @@ func TestTheArchiveRunsWithNeitherGoNorNpm(t *testing.T) {
 		check.Dir = filepath.Dir(sums)
 		outputOf(t, check)
 	}
-	for _, name := range []string{"LICENSE", "NOTICE", "docs/deploy.md", "deploy/systemd/toolvigil.service", "licenses/go/std/LICENSE", "licenses/engine/zstd.txt"} {
+	for _, name := range []string{"LICENSE", "NOTICE", "docs/operate/deploy.md", "deploy/systemd/toolvigil.service", "licenses/go/std/LICENSE", "licenses/engine/zstd.txt"} {
 		assert.FileExists(t, filepath.Join(folder, name))
 	}
 

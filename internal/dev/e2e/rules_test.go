@@ -66,7 +66,7 @@ func TestHealthRulesFireAndAreRouted(t *testing.T) {
 	outputOf(t, installed(t, "promtool", "test", "rules", deployed("prometheus/rules_test.yml")))
 	outputOf(t, installed(t, "amtool", "check-config", deployed("alertmanager.yml")))
 
-	cases, manual := textOf(t, deployed("prometheus/rules_test.yml")), textOf(t, deployed("../docs/deploy.md"))
+	cases, manual := textOf(t, deployed("prometheus/rules_test.yml")), textOf(t, deployed("../docs/operate/deploy.md"))
 	for _, rule := range healthRules(t) {
 		assert.Contains(t, cases, "- alertname: "+rule.Alert, "no case makes it fire")
 		assert.Contains(t, manual, "| `"+rule.Alert+"` | "+rule.Labels["severity"]+" |")

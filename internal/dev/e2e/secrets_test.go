@@ -79,7 +79,7 @@ func (m *markers) passwords(origin string) string {
 	return strings.Join(lines, " ")
 }
 
-// The origins of the markers that docs/stored.md says are kept. Finding them shows that the search works.
+// The origins of the markers that docs/reference/stored.md says are kept. Finding them shows that the search works.
 const (
 	keptRecipient  = "a recipient"
 	keptUser       = "a user id"

@@ -24,7 +24,21 @@ var markdown = goldmark.New(
 )
 
 func runbook(v *visit) error { return showManual(v, "runbooks/"+v.r.PathValue("name")+".md") }
-func manual(v *visit) error  { return showManual(v, v.r.PathValue("name")+".md") }
+
+// manual shows a page by its name alone, so that its address does not depend on the folder that it is in.
+func manual(v *visit) error {
+	var found string
+	err := fs.WalkDir(docs.Pages, ".", func(file string, _ fs.DirEntry, err error) error {
+		if path.Base(file) == v.r.PathValue("name")+".md" {
+			found = file
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return showManual(v, found)
+}
 
 func showManual(v *visit, file string) error {
 	source, err := docs.Pages.ReadFile(file)
@@ -81,7 +95,7 @@ func (v *visit) manualLink(dir, target string) (string, bool) {
 		return "", false
 	}
 	if !strings.HasPrefix(file, "runbooks") {
-		file = "manual/" + file
+		file = "manual/" + path.Base(file)
 	}
 	return strings.TrimSuffix(v.link(strings.TrimSuffix(file, ".md"))+"#"+u.EscapedFragment(), "#"), true
 }
