@@ -37,6 +37,7 @@ type Config struct {
 	// Listen is the address of the API and the console.
 	Listen string `mapstructure:"listen"`
 	// ExternalURL is that address as people reach it, for links in notifications.
+	// If it is beyond loopback, acting needs ActToken or AllowUnauthenticated.
 	ExternalURL string `mapstructure:"external_url"`
 	// AdvertiseURL is that address as a standby reaches it, to forward requests.
 	AdvertiseURL string `mapstructure:"advertise_url"`
@@ -52,7 +53,7 @@ type Config struct {
 	ActToken configopaque.String `mapstructure:"act_token"`
 	// IngestToken, which guards hold already, lets them fetch blocks and nothing else.
 	IngestToken configopaque.String `mapstructure:"ingest_token"`
-	// AllowUnauthenticated permits listening beyond loopback with no token.
+	// AllowUnauthenticated permits listening beyond loopback, and acting behind ExternalURL, with no token.
 	AllowUnauthenticated bool `mapstructure:"allow_unauthenticated"`
 
 	// Notify lists who is told of alerts and incidents.

@@ -87,8 +87,14 @@ func (d *detection) Start(ctx context.Context, h component.Host) (err error) {
 		Access: api.Access{
 			ReadToken: string(c.ReadToken), ActToken: string(c.ActToken), IngestToken: string(c.IngestToken),
 			Remote: !listen.Loopback(c.Listen), Hosts: []string{listen.Host(external.Host)},
-			Ingest: console.Ingest{HTTP: c.OTLPHTTPURL, GRPC: c.OTLPGRPCURL},
+			Proxied: c.ExternalURL != "" && !listen.Loopback(external.Host) && !c.AllowUnauthenticated,
+			Ingest:  console.Ingest{HTTP: c.OTLPHTTPURL, GRPC: c.OTLPGRPCURL},
 		},
+	}
+
+	if d.api.Access.Proxied && c.ReadToken+c.ActToken == "" && !c.ProbesOnly {
+		d.logger.Warn("No token protects the external URL, so anybody who reaches it can read, and nobody can act: " +
+			"set TOOLVIGIL_READ_TOKEN and TOOLVIGIL_ACT_TOKEN, or pass --allow-unauthenticated if the proxy checks who is asking")
 	}
 
 	ctx, d.stop = context.WithCancel(context.WithoutCancel(ctx))

@@ -93,7 +93,7 @@ variables, or from the file that NAME_FILE names:
 	f.StringVar(&opts.Heartbeat, "heartbeat", "", "`URL` of a dead-man's switch, called while detection is running")
 	f.Uint16Var(&opts.ReaderPort, "reader-port", 0, "loopback `port` for read-only SQL on the embedded store (ClickHouse HTTP, user reader)")
 	f.BoolVar(&fsync, "fsync", true, "wait for the disk before acknowledging; with --fsync=false a power cut loses the last seconds")
-	f.BoolVar(&opts.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback with no token")
+	f.BoolVar(&opts.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback, or act behind --external-url, with no token")
 	f.StringVar(&opts.Config, "config", "", "collector YAML `file` to run instead of the default one; flags apply on top")
 	f.BoolVar(&printConfig, "print-config", false, "print the default collector YAML and exit")
 	cmd.MarkFlagsRequiredTogether("clickhouse-cert", "clickhouse-key")

@@ -72,6 +72,35 @@ func TestThePolicyInTheCurrentFolderIsUsedUnlessAnotherIsNamed(t *testing.T) {
 	assert.Equal(t, exit.OK, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical", "--policy", other).Wait().Code)
 }
 
+func TestAnExternalURLLetsNobodyActUnasked(t *testing.T) {
+	t.Parallel()
+	const public = "--external-url=https://toolvigil.example.com"
+	for name, c := range map[string]struct {
+		flags, env []string
+		mayAct     bool
+	}{
+		"no token":          {flags: []string{public}},
+		"the acting token":  {flags: []string{public}, env: []string{"TOOLVIGIL_ACT_TOKEN=acting"}, mayAct: true},
+		"opted out":         {flags: []string{public, "--allow-unauthenticated"}, mayAct: true},
+		"a URL on loopback": {flags: []string{"--external-url=http://localhost:8080"}, mayAct: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			server := harness.NewServer(t, c.flags...)
+			server.Env = c.env
+			server.Start()
+			run := func(command ...string) harness.Result {
+				withEnv := func(cmd *exec.Cmd) { cmd.Env = append(cmd.Env, c.env...) }
+				return harness.StartWith(t, withEnv, append(command, "--api", server.URL())...).Wait()
+			}
+			assert.Zero(t, run("status").Code)
+			acted := run("expect-change", "--reason", "a deploy")
+			assert.Equal(t, c.mayAct, acted.Code == exit.OK, acted.Stderr)
+			assert.Equal(t, !c.mayAct, strings.Contains(acted.Stderr, "--allow-unauthenticated"), acted.Stderr)
+			assert.Equal(t, !c.mayAct, strings.Contains(server.Stderr(), "nobody can act"), server.Stderr())
+		})
+	}
+}
+
 func TestABadPolicyStopsStartUp(t *testing.T) {
 	t.Parallel()
 	for path, texts := range map[string][]string{

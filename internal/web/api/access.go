@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/listen"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/web/console"
@@ -22,6 +23,10 @@ type Access struct {
 	// IngestToken opens only the route from which guards fetch blocks. Once it is
 	// set, acting needs ActToken, so that an agent cannot lift its own block.
 	IngestToken string
+	// Proxied is set when people reach the server from other machines, through a proxy, and the
+	// operator has not chosen to let anybody in. Acting then needs ActToken. That holds for local
+	// clients too, since what a proxy on this machine forwards can look exactly like their requests.
+	Proxied bool
 	// Remote is set when the server listens beyond loopback, and so answers to any host name.
 	Remote bool
 	// Hosts are the names, besides loopback's, under which a loopback server may be asked.
@@ -42,11 +47,16 @@ func presented(r *http.Request) string {
 	return ""
 }
 
+// matches compares a token in constant time. Nothing matches a token that is not set.
 func matches(given, token string) bool {
 	a, b := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(token))
 	return token != "" && subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }
 
+// anybodyMayAct reports whether acting needs no token.
+func (a Access) anybodyMayAct() bool { return a.ReadToken+a.ActToken+a.IngestToken == "" && !a.Proxied }
+
+// require passes on the requests that may use a route of the given level, and refuses the rest.
 func (a Access) require(level apiclient.Access, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		token := presented(r)
@@ -54,11 +64,14 @@ func (a Access) require(level apiclient.Access, next http.Handler) http.Handler 
 		ingests, needed := matches(token, a.IngestToken), "reading"
 		allowed := acts || reads || a.ReadToken+a.ActToken == "" || ingests && level == apiclient.Guard
 		if level == apiclient.Act {
-			allowed, needed = acts || a.ReadToken+a.ActToken+a.IngestToken == "", "acting"
+			allowed, needed = acts || a.anybodyMayAct(), "acting"
 		}
 		switch {
 		case allowed:
 			next.ServeHTTP(w, r)
+		case a.ReadToken+a.ActToken+a.IngestToken == "":
+			refuse(w, http.StatusForbidden, "this server has an --external-url and no token, so it can only be read: "+
+				"start it with "+environ.ActToken+", or with --allow-unauthenticated if its proxy checks who is asking")
 		case reads, ingests:
 			refuse(w, http.StatusForbidden, "this needs the "+needed+" token, and that is another")
 		default:
@@ -74,7 +87,7 @@ func (a Access) knownHost(host string) bool {
 	return a.Remote || listen.Loopback(host) || slices.Contains(a.Hosts, listen.Host(host))
 }
 
-// shield keeps web pages in the operator's browser from using the server.
+// shield sets the security headers, and refuses the requests that another site's page could make from the operator's browser.
 func (a Access) shield(next http.Handler) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
 	return console.Refusals(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

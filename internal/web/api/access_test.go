@@ -29,6 +29,8 @@ func TestTokens(t *testing.T) {
 		"acting on loopback": {Access{ActToken: "a"}, [8]int{who, who, who, who, who, who, ok, ok}},
 		"ingest only":        {Access{IngestToken: "ingest"}, [8]int{ok, who, ok, no, ok, who, ok, who}},
 		"all three":          {Access{ReadToken: "r", ActToken: "a", IngestToken: "ingest"}, [8]int{who, who, no, no, ok, no, ok, ok}},
+		"proxied, none set":  {Access{Proxied: true}, [8]int{ok, no, ok, no, ok, no, ok, no}},
+		"proxied, acting":    {Access{ActToken: "a", Proxied: true}, [8]int{who, who, who, who, who, who, ok, ok}},
 		"acting, remote":     {Access{ActToken: "a", Remote: true}, [8]int{who, who, who, who, who, who, ok, ok}},
 	} {
 		for _, asBrowser := range []bool{false, true} {

@@ -13,7 +13,7 @@ func (s *server) mountConsole(mux *http.ServeMux) {
 	switch a := s.Access; {
 	case a.ActToken != "":
 		opts.MayAct = func(r *http.Request) bool { return matches(presented(r), a.ActToken) }
-	case a.ReadToken+a.IngestToken == "":
+	case a.anybodyMayAct():
 		opts.MayAct = func(*http.Request) bool { return true }
 	}
 	for _, page := range console.Routes(opts) {
