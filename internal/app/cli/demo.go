@@ -23,10 +23,13 @@ charts recover. No model or tool is called, and nobody is notified.
 Alerts go to standard output as they fire; with --format json, one object a
 line, and again when an alert escalates or resolves. The console stays open
 until Ctrl-C, which removes everything.`,
-		Args: cobra.NoArgs,
+		Example: "  toolvigil demo --listen 127.0.0.1:4390    # leaves the usual ports to a real server",
+		Args:    cobra.NoArgs,
 	}
 	format := formatFlag(cmd)
 	cmd.Flags().BoolVar(&opts.Finished, "finished", false, "load the attack as already over, instead of playing it live")
+	cmd.Flags().StringVar(&opts.Listen, "listen", "",
+		"loopback `address` of the console; port 0 takes any (default 127.0.0.1:4380, or any port if that is taken)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		// Until the store has been removed, neither a second Ctrl-C nor a closed
 		// terminal or pipe may end the process.

@@ -4,6 +4,7 @@
 package demo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/app/server"
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
+	"github.com/toolvigil/toolvigil/internal/base/listen"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
@@ -27,11 +29,17 @@ type Options struct {
 	JSON bool
 	// Finished loads the attack with the history, instead of playing it live.
 	Finished bool
+	// Listen is the console's address, which must be on loopback. If it is empty,
+	// the console takes the usual port, or any other if that is in use.
+	Listen string
 }
 
 // Run plays the demo until the context ends or its output is closed, neither of
 // which is an error. It leaves no process or file behind.
 func Run(ctx context.Context, opts Options) (err error) {
+	if opts.Listen != "" && !listen.Loopback(opts.Listen) {
+		return errors.New("--listen must be a loopback address, such as 127.0.0.1:4390, since the demo has no tokens")
+	}
 	ctx, end := context.WithCancel(ctx)
 	defer end()
 	out := &printer{Options: opts, closed: end}
@@ -43,7 +51,7 @@ func Run(ctx context.Context, opts Options) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 	for attempt := 1; ; attempt++ {
-		config, err := configure(dir)
+		config, err := configure(dir, opts.Listen)
 		if err != nil {
 			return err
 		}
@@ -83,14 +91,18 @@ func portTaken(config server.Options) bool {
 	})
 }
 
-// configure returns the options of a server that keeps everything in dir.
-func configure(dir string) (server.Options, error) {
+// configure returns the options of a server that keeps everything in dir. console is as Options.Listen.
+func configure(dir, console string) (server.Options, error) {
 	config := server.Options{DataDir: filepath.Join(dir, "data"), Policy: filepath.Join(dir, "toolvigil.yaml")}
 	const anyPort = "127.0.0.1:0"
 	// Each port is held until all are chosen, so that no two are the same. OTLP
 	// stays off its usual ports, where real agents may be sending.
-	for address, wanted := range map[*string]string{&config.Listen: apiclient.DefaultAddr, &config.OTLPGRPC: anyPort, &config.OTLPHTTP: anyPort} {
-		l, err := net.Listen("tcp", wanted)
+	wanted := []string{cmp.Or(console, apiclient.DefaultAddr), anyPort, anyPort}
+	for i, address := range []*string{&config.Listen, &config.OTLPGRPC, &config.OTLPHTTP} {
+		l, err := net.Listen("tcp", wanted[i])
+		if err != nil && i == 0 && console != "" {
+			return config, fmt.Errorf("%w: choose another address with --listen", err)
+		}
 		if err != nil {
 			l, err = net.Listen("tcp", anyPort)
 		}

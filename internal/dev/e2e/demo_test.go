@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"net"
 	"os"
 	"os/exec"
 	"regexp"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -54,15 +56,34 @@ func TestDemoAlertsLiveAndEndsCleanly(t *testing.T) {
 	assertLeftNothing(t, demo)
 }
 
-func TestDemoCanSkipToTheEnd(t *testing.T) {
+func TestDemoCanSkipToTheEndOnAChosenAddress(t *testing.T) {
 	t.Parallel()
-	demo := harness.Start(t, "demo", "--finished", "--format", "json")
+	address := harness.FreeAddr(t)
+	demo := harness.Start(t, "demo", "--finished", "--format", "json", "--listen", address)
 	demo.Await("the closing words", func() bool { return strings.Contains(demo.Stderr(), "The attack is over") })
 	harness.Eventually(t, func(c *assert.CollectT) { assertOneStory(c, alertLines(c, demo)) })
 	assert.Contains(t, demo.Stderr(), "$ toolvigil block --tool '"+simulate.Suspect+"'")
+	assert.Contains(t, demo.Stderr(), "Console  http://"+address)
+	assert.NotContains(t, demo.Stderr(), ":4380", "no link or command may lead to a real server")
+	assert.NotEmpty(t, harness.Get[struct{ Incidents []record.Incident }](t, "http://"+address+"/api/v1/incidents").Incidents)
 	assert.Contains(t, demo.Stderr(), "guards enforcing it: 4. Agents with no guard: 0.")
 	assert.Zero(t, demo.Stop().Code)
 	assertLeftNothing(t, demo)
+}
+
+func TestDemoRefusesAnAddressThatItCannotUse(t *testing.T) {
+	t.Parallel()
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
+	for address, why := range map[string]string{taken.Addr().String(): "in use", "0.0.0.0:0": "loopback", "localhost": "missing port"} {
+		demo := harness.Start(t, "demo", "--listen", address)
+		result := demo.Wait()
+		assert.Equal(t, exit.BadInput, result.Code)
+		assert.Contains(t, result.Stderr, why)
+		assert.Contains(t, result.Stderr, "--listen")
+		assertLeftNothing(t, demo)
+	}
 }
 
 func TestDemoLeavesNothingWheneverItIsStopped(t *testing.T) {
