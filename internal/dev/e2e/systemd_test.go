@@ -3,7 +3,6 @@ package e2e
 import (
 	"net/http"
 	"regexp"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -25,9 +24,7 @@ func assignments(text string) map[string]string {
 
 func TestSystemdFindsTheUnitSoundAndConfined(t *testing.T) {
 	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("systemd runs only on Linux")
-	}
+	testenv.Program(t, "systemd-analyze")
 	unit := harness.File(t, "toolvigil.service", replaced(t, textOf(t, deployed("systemd/toolvigil.service")), "/opt/toolvigil/toolvigil", harness.Binary(t)))
 	// An unknown key is only a warning, so any word about the unit is a failure.
 	said, err := installed(t, "systemd-analyze", "verify", unit).CombinedOutput()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 // fill takes whatever room is left, until the function that it returns is called.
@@ -54,7 +55,7 @@ func TestOnASmallDisk(t *testing.T) {
 	}
 	disk := t.TempDir()
 	if err := syscall.Mount("tmpfs", disk, "tmpfs", 0, "size=128m"); err != nil {
-		t.Skipf("%s: %v", cannotMount, err)
+		testenv.Missing(t, cannotMount+": "+err.Error())
 	}
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
 	r := embeddedRig(t)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 const (
@@ -35,12 +36,13 @@ func inOwnMounts(t *testing.T) bool {
 	}
 	output, err := cmd.CombinedOutput()
 	if cmd.ProcessState == nil {
-		t.Skipf("%s: %v", cannotMount, err)
+		testenv.Missing(t, cannotMount+": "+err.Error())
 	}
 	t.Log("in its own namespace:\n| " + strings.ReplaceAll(string(output), "\n", "\n| "))
 	require.NoError(t, err)
-	if strings.Contains(string(output), cannotMount) {
-		t.Skip(cannotMount)
+	if _, why, skipped := strings.Cut(string(output), cannotMount); skipped {
+		why, _, _ = strings.Cut(why, "\n")
+		testenv.Missing(t, cannotMount+why)
 	}
 	return false
 }

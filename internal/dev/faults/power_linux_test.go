@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 // A drive is an ext4 file system in a file. That file holds what the kernel has
@@ -21,10 +23,10 @@ type drive struct{ image, dir string }
 func newDrive(t *testing.T) drive {
 	d := drive{filepath.Join(t.TempDir(), "image"), t.TempDir()}
 	if output, err := exec.Command("mkfs.ext4", "-q", "-b", "4096", "-i", "4096", d.image, "512m").CombinedOutput(); err != nil {
-		t.Skipf("%s: %v: %s", cannotMount, err, output)
+		testenv.Missing(t, fmt.Sprintf("%s, which takes mkfs.ext4, and root for a loop device: %v: %s", cannotMount, err, output))
 	}
 	if output, err := d.mount(); err != nil {
-		t.Skipf("%s: %v: %s", cannotMount, err, output)
+		testenv.Missing(t, fmt.Sprintf("%s, which takes mkfs.ext4, and root for a loop device: %v: %s", cannotMount, err, output))
 	}
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(d.dir, syscall.MNT_DETACH)) })
 	return d
@@ -58,9 +60,7 @@ func (d drive) cut(r *rig, t *testing.T) {
 }
 
 func TestAPowerCut(t *testing.T) {
-	if !*long {
-		t.Skip("needs -long, and root for a loop device")
-	}
+	t.Parallel()
 	if !inOwnMounts(t) {
 		return
 	}
@@ -69,7 +69,7 @@ func TestAPowerCut(t *testing.T) {
 	r.DataDir = filepath.Join(d.dir, "data")
 	r.Configure(map[string]any{"extensions::toolvigil_queue::reserve_mib": 16})
 	r.Start()
-	for range 3 {
+	for range size(1, 3) {
 		r.fault("with fsync", func(t *testing.T) {
 			r.raise()
 			r.pause()
@@ -83,7 +83,7 @@ func TestAPowerCut(t *testing.T) {
 	r.Stop()
 	r.Flags = append(r.Flags, "--fsync=false")
 	r.Start()
-	for range 5 {
+	for range size(1, 5) {
 		// What is sent between the last sync and the cut may be lost, so it is kept off the books.
 		require.NoError(t, exec.Command("sync", "--file-system", d.dir).Run())
 		for range 40 {

@@ -1,7 +1,9 @@
-// Package testenv finds what tests need from outside the repository.
+// Package testenv gives tests what they need from outside the repository. It is also the
+// only place where a test may skip, so that each skip has a reason and none can hide in CI.
 package testenv
 
 import (
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,13 +19,11 @@ func Root() string {
 
 // Shared returns the path of a file among the research data that may not be
 // copied into the repository. The data's folder is $TOOLVIGIL_SHARED, by default
-// ../shared, relative to the top of the repository.
+// ../shared, relative to the top of the repository. If the file is not there, the test ends as with Missing.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
-	dir := os.Getenv("TOOLVIGIL_SHARED")
-	if dir == "" {
-		dir = "../shared"
-	}
+	Slow(t, "read the research data")
+	dir := cmp.Or(os.Getenv("TOOLVIGIL_SHARED"), "../shared")
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(Root(), dir)
 	}
@@ -34,9 +34,10 @@ func Shared(t testing.TB, name string) string {
 	return path
 }
 
-// Program returns the path of the first of the named programs that is installed.
+// Program returns the path of the first of the named programs that is installed. If none is, the test ends as with Missing.
 func Program(t testing.TB, names ...string) string {
 	t.Helper()
+	Slow(t, "run another program, such as Alertmanager or a browser")
 	for _, name := range names {
 		if path, err := exec.LookPath(name); err == nil {
 			return path
@@ -46,11 +47,21 @@ func Program(t testing.TB, names ...string) string {
 	return ""
 }
 
-// Missing skips the test, except in CI, where nothing may be missing.
+// Slow skips the test in the quick form, which is `scripts/test --quick` or `go test -short`.
+// The reason completes the sentence "the quick form leaves out tests that ...".
+func Slow(t testing.TB, reason string) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("the quick form leaves out tests that " + reason)
+	}
+}
+
+// Missing skips a test that needs something which this machine lacks. In CI, where nothing may be missing, it fails the test.
 func Missing(t testing.TB, reason string) {
 	t.Helper()
 	if os.Getenv("CI") != "" {
 		t.Fatal(reason)
+	} else {
+		t.Skip(reason)
 	}
-	t.Skip(reason)
 }

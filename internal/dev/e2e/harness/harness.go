@@ -80,6 +80,7 @@ func noticeSources() {
 // Binary returns the path of toolvigil, which is built once for all tests.
 func Binary(t testing.TB) string {
 	t.Helper()
+	testenv.Slow(t, "build and run the toolvigil binary")
 	binary, err := build()
 	require.NoError(t, err)
 	return binary

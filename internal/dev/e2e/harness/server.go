@@ -50,6 +50,7 @@ func Serve(t testing.TB, flags ...string) *Server {
 // NewServer chooses a server's folder and ports, and does not start it.
 func NewServer(t testing.TB, flags ...string) *Server {
 	t.Helper()
+	Binary(t) // The quick form skips the test here, before it sets anything else up.
 	s := &Server{DataDir: filepath.Join(t.TempDir(), "data"), GRPC: FreeAddr(t), HTTP: FreeAddr(t), Listen: FreeAddr(t), Flags: flags, t: t}
 	// After kill -9 the engine takes a moment to follow, and writes as it does.
 	t.Cleanup(func() {
