@@ -58,11 +58,12 @@ type batcher struct {
 	logs   plog.Logs
 	bytes  int
 
-	// These cover the whole file.
-	isOTLP    bool
-	records   int
-	lost      int
-	firstLost string
+	// These cover the whole file: whether any of it was OTLP, how many records
+	// it held, and the fields that could not be read.
+	isOTLP       bool
+	records      int
+	dropped      int
+	firstDropped string
 }
 
 func newBatcher(sink *Sink, progress func()) *batcher {

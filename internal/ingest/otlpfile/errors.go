@@ -12,12 +12,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 )
 
-const wayOut = "record OTLP as JSON or protobuf, for example with the OpenTelemetry Collector's file exporter"
+const formatAdvice = "record OTLP as JSON or protobuf, for example with the OpenTelemetry Collector's file exporter"
 
 // A formatError says that a file was never OTLP, as opposed to being damaged.
 type formatError struct{ found string }
 
-func (e *formatError) Error() string { return "unknown format: " + e.found + "; " + wayOut }
+func (e *formatError) Error() string { return "unknown format: " + e.found + "; " + formatAdvice }
 
 // A lineError places a fault in a text file.
 type lineError struct {
@@ -28,18 +28,21 @@ type lineError struct {
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %v", e.line, e.cause) }
 func (e *lineError) Unwrap() error { return e.cause }
 
-// A sinkError is no fault of the file's.
+// A sinkError wraps an error of the Sink, so that it is not reported as a fault in the file.
 type sinkError struct{ error }
 
-var errCut = errors.New("the file ends in the middle of a record; if it was cut short or is still being written, remove its last record")
+var errTruncated = errors.New("the file ends in the middle of a record; " +
+	"if it was cut short or is still being written, remove its last record")
 
+// damaged explains an error that was met while reading a file.
 func damaged(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		return errCut
+		return errTruncated
 	}
 	return fmt.Errorf("cannot read it: %w", err)
 }
 
+// binaries are the binary formats that people mistake for OTLP, by their magic bytes.
 var binaries = []struct {
 	offset       int
 	magic, found string

@@ -1,7 +1,6 @@
 package otlpfile
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -37,10 +36,11 @@ var roles = map[string]role{
 	"instrumentationlibrary": roleScope,
 }
 
+// plainKey returns a key in lower case and without underscores.
 func plainKey(key string) string { return strings.ToLower(strings.ReplaceAll(key, "_", "")) }
 
-// A piece is a JSON value as it stands in the file.
-type piece struct {
+// A rawValue is a JSON value as it stands in the file, with the line on which it starts.
+type rawValue struct {
 	raw  []byte
 	line int
 }
@@ -48,33 +48,33 @@ type piece struct {
 // A group is records that share a resource and a scope.
 type group struct {
 	signal          *signal
-	resource, scope piece
-	records         []piece
+	resource, scope rawValue
+	records         []rawValue
 	bytes           int
 }
 
+// A jsonReader finds the records in OTLP/JSON and hands them to pdata in groups, so
+// that a request of any size is read in bounded memory.
 type jsonReader struct {
-	scanner
+	*decoder
 	batch *batcher
 }
 
 // readJSON reads any run of requests and lists of requests, however laid out.
 func readJSON(r io.Reader, b *batcher) error {
-	j := &jsonReader{scanner{r: bufio.NewReaderSize(r, bufferBytes), line: 1, lastLine: 1}, b}
-	// Files that were joined end to end have byte order marks in the middle.
-	const between = space + ",\x00\x1a\x1e\xef\xbb\xbf"
+	j := &jsonReader{newDecoder(r), b}
 	for {
-		c, err := j.skip(between)
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return j.readFault(err)
-		case j.skipComment():
-			continue
-		case c != '{' && c != '[' && !b.isOTLP:
-			head, _ := j.r.Peek(512)
-			return j.neverOTLP(j.line, errors.New(describeText(head)))
+		kind := j.json.PeekKind()
+		j.beforeRequest = 0 // A line may start a request here.
+		if kind != '{' && kind != '[' {
+			if text := j.unread(); len(text) == 0 {
+				if _, err := j.json.ReadToken(); !errors.Is(err, io.EOF) {
+					return j.explain(err)
+				}
+				return nil
+			} else if !b.isOTLP {
+				return j.neverOTLP(j.line, errors.New(describeText(text[:min(len(text), 512)])))
+			}
 		}
 		line := j.line
 		if err := j.requests(0); err != nil {
@@ -86,22 +86,22 @@ func readJSON(r io.Reader, b *batcher) error {
 	}
 }
 
-// neverOTLP explains a fault that came before any sign of OTLP.
+// neverOTLP explains a fault that came before any sign of OTLP. The file is
+// reported as being in another format, unless it is truncated or a request follows.
 func (j *jsonReader) neverOTLP(line int, err error) error {
 	if at, ok := errors.AsType[*lineError](err); ok {
 		line, err = at.line, at.cause
 	}
-	if rest, _ := j.r.Peek(bufferBytes); errors.Is(err, errCut) || bytes.Contains(rest, []byte("\n{\"resource")) {
+	if errors.Is(err, errTruncated) || j.beforeRequest > 0 || bytes.Contains(j.unread(), []byte("\n{\"resource")) {
 		return &lineError{line, err} // It is OTLP with a damaged start.
 	}
 	return &lineError{line, &formatError{err.Error()}}
 }
 
+// requests reads one request, or a list of them.
 func (j *jsonReader) requests(depth int) error {
 	const deepestList = 2
-	if c, err := j.peek(); err != nil {
-		return err
-	} else if c == '[' && depth < deepestList {
+	if j.json.PeekKind() == '[' && depth < deepestList {
 		return j.array("requests", func() error { return j.requests(depth + 1) })
 	}
 	line := j.line
@@ -116,14 +116,12 @@ func (j *jsonReader) requests(depth int) error {
 }
 
 // request reads one request. If the object is something else, it returns some of its keys.
+// With mayWrap, the request may lie one level down, as in the answer of a query API.
 func (j *jsonReader) request(mayWrap bool) (foreign []string, err error) {
 	const enoughKeys = 32
 	known := false
+	j.beforeRequest = 0
 	err = j.object("a request", func(key string) error {
-		c, err := j.peek()
-		if err != nil {
-			return err
-		}
 		r := roles[plainKey(key)]
 		switch {
 		case r == roleTraces, r == roleLogs:
@@ -132,15 +130,14 @@ func (j *jsonReader) request(mayWrap bool) (foreign []string, err error) {
 			return j.array(sig.resources, func() error { return j.resource(sig) })
 		case r == roleOtherSignal:
 			known, j.batch.isOTLP = true, true
-		case r == roleWrapper && mayWrap && c == '{':
+		case r == roleWrapper && mayWrap && j.json.PeekKind() == '{':
 			inner, err := j.request(false)
 			known, foreign = known || inner == nil, append(foreign, key)
 			return err
 		case len(foreign) < enoughKeys:
 			foreign = append(foreign, key)
 		}
-		_, err = j.value(false)
-		return err
+		return j.skip()
 	})
 	if known {
 		foreign = nil
@@ -148,24 +145,15 @@ func (j *jsonReader) request(mayWrap bool) (foreign []string, err error) {
 	return foreign, err
 }
 
-func (j *jsonReader) piece() (piece, error) {
-	if _, err := j.peek(); err != nil {
-		return piece{}, err
-	}
-	line := j.line
-	raw, err := j.value(true)
-	return piece{raw, line}, err
-}
-
 // resource reads one resource's records. They are passed on as they come,
 // unless the file puts their resource or scope after them.
 func (j *jsonReader) resource(sig *signal) error {
-	var resource piece
+	var resource rawValue
 	var waiting []*group
 	err := j.object("an item of "+sig.resources, func(key string) (err error) {
 		switch roles[plainKey(key)] {
 		case roleResource:
-			resource, err = j.piece()
+			resource, err = j.value()
 		case roleScopes:
 			err = j.array(sig.scopes, func() error {
 				g := &group{signal: sig, resource: resource}
@@ -179,7 +167,7 @@ func (j *jsonReader) resource(sig *signal) error {
 				return j.batch.addGroup(g)
 			})
 		default:
-			_, err = j.value(false)
+			err = j.skip()
 		}
 		return err
 	})
@@ -195,18 +183,18 @@ func (j *jsonReader) scope(g *group) error {
 	return j.object("an item of "+g.signal.scopes, func(key string) (err error) {
 		switch roles[plainKey(key)] {
 		case roleScope:
-			g.scope, err = j.piece()
+			g.scope, err = j.value()
 		case roleRecords:
 			err = j.array(g.signal.records, func() error { return j.record(g) })
 		default:
-			_, err = j.value(false)
+			err = j.skip()
 		}
 		return err
 	})
 }
 
 func (j *jsonReader) record(g *group) error {
-	record, err := j.piece()
+	record, err := j.value()
 	if err != nil {
 		return err
 	}
@@ -219,7 +207,7 @@ func (j *jsonReader) record(g *group) error {
 
 // request returns the group as an OTLP/JSON request.
 func (g *group) request() []byte {
-	orEmpty := func(p piece) string {
+	orEmpty := func(p rawValue) string {
 		if p.raw == nil {
 			return "{}"
 		}
@@ -241,7 +229,7 @@ func (g *group) request() []byte {
 // addGroup moves the group's records to the batch.
 func (b *batcher) addGroup(g *group) error {
 	if g.signal.addJSON(b, g.request()) != nil {
-		if err := b.addMended(g); err != nil {
+		if err := b.addRepaired(g); err != nil {
 			return err
 		}
 	}

@@ -25,8 +25,8 @@ func isFramed(head []byte) bool {
 		(head[4] == resourceTag || head[4] == '{' || bytes.HasPrefix(head[4:], zstdMagic))
 }
 
-// isProtobuf recognises a bare request. Its first byte is also a line break,
-// but text has none of the control bytes that are sure to follow.
+// isProtobuf recognises a request without framing. Its first byte equals a line break, so it
+// is told from text by the control bytes that protobuf always has and text never does.
 func isProtobuf(head []byte) bool {
 	return len(head) > 1 && head[0] == resourceTag && head[1] != 0 &&
 		slices.ContainsFunc(head, func(c byte) bool { return c < '\t' || c > '\r' && c < 0x1a })
@@ -44,7 +44,7 @@ func readFrames(r *bufio.Reader, b *batcher, layer int) error {
 		} else {
 			frame := &io.LimitedReader{R: r, N: int64(size)}
 			if err = decode(frame, b, layer+1); err == nil && frame.N > 0 {
-				err = errCut
+				err = errTruncated
 			}
 		}
 		if foreign, ok := errors.AsType[*formatError](err); ok && b.isOTLP {
@@ -132,8 +132,8 @@ func firstAt(message []byte, path ...protowire.Number) (found []byte) {
 	return found
 }
 
-// signalOf tells what a request holds, which only the fields of its records
-// show. It returns nil for metrics.
+// signalOf tells whether a request holds traces or logs, and returns nil for metrics. The
+// outer levels of all three are the same in protobuf, so it looks at the first record's fields.
 func signalOf(request []byte) *signal {
 	record := firstAt(request, 1, 2, 2)
 	if len(record) == 0 {

@@ -107,7 +107,7 @@ func readFolder(ctx context.Context, folder string, sink *Sink) error {
 		return err
 	})
 	if err == nil && !found {
-		return fmt.Errorf("%s: the folder holds no OTLP files; %s", safetext.Visible(folder), wayOut)
+		return fmt.Errorf("%s: the folder holds no OTLP files; %s", safetext.Visible(folder), formatAdvice)
 	}
 	return err
 }
@@ -125,14 +125,14 @@ func readFile(ctx context.Context, path string, sink *Sink) error {
 	return readStream(ctx, safetext.Visible(path), f, size, sink)
 }
 
-// A source counts the bytes read from a file, and stops when ctx is done.
-type source struct {
+// A countingReader counts the bytes read from a file, and stops when ctx is done.
+type countingReader struct {
 	ctx  context.Context
 	r    io.Reader
 	done int64
 }
 
-func (s *source) Read(p []byte) (int, error) {
+func (s *countingReader) Read(p []byte) (int, error) {
 	if err := s.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -142,7 +142,7 @@ func (s *source) Read(p []byte) (int, error) {
 }
 
 func readStream(ctx context.Context, name string, r io.Reader, size int64, sink *Sink) error {
-	src := &source{ctx: ctx, r: r}
+	src := &countingReader{ctx: ctx, r: r}
 	b := newBatcher(sink, func() {
 		if sink.Progress != nil {
 			sink.Progress(name, src.done, size)
@@ -166,8 +166,8 @@ func readStream(ctx context.Context, name string, r io.Reader, size int64, sink 
 	if b.records == 0 {
 		sink.skip(name, "it holds no spans or log records")
 	}
-	if b.lost > 0 {
-		sink.skip(name, fmt.Sprintf("unreadable fields were left out: %d, the first being %s", b.lost, b.firstLost))
+	if b.dropped > 0 {
+		sink.skip(name, fmt.Sprintf("unreadable fields were left out: %d, the first being %s", b.dropped, b.firstDropped))
 	}
 	return nil
 }
@@ -183,7 +183,8 @@ var (
 	zstdMagic = []byte{0x28, 0xb5, 0x2f, 0xfd}
 )
 
-// decode tells the format from the first bytes, never from the file's name.
+// decode reads a stream in any of the formats, which it tells from the first bytes and never
+// from the file's name. The layer counts the compressions and frames around the stream.
 func decode(r io.Reader, b *batcher, layer int) error {
 	if layer > maxLayers {
 		return errors.New("it is compressed too many times over")

@@ -39,10 +39,10 @@ func capture(name string) string {
 	return string(must(os.ReadFile(filepath.Join(testenv.Root(), "testdata", "otlp", name))))
 }
 
-// A haul is everything that Read delivered: each record as a request of its own.
-type haul struct{ records, skipped []string }
+// A delivery is everything that Read delivered: each record as a request of its own.
+type delivery struct{ records, skipped []string }
 
-func (h *haul) sink() Sink {
+func (h *delivery) sink() Sink {
 	return Sink{
 		Traces: func(all ptrace.Traces) error {
 			for _, rs := range all.ResourceSpans().All() {
@@ -76,8 +76,8 @@ func (h *haul) sink() Sink {
 	}
 }
 
-func readText(text string) (haul, error) {
-	var h haul
+func readText(text string) (delivery, error) {
+	var h delivery
 	err := Read(context.Background(), []string{Stdin}, iotest.HalfReader(strings.NewReader(text)), h.sink())
 	return h, err
 }
@@ -124,7 +124,7 @@ func TestEveryFormGivesTheSameRecords(t *testing.T) {
 		return all.String()
 	}
 	// The reference is pdata's own reading of each line.
-	var want haul
+	var want delivery
 	for _, line := range lines {
 		must(0, want.sink().Traces(must((&ptrace.JSONUnmarshaler{}).UnmarshalTraces([]byte(line)))))
 		must(0, want.sink().Logs(must((&plog.JSONUnmarshaler{}).UnmarshalLogs([]byte(line)))))
@@ -140,7 +140,7 @@ func TestEveryFormGivesTheSameRecords(t *testing.T) {
 		"array":            "[" + strings.Join(lines, ",\n") + "]",
 		"among metrics":    metricsJSON + "\n{}\n" + text,
 		"UTF-16":           must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)),
-		"UTF-16 unmarked":  must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(text)),
+		"rotated in place": strings.Repeat("\x00", 2*bufferBytes) + text,
 		"gzip members":     each(gzipped),
 		"zstd":             zstded(text),
 		"exporter proto":   framed("") + framed(metricsProto) + each(func(line string) string { return framed(asProtobuf(line)) }),
@@ -198,7 +198,7 @@ func TestABadValueCostsAtMostItsField(t *testing.T) {
 		{attribute(`{"intValue":"many"}`), `{"stringValue":"many"}`, false},
 		{attribute(`{"intValue":1.5}`), `{"stringValue":"1.5"}`, false},
 		{attribute(`{"boolValue":"true"}`), `{"stringValue":"true"}`, false},
-		{attribute(`{"doubleValue":NaN}`), `"NaN"`, false},
+		{attribute(`{"doubleValue":"NaN"}`), `"NaN"`, false},
 		{attribute("{\"stringValue\":\"a\xffb\"}"), `"k"`, false},
 		{attribute(`{"arrayValue":7,"x":1}`), `"k"`, false},
 		{attribute(`{"stringValue":{"a":1}}`), `"k"`, true},
@@ -219,22 +219,27 @@ func TestABadValueCostsAtMostItsField(t *testing.T) {
 func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 	good := request(goodSpan + "}")
 	for name, c := range map[string]struct{ text, want string }{
-		"stray text":        {good + "\nhello\n", `:3: invalid JSON: expected an object for a request, found "hello"`},
-		"cut in a string":   {good + good[:90] + "\n" + good, ":2: the line ends inside a string"},
-		"cut in a span":     {good + good[:len(good)-9] + "\n" + good, ":2: "},
-		"cut after a span":  {good + good[:len(good)-4] + "\n" + good, ":2: the line ends in the middle of a request"},
-		"cut at the end":    {good + good[:len(good)-4] + "\n\n", ":2: the file ends in the middle of a record"},
-		"deep in a span":    {request("{\n\"name\":\"a\",\n\"kind\" 1}"), ":3: invalid JSON"},
-		"wrong shape":       {`{"resourceSpans":"x"}`, ":1: invalid JSON: expected a list for resourceSpans"},
-		"foreign line":      {good + `{"level":"info"}`, `:2: this is not an OTLP request: it is JSON with the key "level"`},
-		"nesting":           {request(`{"a":` + strings.Repeat("[", 5000)), ":1: values are nested more than 1000 deep"},
-		"Jaeger":            {`{"data":[{"traceID":"1","spans":[]}]}`, ":1: unknown format: it looks like Jaeger's JSON"},
-		"Zipkin":            {`[{"traceId":"1","id":"2","localEndpoint":{}}]`, ":1: unknown format: it looks like Zipkin's JSON"},
-		"CSV":               {"trace,span,name\n1,2,3\n", ":1: unknown format: it looks like CSV"},
-		"zip":               {"PK\x03\x04rest", ": unknown format: it is a zip archive"},
-		"terminal controls": {"\x1b[2Jhello", `"<U+001B>[2Jhello"`},
-		"cut gzip":          {gzipped(good)[:40], "the file ends in the middle of a record"},
-		"cut protobuf":      {framed(asProtobuf(good)) + framed(asProtobuf(good))[:20], ": message 2: the file ends in the middle"},
+		"stray text":         {good + "\nhello\n", `:3: invalid JSON: expected an object for a request, found "hello"`},
+		"cut in a string":    {good + good[:90] + "\n" + good, ":2: the line ends inside a string"},
+		"cut in a span":      {good + good[:len(good)-9] + "\n" + good, ":2: "},
+		"cut after a span":   {good + good[:len(good)-4] + "\n" + good, ":2: the line ends in the middle of a request"},
+		"cut at the end":     {good + good[:len(good)-4] + "\n\n", ":2: the file ends in the middle of a record"},
+		"deep in a span":     {request("{\n\"name\":\"a\",\n\"kind\" 1}"), ":3: invalid JSON"},
+		"wrong shape":        {`{"resourceSpans":"x"}`, ":1: invalid JSON: expected a list for resourceSpans"},
+		"foreign line":       {good + `{"level":"info"}`, `:2: this is not an OTLP request: it is JSON with the key "level"`},
+		"nesting":            {request(`{"a":` + strings.Repeat("[", 50_000)), ":1: invalid JSON: exceeded max depth"},
+		"bare NaN":           {good + request(`{"kind":NaN}`), ":2: invalid JSON: invalid character 'N'"},
+		"cut before a value": {good + "\n" + good[:30] + "\n" + good + good, ":3: the line ends in the middle of a request"},
+		"cut with CRLF":      {good + good[:90] + "\r\n" + good, ":2: the line ends inside a string"},
+		"after comments":     {"# a\n\n// b\n" + request("{1}"), ":4: invalid JSON"},
+		"UTF-16 unmarked":    {must(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewEncoder().String(good)), "no byte order mark"},
+		"Jaeger":             {`{"data":[{"traceID":"1","spans":[]}]}`, ":1: unknown format: it looks like Jaeger's JSON"},
+		"Zipkin":             {`[{"traceId":"1","id":"2","localEndpoint":{}}]`, ":1: unknown format: it looks like Zipkin's JSON"},
+		"CSV":                {"trace,span,name\n1,2,3\n", ":1: unknown format: it looks like CSV"},
+		"zip":                {"PK\x03\x04rest", ": unknown format: it is a zip archive"},
+		"terminal controls":  {"\x1b[2Jhello", `"<U+001B>[2Jhello"`},
+		"cut gzip":           {gzipped(good)[:40], "the file ends in the middle of a record"},
+		"cut protobuf":       {framed(asProtobuf(good)) + framed(asProtobuf(good))[:20], ": message 2: the file ends in the middle"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := readText(c.text)
@@ -250,7 +255,7 @@ func TestFolders(t *testing.T) {
 		must(0, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
 		must(0, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
 	}
-	read := func(path string) (h haul, err error) { return h, Read(t.Context(), []string{path}, nil, h.sink()) }
+	read := func(path string) (h delivery, err error) { return h, Read(t.Context(), []string{path}, nil, h.sink()) }
 
 	write("a.expected.json", capture("strands.expected.json"))
 	write("notes.md", "# Notes\n[a link](x)")
@@ -263,7 +268,7 @@ func TestFolders(t *testing.T) {
 	write("empty", "")
 	write(".hidden/c.jsonl", "{")
 	write(".swap", "{")
-	var got haul
+	var got delivery
 	require.NoError(t, Read(t.Context(), []string{dir}, nil, got.sink()))
 	require.Len(t, got.records, 1)
 	require.Len(t, got.skipped, 3)
@@ -325,7 +330,7 @@ func TestCancelling(t *testing.T) {
 }
 
 func FuzzRead(f *testing.F) {
-	good := request(goodSpan + `,"kind":"x","attributes":[{"key":"k","value":{"intValue":NaN}}],"events":[{"timeUnixNano":1e9}]}`)
+	good := request(goodSpan + `,"kind":"x","attributes":[{"key":"k","value":{"intValue":1.5}}],"events":[{"timeUnixNano":1e9}]}`)
 	binaryForm := asProtobuf(request(goodSpan + "}"))
 	for _, seed := range []string{good, "[" + good + "]", gzipped(good), binaryForm, framed(binaryForm), framed(zstded(good))} {
 		f.Add(seed)
