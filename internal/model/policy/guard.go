@@ -60,7 +60,7 @@ func (g Guard) WithDefaults() Guard {
 	return g
 }
 
-// Validate rejects a time that has passed before it starts.
+// Validate rejects a negative duration.
 func (g Guard) Validate() error {
 	if min(g.ApprovalTimeout, g.RunIdle, g.FlowMemory) < 0 {
 		return errors.New("approval_timeout, run_idle and flow_memory cannot be negative")
@@ -68,7 +68,8 @@ func (g Guard) Validate() error {
 	return nil
 }
 
-// Offers reports whether the allow-list and the task type's tool set hold a tool.
+// Offers reports whether the guard may show a tool to the model: the tool must be
+// on the allow-list and in the task type's tool set, where the policy has those.
 func (g Guard) Offers(tool record.Tool, taskType string) bool {
 	scoped := taskType != "" && g.ToolSets != nil
 	return (g.Allow == nil || g.Allow.Has(tool)) && (!scoped || g.ToolSets[taskType].Has(tool))
@@ -93,7 +94,7 @@ type Flow struct {
 	Secrets bool     `yaml:"secrets" doc:"True lets secrets go to them as well."`
 }
 
-// Validate rejects a rule that leads nowhere.
+// Validate rejects a flow that names no tool to receive the data.
 func (f Flow) Validate() error {
 	if len(f.To) == 0 {
 		return errors.New(`a flow needs "to": the external tools that may receive the data`)
@@ -110,7 +111,7 @@ func (m GuardMode) Validate() error { return oneOf("mode", m, "observe", "withho
 // Content says how much of a call's content its span carries.
 type Content string
 
-// The amounts of content.
+// The values of guard.content, from the least content to the most.
 const (
 	ContentNone     Content = "none"
 	ContentEvidence Content = "evidence"
@@ -125,7 +126,7 @@ func (c Content) Validate() error {
 // Approval overrides when the guard asks before a call.
 type Approval string
 
-// The overrides.
+// The values of a tool's approval key.
 const (
 	ApprovalAlways Approval = "always"
 	ApprovalNever  Approval = "never"

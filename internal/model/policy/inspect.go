@@ -17,10 +17,11 @@ type DataClass string
 
 var dataClass = regexp.MustCompile(`^[a-z][a-z0-9_]{0,39}$`)
 
-// Validate keeps names apart from the "secret." classes, and fit for a label.
+// Validate allows only names that are safe as a label, and that cannot be mistaken
+// for the built-in classes of secret, which start with "secret.".
 func (c DataClass) Validate() error {
 	if !dataClass.MatchString(string(c)) {
-		return fmt.Errorf("%q cannot name a class of data: use up to 40 lower-case letters, digits and underscores, such as customer_id", string(c))
+		return fmt.Errorf("%q cannot name a class of data: use up to 40 lower-case letters, digits and underscores, such as customer_id", c)
 	}
 	return nil
 }

@@ -18,10 +18,11 @@ func IsPattern(name string) bool {
 	return strings.ContainsAny(name, "*?") || strings.Contains(name, "[") && strings.Contains(name, "]")
 }
 
-// MeansSeveral reports whether text would stand for several names in a policy. A name from telemetry that does must not be written into one.
+// MeansSeveral reports whether text would stand for several names in a policy.
+// Such a name from telemetry must not be written into a policy, where it would cover other tools.
 func MeansSeveral(text string) bool { return IsPattern(text) || len(namesIn(text)) > 1 }
 
-// glob matches one name, in which a slash is a character like any other.
+// glob reports whether a name fits a pattern. Unlike in a path, a wildcard also matches a slash.
 func glob(pattern, name string) bool {
 	matched, _ := path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
 	return matched || pattern == name // A malformed pattern is only a name.
@@ -41,10 +42,16 @@ func splitKey(key string) (server, name string) {
 	return "*", key
 }
 
-var spacedSlash = regexp.MustCompile(`\s*/\s*`)
+var (
+	spacedSlash = regexp.MustCompile(`\s*/\s*`)
+	// httpRoute matches the name of a tool that is generated from an HTTP API, such as "GET /users/".
+	httpRoute = regexp.MustCompile(`^(GET|POST|PUT|PATCH|DELETE) /`)
+)
 
-// namesIn returns the names that somebody meant who wrote text for one: without the spaces, quotes and punctuation that
-// pasting leaves around a name, and split where several were written as one.
+// namesIn returns the names in one entry of a policy. It drops the spaces, quotes and
+// punctuation that pasting leaves around a name, and splits an entry that lists several.
+// Spaces alone separate names only if each has an underscore or a slash, as in
+// "dump_ledger wipe_all", because some frameworks name a tool with a phrase.
 func namesIn(text string) []string {
 	const separators = ",;|\n，、"
 	trim := func(name string) string {
@@ -57,29 +64,36 @@ func namesIn(text string) []string {
 	}
 	var names []string
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
-		name := spacedSlash.ReplaceAllString(trim(part), "/")
-		if strings.Contains(name, " ") {
-			return []string{trim(text)} // Some frameworks name a tool with a phrase, which may hold a comma.
-		} else if name = strings.TrimSuffix(name, "."); name != "" {
-			names = append(names, name)
+		words := strings.Fields(spacedSlash.ReplaceAllString(trim(part), "/"))
+		plainWord := slices.ContainsFunc(words, func(word string) bool { return !strings.ContainsAny(word, "_/") })
+		if len(words) > 1 && plainWord || httpRoute.MatchString(part) {
+			return []string{trim(text)} // A phrase is one name, even if it holds a comma.
+		}
+		for _, word := range words {
+			if name := strings.TrimSuffix(trim(word), "."); name != "" {
+				names = append(names, name)
+			}
 		}
 	}
 	return names
 }
 
 // otherSyntax matches what only a regular expression or a shell's braces would have.
-var otherSyntax = regexp.MustCompile(`^\^|\$$|\\|\.\+|(^|[_/-])\.\*|\{.*,.*\}|\(.*\|.*\)`)
+var otherSyntax = regexp.MustCompile(`^\^|\\[.dwsDWS]([+*?{]|$)|\\\.|\.\+|\.\*\$$|(^|[_/-])\.\*|\{.*,.*\}|\(.*\|.*\)`)
 
-// checkSyntax refuses a pattern that is written in another language than ours, and so would never match.
+// literalInName removes what path.Match would refuse although a real name may hold it, as in tags[].
+var literalInName = strings.NewReplacer("[]", "", `\`, "")
+
+// checkSyntax refuses a malformed pattern and a regular expression, since neither would ever match.
 func checkSyntax(text string) error {
-	if _, err := path.Match(text, ""); err != nil || otherSyntax.MatchString(text) {
+	if _, err := path.Match(literalInName.Replace(text), ""); err != nil || otherSyntax.MatchString(text) {
 		return fmt.Errorf("%q would never match: write a name, with * for any text and ? for any one character", text)
 	}
 	return nil
 }
 
 func checkTool(key string) error {
-	if server, name := splitKey(key); name == "" {
+	if server, name := splitKey(key); name == "" && !httpRoute.MatchString(key) {
 		return fmt.Errorf("%q names no tool: write %s/NAME or %[2]s/*", key, server)
 	}
 	return nil
@@ -99,26 +113,29 @@ func checkAttribute(name string) error {
 	return nil
 }
 
-// A looseKey is a key of tools or agents that a plain look-up would miss, with a name or pattern that it stands for.
-type looseKey struct{ key, name string }
+// A keyPattern pairs a key of "tools" or "agents" that a map look-up would miss with one name or pattern that the key holds.
+type keyPattern struct{ key, pattern string }
 
-// looseKeys returns those of the keys, most specific first: whole names, and then patterns by how much of a name they spell out.
-func looseKeys[T any](entries map[string]T) (loose []looseKey) {
+// keyPatterns returns the keys that are not plain names, most specific first:
+// whole names, and then patterns by how many of their characters are not wildcards.
+func keyPatterns[T any](entries map[string]T) (patterns []keyPattern) {
 	for key := range entries {
 		for _, name := range namesIn(key) {
 			if name != key || IsPattern(name) {
-				loose = append(loose, looseKey{key, name})
+				patterns = append(patterns, keyPattern{key, name})
 			}
 		}
 	}
-	spelt := func(text string) int { return len(text) - strings.Count(text, "*") - strings.Count(text, "?") }
-	rank := func(k looseKey) []int {
-		server, name := splitKey(k.name)
+	literals := func(text string) int { return len(text) - strings.Count(text, "*") - strings.Count(text, "?") }
+	rank := func(k keyPattern) []int {
+		server, name := splitKey(k.pattern)
 		if !IsPattern(name) {
-			return []int{1, 0, spelt(server)}
+			return []int{1, 0, literals(server)}
 		}
-		return []int{0, spelt(name), spelt(server)}
+		return []int{0, literals(name), literals(server)}
 	}
-	slices.SortFunc(loose, func(a, b looseKey) int { return cmp.Or(slices.Compare(rank(b), rank(a)), cmp.Compare(a.key, b.key)) })
-	return loose
+	slices.SortFunc(patterns, func(a, b keyPattern) int {
+		return cmp.Or(slices.Compare(rank(b), rank(a)), cmp.Compare(a.key, b.key))
+	})
+	return patterns
 }

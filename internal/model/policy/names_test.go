@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -13,7 +14,8 @@ var exportAll, search = record.Tool{Server: "crm", Name: "export_all"}, record.T
 
 func TestANameMatchesHoweverItIsWritten(t *testing.T) {
 	for _, written := range []string{
-		"export_*", "crm/export_*", "'*_all'", "'*/export_all'", "c?m/export_al[k-m]", "crm/*", "export_all,", "export_all;", `"export_all,"`,
+		"export_*", "crm/export_*", "'*_all'", "'*/export_all'", "c?m/export_al[k-m]", "crm/*", "export_all,",
+		"export_all;", `"export_all,"`, "dump_ledger  export_all", "crm/dump crm/export_all", "dump_ledger\texport_all",
 		"dump, export_all", "dump|export_all", `" export_all "`, `"'export_all'"`, `export_all"`, "export_all]", "export_all()", "crm / export_all",
 		"export_all.", "dump，export_all",
 	} {
@@ -41,7 +43,8 @@ func TestTheMostSpecificPatternWins(t *testing.T) {
 }
 
 func TestAgentsTakePatterns(t *testing.T) {
-	p := parse(t, `agents: {support-*: {team: helpdesk, detectors: {egress: {enabled: false}}}, support-eu: {team: europe}, "a, b ": {team: both}}`)
+	p := parse(t, `agents: {support-*: {team: helpdesk, detectors: {egress: {enabled: false}}},
+  support-eu: {team: europe}, "a, b ": {team: both}}`)
 	for agent, team := range map[string]string{"support-us": "helpdesk", "support-eu": "europe", "a": "both", "b": "both", "billing": ""} {
 		assert.Equal(t, team, p.Team(agent), agent)
 	}
@@ -85,8 +88,8 @@ func TestWhatCouldNeverMatchIsRefusedWithItsLine(t *testing.T) {
 		"tools:\n  crm/: {}":                    "p.yaml:2: ",
 		"agents:\n  support-.*: {}":             "p.yaml:2: ",
 		"attributes:\n  user: [app.*]":          "p.yaml:2: ",
-		"tools:\n  a: {max_return_tokens: 0}":   `p.yaml:2: "max_return_tokens" cannot be 0`,
-		"containment:\n  for: 0s":               `p.yaml:2: "for" cannot be 0`,
+		"canaries:\n  - export_\\d+":            "p.yaml:2: ",
+		"canaries:\n  - export.*$":              "p.yaml:2: ",
 		"guard:\n  flows:\n    - to: [mail/.*]": "p.yaml:3: ",
 	} {
 		_, err := Parse("p.yaml", []byte(text))
@@ -94,7 +97,28 @@ func TestWhatCouldNeverMatchIsRefusedWithItsLine(t *testing.T) {
 	}
 }
 
-func TestNoAutomaticBlocksMeansNone(t *testing.T) {
-	_, perDay := parse(t, "containment: {detectors: [canary], max_per_day: 0}").Containment.Limits()
-	assert.Zero(t, perDay)
+func TestZeroMeansNone(t *testing.T) {
+	for _, setting := range []string{"max_per_day: 0", "for: 0s"} {
+		_, perDay := parse(t, "containment: {detectors: [canary], "+setting+"}").Containment.Limits()
+		assert.Zero(t, perDay, setting)
+	}
+	p := parse(t, "tools: {a: {max_return_tokens: 0}, b: {max_return_tokens: }}")
+	assert.Equal(t, new(uint32(0)), p.Tools["a"].ReturnCeiling)
+	assert.Nil(t, p.Tools["b"].ReturnCeiling)
+}
+
+func TestAnOddNameThatCanMatchLoadsWithAWarning(t *testing.T) {
+	for _, name := range []string{"dump wipe", "Export all_users", "GET /admin/", `CORP\svc`, "price$"} {
+		p := parse(t, "canaries:\n  - "+name)
+		assert.Equal(t, Canaries{name}, p.Canaries)
+		assert.True(t, p.IsCanary(record.Tool{Name: name}), name)
+		require.Len(t, p.warnings, 1, name)
+		assert.Contains(t, p.warnings[0], "2: "+strconv.Quote(name)+" is taken as one name")
+		assert.Empty(t, parse(t, "canaries:\n  - "+strconv.Quote(name)).warnings, name)
+	}
+	assert.Equal(t, "ops", parse(t, `agents: {HOST$: {team: ops}}`).Team("HOST$"))
+	p := parse(t, "canaries:\n  - a, b\n  - a_b c_d\nagents: {Research Agent: {team: R and D}}\nattributes: {user: ['ids[]']}")
+	assert.Equal(t, Canaries{"a", "b", "a_b", "c_d"}, p.Canaries)
+	assert.Equal(t, []string{"ids[]"}, p.Attributes.User)
+	assert.Empty(t, p.warnings)
 }

@@ -30,13 +30,15 @@ type Policy struct {
 	Containment Containment      `yaml:"containment" doc:"Short blocks that the server places by itself. There are none unless detectors are listed."`
 	Guard       Guard            `yaml:"guard" doc:"What the guard enforces."`
 
-	// looseTools and looseAgents index the keys of Tools and Agents that are not plain names.
-	looseTools, looseAgents []looseKey
-	indexed                 sync.Once
+	// toolPatterns and agentPatterns index the keys of Tools and Agents that are not plain names.
+	toolPatterns, agentPatterns []keyPattern
+	indexed                     sync.Once
+	// warnings are about names that are valid, but may not mean what their author meant.
+	warnings []string
 }
 
 func (p *Policy) index() {
-	p.indexed.Do(func() { p.looseTools, p.looseAgents = looseKeys(p.Tools), looseKeys(p.Agents) })
+	p.indexed.Do(func() { p.toolPatterns, p.agentPatterns = keyPatterns(p.Tools), keyPatterns(p.Agents) })
 }
 
 // Canaries lists names and patterns of tools.
@@ -45,7 +47,8 @@ type Canaries []string
 // Tool holds the operator's settings for a tool.
 type Tool struct {
 	Capabilities    []Capability   `yaml:"capabilities" doc:"What the tool can do: untrusted, private, external, write, destructive. An empty list declares it harmless."`
-	MaxReturnTokens uint32         `yaml:"max_return_tokens" doc:"The largest result that is normal for the tool." nonzero:"true"`
+	ReturnCeiling   *uint32        `yaml:"max_return_tokens" doc:"The largest result that is normal for the tool. 0 allows none."`
+	MaxReturnTokens uint32         `yaml:"-"`
 	Approval        Approval       `yaml:"approval" doc:"always or never: whether the guard asks before a call, whatever the tool's capabilities."`
 	OutputSchema    map[string]any `yaml:"output_schema" doc:"A JSON Schema that the guard holds the tool's results to, in place of the pinned one."`
 	Detectors       Detectors      `yaml:"detectors" doc:"Settings by detector, for this tool."`
@@ -77,7 +80,8 @@ func (c Capability) Validate() error {
 }
 
 // IsCanary reports whether the policy names the tool as a canary. Where the telemetry
-// names no server the name alone decides, unless any name would do.
+// names no server, only the NAME of SERVER/NAME is compared. SERVER/* is the exception,
+// since it would then make every tool a canary.
 func (p *Policy) IsCanary(tool record.Tool) bool {
 	return slices.ContainsFunc(p.Canaries, func(key string) bool {
 		if !IsPattern(key) {
@@ -95,11 +99,12 @@ func (p *Policy) CanaryNames() []string {
 	return slices.DeleteFunc(slices.Clone(p.Canaries), IsPattern)
 }
 
-// LooseKeys returns the keys of Tools that mean a tool without being its NAME or SERVER/NAME, most specific first.
+// LooseKeys returns the keys of Tools that match a tool without being exactly its NAME
+// or SERVER/NAME, such as wildcards and lists of names. The most specific comes first.
 func (p *Policy) LooseKeys(tool record.Tool) (keys []string) {
 	p.index()
-	for _, k := range p.looseTools {
-		if Matches(k.name, tool) {
+	for _, k := range p.toolPatterns {
+		if Matches(k.pattern, tool) {
 			keys = append(keys, k.key)
 		}
 	}
@@ -110,8 +115,8 @@ func (p *Policy) LooseKeys(tool record.Tool) (keys []string) {
 func (p *Policy) agentSettings(agent string) []Agent {
 	p.index()
 	found := []Agent{p.Agents[agent]}
-	for _, k := range p.looseAgents {
-		if agent != "" && glob(k.name, agent) {
+	for _, k := range p.agentPatterns {
+		if agent != "" && glob(k.pattern, agent) {
 			found = append(found, p.Agents[k.key])
 		}
 	}
