@@ -6,14 +6,12 @@ package main
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
 	"reflect"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
@@ -54,15 +52,22 @@ func generate(root string) (map[string][]byte, error) {
 	parts[1] = referenceTable(reflect.TypeFor[policy.Policy]())
 	files := map[string][]byte{policyPage: bytes.Join(parts, []byte(tableMark))}
 
-	for name, s := range map[string]*schema{
-		"schemas/policy.schema.json": document("toolvigil.yaml", reflect.TypeFor[policy.Policy]()),
-		"schemas/lock.schema.json":   document(catalogue.LockName, reflect.TypeFor[catalogue.Lock]()),
+	for _, file := range []struct {
+		path, title string
+		content     reflect.Type
+	}{
+		{"schemas/policy.schema.json", policy.Name, reflect.TypeFor[policy.Policy]()},
+		{"schemas/lock.schema.json", catalogue.LockName, reflect.TypeFor[catalogue.Lock]()},
 	} {
-		text, err := json.Marshal(s, json.Deterministic(true), jsontext.WithIndent("  "))
+		schema, err := schemaOf(file.title, file.content)
 		if err != nil {
 			return nil, err
 		}
-		files[name] = append(text, '\n')
+		text, err := json.MarshalIndent(schema, "", "  ")
+		if err != nil {
+			return nil, err
+		}
+		files[file.path] = append(text, '\n')
 	}
 	return files, nil
 }

@@ -49,7 +49,8 @@ func validate(t *testing.T, name, text string) error {
 
 func TestThePolicySchemaAgreesWithTheLoader(t *testing.T) {
 	valid := map[string]bool{
-		"canaries:":                               true,
+		"canaries:": true,
+		"tools: {a: {output_schema: {required: [x]}}}": true,
 		"canary: [a]":                             false,
 		"tools: {a: {max_return_tokens: -1}}":     false,
 		"detectors: {canry: {enabled: false}}":    false,

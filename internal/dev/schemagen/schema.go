@@ -8,87 +8,69 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// schema is the part of JSON Schema that the files need.
-type schema struct {
-	Dialect              string             `json:"$schema,omitempty"`
-	Title                string             `json:"title,omitempty"`
-	Description          string             `json:"description,omitempty"`
-	Type                 any                `json:"type"`
-	Format               string             `json:"format,omitempty"`
-	Enum                 []string           `json:"enum,omitempty"`
-	Minimum              *int               `json:"minimum,omitempty"`
-	ExclusiveMinimum     *int               `json:"exclusiveMinimum,omitempty"`
-	Items                *schema            `json:"items,omitempty"`
-	Required             []string           `json:"required,omitempty"`
-	Properties           map[string]*schema `json:"properties,omitempty"`
-	PropertyNames        *schema            `json:"propertyNames,omitempty"`
-	AdditionalProperties any                `json:"additionalProperties,omitzero"`
-}
-
-// special holds the types of which reflection tells too little.
-var special = map[reflect.Type]schema{
+// typeSchemas gives the schemas of the types that are stricter in a file than in Go, or that are written differently there.
+var typeSchemas = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[time.Time]():           {Type: "string", Format: "date-time"},
 	reflect.TypeFor[time.Duration]():       {Type: "string"},
 	reflect.TypeFor[jsontext.Value]():      {Type: "object"},
-	reflect.TypeFor[policy.Ratio]():        {Type: "number", ExclusiveMinimum: new(1)},
-	reflect.TypeFor[policy.DetectorName](): {Type: "string", Enum: policy.DetectorNames},
-	reflect.TypeFor[policy.Severity]():     {Type: "string", Enum: []string{string(record.Info), string(record.Warning), string(record.Critical)}},
+	reflect.TypeFor[policy.Ratio]():        {Type: "number", ExclusiveMinimum: new(1.0)},
+	reflect.TypeFor[policy.DetectorName](): enum(policy.DetectorNames...),
+	reflect.TypeFor[policy.Severity]():     enum(record.Info, record.Warning, record.Critical),
 }
 
-func document(title string, t reflect.Type) *schema {
-	s := schemaOf(t)
-	s.Dialect, s.Title = "https://json-schema.org/draft/2020-12/schema", title
+func enum[T ~string](values ...T) *jsonschema.Schema {
+	s := &jsonschema.Schema{Type: "string"}
+	for _, value := range values {
+		s.Enum = append(s.Enum, value)
+	}
 	return s
 }
 
-func schemaOf(t reflect.Type) *schema {
-	if s, ok := special[t]; ok {
-		return &s
+// schemaOf returns the JSON Schema of the file that is decoded into t.
+func schemaOf(title string, t reflect.Type) (*jsonschema.Schema, error) {
+	s, err := jsonschema.ForType(t, &jsonschema.ForOptions{TypeSchemas: typeSchemas})
+	if err == nil {
+		s.Schema, s.Title = "https://json-schema.org/draft/2020-12/schema", title
+		applyTags(s, t)
 	}
-	switch zero := reflect.Zero(t); {
+	return s, err
+}
+
+// applyTags adds what the library does not read: the yaml, doc and required tags, and the names that a map allows.
+func applyTags(s *jsonschema.Schema, t reflect.Type) {
+	if s.Types != nil { // The library allows null for each pointer and slice.
+		s.Type, s.Types = s.Types[1], nil
+	}
+	switch {
+	case typeSchemas[t] != nil:
 	case t.Kind() == reflect.Pointer:
-		return schemaOf(t.Elem())
+		applyTags(s, t.Elem())
 	case t.Kind() == reflect.Slice:
-		return &schema{Type: "array", Items: schemaOf(t.Elem())}
+		applyTags(s.Items, t.Elem())
 	case t.Kind() == reflect.Map:
-		s := &schema{Type: "object", AdditionalProperties: schemaOf(t.Elem())}
-		if names := schemaOf(t.Key()); names.Enum != nil {
-			s.PropertyNames = names
-		}
-		return s
+		s.PropertyNames = typeSchemas[t.Key()]
+		applyTags(s.AdditionalProperties, t.Elem())
 	case t.Kind() == reflect.Struct:
-		return objectSchema(t)
-	case t.Kind() == reflect.Bool:
-		return &schema{Type: "boolean"}
-	case zero.CanUint():
-		return &schema{Type: "integer", Minimum: new(0)}
-	case zero.CanInt():
-		return &schema{Type: "integer"}
-	case zero.CanFloat():
-		return &schema{Type: "number"}
-	}
-	return &schema{Type: "string"}
-}
-
-func objectSchema(t reflect.Type) *schema {
-	s := &schema{Type: "object", Properties: map[string]*schema{}, AdditionalProperties: false}
-	for k := range keysOf(t) {
-		property := schemaOf(k.Type)
-		property.Description = k.doc
-		if k.required {
-			s.Required = append(s.Required, k.name)
-		} else if k.Tag.Get("yaml") != "" && property.Enum == nil {
-			// A YAML key with nothing under it is the same as no key.
-			property.Type = []any{property.Type, "null"}
+		inferred := s.Properties
+		s.Properties, s.PropertyOrder, s.Required = map[string]*jsonschema.Schema{}, nil, nil
+		for k := range keysOf(t) {
+			property := cmp.Or(inferred[k.name], inferred[k.Name]) // Without a json tag, the library uses the Go name.
+			applyTags(property, k.Type)
+			s.Properties[k.name], property.Description = property, k.doc
+			if k.required {
+				s.Required = append(s.Required, k.name)
+			} else if k.Tag.Get("yaml") != "" && property.Enum == nil {
+				// YAML reads a key with nothing under it as null.
+				property.Type, property.Types = "", []string{property.Type, "null"}
+			}
 		}
-		s.Properties[k.name] = property
 	}
-	return s
 }
 
 // key is a field as a file spells it.

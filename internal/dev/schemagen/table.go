@@ -10,11 +10,14 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
-var (
-	typeNames = map[any]string{"string": "text", "boolean": "true or false", "integer": "whole number", "number": "number", "object": "keys"}
-	// markdown keeps a wildcard from being read as emphasis, and a bar as the end of a cell.
-	markdown = strings.NewReplacer("*", `\*`, "|", `\|`, "<", "&lt;")
-)
+// markdown keeps a wildcard from being read as emphasis, and a bar as the end of a cell.
+var markdown = strings.NewReplacer("*", `\*`, "|", `\|`, "<", "&lt;")
+
+// kindNames says in the manual's words what a key holds.
+var kindNames = map[reflect.Kind]string{
+	reflect.String: "text", reflect.Bool: "true or false", reflect.Uint32: "whole number", reflect.Float64: "number",
+	reflect.Struct: "keys", reflect.Slice: "list", reflect.Map: "map by name",
+}
 
 // referenceTable lists every key under a type, with its path.
 func referenceTable(t reflect.Type) []byte {
@@ -52,13 +55,11 @@ func writeRows(table *bytes.Buffer, path string, t reflect.Type) {
 }
 
 func typeName(t reflect.Type) string {
-	switch {
-	case t == reflect.TypeFor[time.Duration]():
-		return "duration"
-	case t.Kind() == reflect.Slice:
-		return "list"
-	case t.Kind() == reflect.Map:
-		return "map by name"
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
 	}
-	return typeNames[schemaOf(t).Type]
+	if t == reflect.TypeFor[time.Duration]() {
+		return "duration"
+	}
+	return kindNames[t.Kind()]
 }
