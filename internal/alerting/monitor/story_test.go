@@ -27,8 +27,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/tasks/derive"
 )
 
+const usualStories = 6
+
 var (
-	storyCount = flag.Int("stories", 5, "how many seeded stories to hold to the model")
+	storyCount = flag.Int("stories", usualStories, "how many seeded stories to hold to the model")
 	firstStory = flag.Int("first-story", 0, "the seed of the first story")
 )
 
@@ -82,13 +84,21 @@ func TestStoriesAgreeWithTheModel(t *testing.T) {
 		f.latest[inc.ID] = inc
 	}
 	f.check()
-	t.Log("reasons for pages:", f.reasons)
+	t.Log("what the stories reached:", f.reasons)
+	if *firstStory == 0 && *storyCount >= usualStories && !t.Failed() {
+		for _, reason := range []string{
+			"opened", "delivered", "bypassed", "secret.aws_key", "agent", "user", "destination", "severity", "merge", "snooze", "reopen",
+			"an excused call",
+		} {
+			assert.NotZero(t, f.reasons[reason], "no story reached %q", reason)
+		}
+	}
 }
 
 // A fleet is the product as all the stories share it: a monitor, a notifier and a webhook.
 type fleet struct {
 	*rig
-	// stories holds those that agree with the model so far, and reasons counts their pages.
+	// stories holds those that agree with the model so far, and reasons counts why they paged, or did not.
 	stories []*story
 	reasons map[string]int
 	unsent  []*record.Span
@@ -137,7 +147,9 @@ func (m *notifierMemory) SaveState(_ context.Context, name string, value any) er
 }
 
 func newFleet(t *testing.T) *fleet {
-	f := &fleet{rig: newRig(t), stopNotifier: func() {}, reasons: map[string]int{}, latest: map[string]record.Incident{}, paged: map[string]int{}}
+	f := &fleet{
+		rig: newRig(t), stopNotifier: func() {}, reasons: map[string]int{}, latest: map[string]record.Incident{}, paged: map[string]int{},
+	}
 	f.policyFile = filepath.Join(t.TempDir(), "toolvigil.yaml")
 	require.NoError(t, os.WriteFile(f.policyFile, []byte(storyPolicy), 0o600))
 	f.webhook = httptest.NewServer(http.HandlerFunc(f.receive))
@@ -234,8 +246,9 @@ func (s *story) write(span *record.Span) {
 // span reports what is known of a call. The root of each task is span 1.
 func (s *story) span(c *storyCall) *record.Span {
 	span := &record.Span{
-		Ref: record.Ref{Trace: record.TraceID{byte(c.task), byte(s.seed), byte(s.seed >> 8)}, Span: record.SpanID{byte(c.id), 1}}, Parent: record.SpanID{1},
-		Kind: record.KindTool, Service: c.agent.Name, Environment: c.agent.Environment,
+		Ref:    record.Ref{Trace: record.TraceID{byte(c.task), byte(s.seed), byte(s.seed >> 8)}, Span: record.SpanID{byte(c.id), 1}},
+		Parent: record.SpanID{1},
+		Kind:   record.KindTool, Service: c.agent.Name, Environment: c.agent.Environment,
 		Start: c.end.Add(-time.Second), End: c.end, Failed: record.No,
 		Report: record.Report{Tool: record.Tool{Server: c.tool + "_server", Name: c.tool}},
 	}
@@ -306,6 +319,9 @@ func (s *story) call() {
 		c.task, c.agent, c.user = earlier.task, earlier.agent, earlier.user
 	} else if s.tasks, c.task = s.tasks+1, s.tasks+1; s.chance(60) {
 		c.user = s.user()
+	}
+	if !c.denied && slices.ContainsFunc(lessonsOf(c), s.model.excused) {
+		s.reasons["an excused call"]++
 	}
 	s.calls = append(s.calls, c)
 	span := s.span(c)
@@ -384,6 +400,7 @@ func (s *story) operate() {
 		return
 	case record.ActWithdraw:
 		lesson := oneOf(s, in.exceptions...)
+		s.reasons["a withdrawal"]++
 		s.say("withdraw %v of %s", lesson, id)
 		for _, x := range s.Exceptions() {
 			if x.Incident == id && lessonOf(x) == lesson {
