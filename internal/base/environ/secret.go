@@ -1,4 +1,5 @@
-// Package environ reads what the environment gives Toolvigil: its secrets, which it keeps from child processes, and its state folder.
+// Package environ reads Toolvigil's secrets and state folder from environment
+// variables, and keeps those secrets out of the environment of child processes.
 package environ
 
 import (
@@ -42,11 +43,13 @@ func Secret(name string) (string, error) {
 var credentialName = regexp.MustCompile(`^(TOOLVIGIL_(\w+_(TOKEN|KEY|SECRET|PASSWORD)|CLICKHOUSE|SLACK_URL)(_FILE)?|` +
 	`OTEL_EXPORTER_OTLP_(\w+_)?(HEADERS|CLIENT_KEY|CLIENT_CERTIFICATE))$`)
 
-// IsCredential reports whether a variable of this process is a credential of ours.
+// IsCredential reports whether a variable of this process holds a credential of Toolvigil or of
+// its OTLP exporter. One of their URLs counts if it has a user name or a password in it.
 func IsCredential(name string) bool {
-	if strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") && strings.HasSuffix(name, "ENDPOINT") {
-		u, err := url.Parse(os.Getenv(name))
-		return err == nil && u.User != nil
+	if strings.HasPrefix(name, "TOOLVIGIL_") || strings.HasPrefix(name, "OTEL_EXPORTER_OTLP_") {
+		if u, err := url.Parse(strings.TrimSpace(os.Getenv(name))); err == nil && u.User != nil {
+			return true
+		}
 	}
 	return credentialName.MatchString(name)
 }
@@ -63,14 +66,18 @@ func WithoutCredentials(environ []string) []string {
 	}
 	return slices.DeleteFunc(slices.Clone(environ), func(pair string) bool {
 		_, value, _ := strings.Cut(pair, "=")
-		return slices.Contains(own, pair) || slices.ContainsFunc(secrets, func(secret string) bool { return holds(value, secret) })
+		return slices.Contains(own, pair) || slices.ContainsFunc(secrets, func(secret string) bool { return containsSecret(value, secret) })
 	})
 }
 
 var authorization = regexp.MustCompile(`(?i)authorization\s*=\s*(?:\w+ +)?([^,\s]+)`)
 
-// secretsIn returns the tokens that a credential's variable gives access to.
+// secretsIn returns the tokens and passwords that a credential's variable holds, or that are in the file which it names.
 func secretsIn(name, value string) (secrets []string) {
+	if u, err := url.Parse(strings.TrimSpace(value)); err == nil && u.User != nil {
+		password, _ := u.User.Password()
+		secrets = append(secrets, password, value)
+	}
 	switch base := strings.TrimSuffix(name, fileSuffix); {
 	case strings.HasSuffix(name, "_HEADERS"):
 		for _, match := range authorization.FindAllStringSubmatch(unescaped(value), -1) {
@@ -83,9 +90,9 @@ func secretsIn(name, value string) (secrets []string) {
 	return secrets
 }
 
-// holds reports whether a value gives a secret away. A short secret must stand as
-// a word of its own, since it also turns up by chance, as in a path.
-func holds(value, secret string) bool {
+// containsSecret reports whether a value has a secret in it. A short secret counts only
+// as a whole word, since it may also occur by chance inside other text, such as a path.
+func containsSecret(value, secret string) bool {
 	const shortest, unmistakable = 6, 16
 	if len(secret) >= unmistakable {
 		return strings.Contains(value, secret) || strings.Contains(unescaped(value), secret)

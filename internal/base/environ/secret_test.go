@@ -29,3 +29,10 @@ func TestAChildGetsNoCredentialOfOurs(t *testing.T) {
 	}
 	assert.Equal(t, theirs, WithoutCredentials(append(ours, theirs...)))
 }
+
+func TestOurURLIsACredentialOnlyWithAUser(t *testing.T) {
+	t.Setenv("TOOLVIGIL_API", "http://ann:pw123456@host")
+	assert.Equal(t, []string{"A=b"}, WithoutCredentials([]string{"TOOLVIGIL_API=http://ann:pw123456@host", "COPY=pw123456", "A=b"}))
+	t.Setenv("TOOLVIGIL_API", "http://host")
+	assert.Len(t, WithoutCredentials([]string{"TOOLVIGIL_API=http://host"}), 1)
+}

@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 )
 
-// ErrNoStateDir explains why there is no state folder.
+// ErrNoStateDir is the error to report when StateDir returns "".
 var ErrNoStateDir = errors.New("there is no home folder: set XDG_STATE_HOME, or give a state folder")
 
 // StateDir returns the given folder, or else the user's default one, or "" if there is none.
