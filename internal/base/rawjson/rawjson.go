@@ -1,7 +1,7 @@
 // Package rawjson edits JSON without decoding it, so that what is not edited
 // keeps its order, its spelling and the precision of its numbers.
 //
-// Check a stranger's text with Valid first. On invalid text the other functions
+// Check untrusted text with Valid first. On invalid text the other functions
 // do not fail, but what they return means nothing.
 package rawjson
 
@@ -38,7 +38,7 @@ func Unambiguous(data Value) bool {
 	return jsontext.Value(data).IsValid(jsontext.AllowInvalidUTF8(true))
 }
 
-// Kind returns the first character of a value, with '0' for a number and 0 for nothing.
+// Kind tells the type of a value. It returns the first character, with '0' for a number and 0 for nothing.
 func Kind(data Value) byte { return byte(jsontext.Value(data).Kind()) }
 
 // stringEnd returns the offset after the string that starts at data[start].
@@ -57,8 +57,8 @@ func stringEnd(data Value, start int) int {
 }
 
 // children returns the values in an array, or the names and values in an object.
-// They share data's memory. A decoder would check the same text again at every
-// level, which was a third of the cost of a call.
+// They share data's memory. It does not use a decoder, which would validate the
+// same text again at every level and so take a third of the guard's time for a call.
 func children(data Value, kind byte) (values []Value, ok bool) {
 	if Kind(data) != kind {
 		return nil, false

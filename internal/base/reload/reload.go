@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// interval is the least time between two looks at a file.
+	// interval is the least time between two checks of a file.
 	interval = time.Second
-	// settle is how long a file must have lain untouched. The first half of a
-	// policy is often a valid policy.
+	// settle is how long a file must be unchanged before it is read. A file that
+	// is half written may be valid all the same, as a policy often is.
 	settle = 100 * time.Millisecond
 )
 
-// File holds the last good value read from a file. It has no goroutine: Get
-// looks at the file when it is due. It is safe for concurrent use.
+// File holds the last good value read from a file. It starts no goroutine: Get
+// checks the file, at most once a second. It is safe for concurrent use.
 type File[T any] struct {
 	path   string
 	load   func(path string) (T, error)
@@ -48,7 +48,7 @@ func (f *File[T]) Get() T {
 }
 
 // Latest returns the value in force, and the error of a broken edit that has
-// not been mended yet.
+// not been corrected yet.
 func (f *File[T]) Latest() (T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -58,7 +58,8 @@ func (f *File[T]) Latest() (T, error) {
 	return f.value, f.err
 }
 
-// refresh returns false if the file is being written, and needs another look.
+// refresh loads the file again if it has changed. It returns false if the file
+// is still being written, so that the next call checks again at once.
 func (f *File[T]) refresh(now time.Time) bool {
 	stamp := stat(f.path)
 	if same(stamp, f.stamp) {
@@ -80,7 +81,7 @@ func (f *File[T]) refresh(now time.Time) bool {
 	return true
 }
 
-// stat returns nil for a file that cannot be seen; load then says why.
+// stat returns nil for a file that is missing or out of reach. Loading it then gives the reason.
 func stat(path string) os.FileInfo {
 	info, _ := os.Stat(path)
 	return info

@@ -1,5 +1,5 @@
-// Package safetext keeps text that an attacker may have written as text:
-// valid, bounded, and with nothing in it that a reader cannot see.
+// Package safetext makes text that an attacker may have written safe to store
+// and show: valid UTF-8, of bounded length, and with no invisible characters.
 package safetext
 
 import (

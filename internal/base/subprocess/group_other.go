@@ -12,4 +12,4 @@ func Kill(cmd *exec.Cmd) { _ = cmd.Process.Kill() }
 
 func terminate(cmd *exec.Cmd) { Kill(cmd) }
 
-func watch(*exec.Cmd) (release func()) { return func() {} }
+func killOnParentExit(*exec.Cmd) (release func()) { return func() {} }

@@ -1,5 +1,5 @@
-// Package subprocess runs other people's programs, and leaves none of their
-// processes behind.
+// Package subprocess runs other programs, such as MCP servers, and makes sure
+// that neither they nor their children are left running afterwards.
 package subprocess
 
 import (
@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-// Grace is how long a server has to end by itself, and again once it is told to.
+// Grace is how long Stop waits for a server to exit after closing its input, and again after SIGTERM.
 const Grace = 700 * time.Millisecond
 
 // A Server is a running program that speaks on its standard streams.
 type Server struct {
 	Stdin io.WriteCloser
-	// Stdout is the reader's to close. It can still be read after the program has ended.
+	// Stdout must be closed by the caller. It can still be read after the program has ended.
 	Stdout io.ReadCloser
 
 	cmd      *exec.Cmd
@@ -26,7 +26,7 @@ type Server struct {
 
 // Start starts a command whose standard input and output are not set.
 func Start(cmd *exec.Cmd) (*Server, error) {
-	// The pipe is ours, because Wait would close StdoutPipe before it was read.
+	// cmd.StdoutPipe will not do, because Wait would close it before all the output was read.
 	stdout, serverEnd, err := os.Pipe()
 	if err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func Start(cmd *exec.Cmd) (*Server, error) {
 		stdout.Close()
 		return nil, err
 	}
-	release := watch(cmd)
+	release := killOnParentExit(cmd)
 	go func() {
 		_ = cmd.Wait() // ProcessState says how it ended.
 		// Its children may outlive it, and hold its output open.
@@ -71,7 +71,7 @@ func (s *Server) Stop() {
 		if s.Ending(Grace) != nil {
 			return
 		}
-		// A container's client must pass this on, which it cannot do if killed.
+		// SIGTERM comes first, because a client such as docker can pass it on to its container, but not SIGKILL.
 		if terminate(s.cmd); s.Ending(Grace) == nil {
 			Kill(s.cmd)
 		}

@@ -6,13 +6,13 @@ import "runtime/debug"
 // Module is the path of Toolvigil's Go module.
 const Module = "github.com/toolvigil/toolvigil"
 
-// given is set through the linker, for a release made without the git history.
-var given string
+// linkerVersion is set through the linker, for a release made without the git history.
+var linkerVersion string
 
 // String returns the module's version as the Go toolchain recorded it, or "dev".
 func String() string {
-	if given != "" {
-		return given
+	if linkerVersion != "" {
+		return linkerVersion
 	}
 	info, ok := debug.ReadBuildInfo()
 	if !ok {

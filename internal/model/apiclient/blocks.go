@@ -20,10 +20,11 @@ var (
 	LiftBlocks = Endpoint[LiftBlocksRequest, BlocksResponse]{
 		Method: "POST", Path: "/api/v1/unblock", Access: Act, Summary: "Lift a block by its id, or every block that has the given fields."}
 	SyncGuard = Endpoint[SyncRequest, BlocksResponse]{
-		Method: "POST", Path: "/api/v1/guards/sync", Access: Guard, Summary: "A guard says what it enforces, and gets the blocks that stand for its agent."}
+		Method: "POST", Path: "/api/v1/guards/sync", Access: Guard,
+		Summary: "A guard says what it enforces, and gets the blocks that stand for its agent."}
 )
 
-// BlocksRequest selects the blocks that stood at some time in a period.
+// BlocksRequest selects the blocks that were in force at some time in a period.
 type BlocksRequest struct {
 	Range
 	Page
@@ -36,7 +37,7 @@ type BlocksResponse struct {
 	Next   string         `json:"next,omitzero" jsonschema:"The cursor of the next page, if there is one."`
 }
 
-// BlockStatus says how well a block holds.
+// BlockStatus says which guards enforce a block, and which agents could still make the calls that it should stop.
 type BlockStatus struct {
 	Block     record.Block      `json:"block"`
 	Enforcing int               `json:"enforcing" jsonschema:"The guards that stand before what it names, and have just confirmed it."`
@@ -46,7 +47,7 @@ type BlockStatus struct {
 	Unheard   []AgentCalls      `json:"unheard" jsonschema:"The agents that made them through a guard which has exited, or does not ask for blocks."`
 }
 
-// AgentCalls counts one agent's calls that a block is about.
+// AgentCalls counts the calls of one agent that match a block's target.
 type AgentCalls struct {
 	record.Agent
 	Calls    uint64    `json:"calls"`
@@ -77,7 +78,7 @@ type LiftBlocksRequest struct {
 	Signature
 }
 
-// SyncRequest is a guard's regular call.
+// SyncRequest is what a guard sends each time it polls for blocks.
 type SyncRequest struct {
 	blocking.Guard
 	blocking.Coverage

@@ -43,17 +43,17 @@ func New(server, token string, client *http.Client) (*Client, error) {
 	return &Client{base: strings.TrimSuffix(server, "/"), token: token, http: client}, nil
 }
 
-// Base returns the server's URL, in one spelling.
+// Base returns the server's URL, with a scheme and no final slash.
 func (c *Client) Base() string { return c.base }
 
-// Local returns a client that calls a handler directly.
+// Local returns a client that calls a handler in this process, without a network.
 func Local(handler http.Handler) *Client {
-	return &Client{base: "http://localhost", http: &http.Client{Transport: direct{handler}}}
+	return &Client{base: "http://localhost", http: &http.Client{Transport: handlerTransport{handler}}}
 }
 
-type direct struct{ handler http.Handler }
+type handlerTransport struct{ handler http.Handler }
 
-func (d direct) RoundTrip(request *http.Request) (*http.Response, error) {
+func (d handlerTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	recorder := httptest.NewRecorder()
 	d.handler.ServeHTTP(recorder, request.Clone(request.Context()))
 	return recorder.Result(), nil

@@ -34,10 +34,10 @@ type Route struct {
 // Endpoint takes a Q and answers with an R as JSON.
 //
 // Q is a struct whose json tags name its parameters, and whose jsonschema tags
-// describe them. A field that the path names, as in {id}, travels there. The
-// others travel in the query of a GET, and in the JSON body of anything else.
+// describe them. A field that the path names, as in {id}, is sent there. The
+// others are sent in the query of a GET, and in the JSON body of anything else.
 // A field in a path or a query is a string, an integer, a bool or a time. In
-// a query it may also be a list of strings, which travels as a repeated parameter.
+// a query it may also be a list of strings, which is sent as a repeated parameter.
 type Endpoint[Q, R any] Route
 
 // Error is the body of every response that is not a success.
@@ -76,7 +76,7 @@ func (p Parameter) List() *[]string {
 	return list
 }
 
-// String returns the parameter as it travels.
+// String formats the parameter for a path or a query.
 func (p Parameter) String() string {
 	if t, ok := p.Value.Interface().(time.Time); ok {
 		return t.UTC().Format(time.RFC3339Nano)
@@ -84,7 +84,7 @@ func (p Parameter) String() string {
 	return fmt.Sprint(p.Value.Interface())
 }
 
-// Set reads the parameter as it travels.
+// Set parses the parameter from a path or a query.
 func (p Parameter) Set(text string) error {
 	var err error
 	var want string

@@ -23,7 +23,7 @@ type BlastRadiusRequest struct {
 	Page
 }
 
-// BlastRadiusResponse answers BlastRadius. Its pages divide only the tasks.
+// BlastRadiusResponse answers BlastRadius. Only Tasks is paginated.
 type BlastRadiusResponse struct {
 	Title    string         `json:"title"`
 	Coverage Coverage       `json:"coverage"`
@@ -35,7 +35,7 @@ type BlastRadiusResponse struct {
 	Next     string         `json:"next,omitzero" jsonschema:"The cursor of the next page, if there is one."`
 }
 
-// Exposure counts contact with a tool or a definition.
+// Exposure counts the tasks that called a tool or were offered a definition, and what came of it.
 type Exposure struct {
 	Tasks  uint64    `json:"tasks"`
 	Calls  uint64    `json:"calls" jsonschema:"Zero where the definition was only offered to the model."`
@@ -76,7 +76,7 @@ type WhatLeftRequest struct {
 	Page
 }
 
-// WhatLeftResponse answers WhatLeft. Its pages divide only the flows.
+// WhatLeftResponse answers WhatLeft. Only Flows is paginated.
 type WhatLeftResponse struct {
 	Title         string       `json:"title"`
 	Coverage      Coverage     `json:"coverage"`
@@ -95,7 +95,7 @@ type Volume struct {
 	Sized uint64       `json:"sized" jsonschema:"The calls that bytes covers."`
 }
 
-// FlowTotal is everything with one outcome.
+// FlowTotal sums all the flows that have one outcome.
 type FlowTotal struct {
 	Outcome Outcome `json:"outcome"`
 	Volume

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Health asks after Toolvigil itself.
+// Health is the endpoint that reports Toolvigil's own health.
 var Health = Endpoint[struct{}, HealthResponse]{
 	Method: "GET", Path: "/api/v1/health", Access: Read, Summary: "Toolvigil's own health. It answers even while ClickHouse does not."}
 
@@ -18,7 +18,7 @@ type HealthResponse struct {
 	Version string `json:"version"`
 	Ready   bool   `json:"ready" jsonschema:"True if every part is well, as /readyz says."`
 	Parts   []Part `json:"parts" jsonschema:"pipeline, store and detection."`
-	// LastRound is null before the first, and on a recording.
+	// LastRound is null until detection has run once, and when the server shows replayed data.
 	LastRound *time.Time `json:"last_round" jsonschema:"When detection last finished a round."`
 
 	AcceptedSpans      record.Count `json:"accepted_spans"`
@@ -56,15 +56,16 @@ type Check struct {
 // fullQueue is the share of its capacity at which the queue is about to push back.
 const fullQueue = 0.8
 
-// Checks judges the parts, the queue and the receivers.
+// Checks returns one check for each part of the server, for the queue if its size is known, and for each receiver.
 func (h *HealthResponse) Checks() (all []Check) {
 	for _, p := range h.Parts {
 		all = append(all, Check{p.Name, p.Problem != "", p.Problem})
 	}
 	if used, room := h.QueueBytes, h.QueueCapacityBytes; used.Known && room.N > 0 {
 		share := float64(used.N) / float64(room.N)
-		all = append(all, Check{"queue", share >= fullQueue, fmt.Sprintf("%.0f%% full. Since the start, %d spans were accepted, %d stored and %d pushed back.",
-			100*share, h.AcceptedSpans.N, h.StoredSpans.N, h.RefusedSpans.N)})
+		detail := fmt.Sprintf("%.0f%% full. Since the start, %d spans were accepted, %d stored and %d pushed back.",
+			100*share, h.AcceptedSpans.N, h.StoredSpans.N, h.RefusedSpans.N)
+		all = append(all, Check{"queue", share >= fullQueue, detail})
 	}
 	for _, r := range h.Receivers {
 		detail := fmt.Sprintf("%d delivered, %d pending. %s", r.Delivered, r.Pending, r.LastError)

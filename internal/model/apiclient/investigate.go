@@ -6,8 +6,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The endpoints for investigating. Every string in their answers may be an
-// attacker's, but for a Summary, a Title, a note and a URL, which are safe to print.
+// The endpoints for investigating. An attacker may have written any string in
+// their answers, except each Summary, Title, note and URL, which are safe to print.
 var (
 	Timeline = Endpoint[TimelineRequest, TimelineResponse]{
 		Method: "GET", Path: "/api/v1/timeline", Access: Read, Summary: "What happened in an incident, in a task or to a tool, oldest first."}
@@ -17,13 +17,14 @@ var (
 	BlastRadius = Endpoint[BlastRadiusRequest, BlastRadiusResponse]{
 		Method: "GET", Path: "/api/v1/blast-radius", Access: Read, Summary: "The agents, users and tasks that saw a definition or called a tool."}
 	WhatLeft = Endpoint[WhatLeftRequest, WhatLeftResponse]{
-		Method: "GET", Path: "/api/v1/what-left", Access: Read, Summary: "The data that was sent out or stopped, by source, class and destination."}
+		Method: "GET", Path: "/api/v1/what-left", Access: Read,
+		Summary: "The data that was sent out or stopped, by source, class and destination."}
 	// Lookup is a POST that only reads, so that the value stays out of access logs.
 	Lookup = Endpoint[LookupRequest, LookupResponse]{
 		Method: "POST", Path: "/api/v1/lookup", Access: Read, Summary: "The tasks in which an address, a host, an id or a secret appeared."}
 )
 
-// The same answers as files to save.
+// The downloads, which give the answers of those endpoints as files to save.
 var (
 	TimelineDownload    = Download[TimelineRequest, TimelineResponse]{Timeline}
 	BlastRadiusDownload = Download[BlastRadiusRequest, BlastRadiusResponse]{BlastRadius}
@@ -93,12 +94,12 @@ const (
 	EventAlertFired        EventKind = "alert_fired"
 	EventAlertPaged        EventKind = "alert_paged" // a firing alert became critical
 	EventAlertResolved     EventKind = "alert_resolved"
-	EventAction            EventKind = "action" // an operator's
+	EventAction            EventKind = "action" // an operator acted on an incident
 	EventBlock             EventKind = "block"
 	EventUnblock           EventKind = "unblock" // a block was lifted, or expired
 )
 
-// Event is one line of a timeline. A call is one event, however many things it was.
+// Event is one line of a timeline. A call is one event, even if it belongs to several kinds.
 type Event struct {
 	At       time.Time       `json:"at"`
 	Kind     EventKind       `json:"kind" jsonschema:"What matters most about the event. Later versions add kinds."`
@@ -126,7 +127,7 @@ type Repeats struct {
 	Until time.Time `json:"until" jsonschema:"The time of the last."`
 }
 
-// DefinitionChange is a version of a definition, beside the one before it.
+// DefinitionChange is a version of a tool's definition, compared with the one before it.
 type DefinitionChange struct {
 	Digest         string           `json:"digest"`
 	PreviousDigest string           `json:"previous_digest"`

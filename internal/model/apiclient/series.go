@@ -14,7 +14,8 @@ var (
 	Tools = Endpoint[ToolsRequest, ToolsResponse]{
 		Method: "GET", Path: "/api/v1/tools", Access: Read, Summary: "The tools that were called or offered in a period, the busiest first."}
 	Definitions = Endpoint[DefinitionsRequest, DefinitionsResponse]{
-		Method: "GET", Path: "/api/v1/definitions", Access: Read, Summary: "Versions of tool definitions, the newest first, each with what it changed."}
+		Method: "GET", Path: "/api/v1/definitions", Access: Read,
+		Summary: "Versions of tool definitions, the newest first, each with what it changed."}
 )
 
 // Metric names a figure that can be followed over time.
@@ -76,7 +77,8 @@ type MetricInfo struct {
 // Metrics lists every metric.
 var Metrics = []MetricInfo{
 	{Name: MetricTasks, Title: "Tasks", Unit: UnitCount, Doc: "Tasks that ended."},
-	{Name: MetricSuccessRate, Title: "Success rate", Unit: UnitRatio, Expected: true, Doc: "Tasks that succeeded, out of those with a known outcome."},
+	{Name: MetricSuccessRate, Title: "Success rate", Unit: UnitRatio, Expected: true,
+		Doc: "Tasks that succeeded, out of those with a known outcome."},
 	{Name: MetricTokens, Title: "Tokens", Unit: UnitTokens, Doc: "Input and output tokens."},
 	{Name: MetricInputTokens, Title: "Input tokens", Unit: UnitTokens, Doc: "Input tokens, cached ones included."},
 	{Name: MetricOutputTokens, Title: "Output tokens", Unit: UnitTokens, Doc: "Output tokens, reasoning included."},
@@ -88,7 +90,8 @@ var Metrics = []MetricInfo{
 		Doc: "Tasks that used the tool, out of all the tasks of the selected agents."},
 	{Name: MetricHitRate, Title: "Sanitiser hit rate", Unit: UnitRatio, OfTools: true, Expected: true,
 		Doc: "Results with a sanitiser hit, out of those that were scanned."},
-	{Name: MetricReturnBytesMean, Title: "Mean return size", Unit: UnitBytes, OfTools: true, Expected: true, Doc: "The mean size of a result."},
+	{Name: MetricReturnBytesMean, Title: "Mean return size", Unit: UnitBytes, OfTools: true, Expected: true,
+		Doc: "The mean size of a result."},
 	{Name: MetricReturnBytesMax, Title: "Largest return", Unit: UnitBytes, OfTools: true, Doc: "The size of the largest result."},
 	{Name: MetricToolErrors, Title: "Tool errors", Unit: UnitCount, OfTools: true, Doc: "Tool calls that failed."},
 	{Name: MetricCanaryCalls, Title: "Canary calls", Unit: UnitCount, OfTools: true, Doc: "Calls to a canary tool."},
@@ -149,8 +152,8 @@ type Series struct {
 	Unit    Unit              `json:"unit" jsonschema:"count, ratio (0 to 1), tokens or bytes."`
 	Values  []*float64        `json:"values" jsonschema:"One for each time. Null is unknown."`
 	Overall *float64          `json:"overall" jsonschema:"The figure for the whole period."`
-	// Expected is a guide for the eye. Detectors have their own baselines, by
-	// task type, which leave out the time of an alert.
+	// Expected is only a reference line for charts. Detectors use other baselines,
+	// which are kept by task type and leave out the periods in which an alert fired.
 	Expected     *float64 `json:"expected" jsonschema:"A guide, not a detector's baseline: the pooled figure that expected_from names. Null if the metric has none."`
 	ExpectedFrom string   `json:"expected_from,omitzero" jsonschema:"previous_day, the day before the period; or, where that has no data, first_half, the earlier half of the points that have."`
 }

@@ -4,7 +4,8 @@ import "github.com/toolvigil/toolvigil/internal/model/record"
 
 // Tune proposes policy. It changes nothing.
 var Tune = Endpoint[TuneRequest, TuneResponse]{
-	Method: "GET", Path: "/api/v1/tune", Access: Read, Summary: "Token ceilings, tool capabilities and an egress allow-list, drafted from stored calls."}
+	Method: "GET", Path: "/api/v1/tune", Access: Read,
+	Summary: "Token ceilings, tool capabilities and an egress allow-list, drafted from stored calls."}
 
 // TuneRequest selects the calls to learn from. The default period is the last 14 days.
 type TuneRequest struct {

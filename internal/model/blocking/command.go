@@ -9,8 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// plain text needs no more than single quotes in any shell, and no pager or chat
-// client changes it on the way.
+// plain matches text that single quotes make safe in any shell, and that no paging
+// service or chat client changes when it shows the command.
 var plain = regexp.MustCompile(`^[A-Za-z0-9_./:@+=, -]*$`)
 
 // Command returns the command line that places a block, or "" if the target is empty.
@@ -18,7 +18,7 @@ func Command(t record.Target, reason, api string) string {
 	if empty(t) {
 		return ""
 	}
-	words := append(naming("block", Flags(&t)), "--reason", quote(reason), "--yes")
+	words := append(commandWords("block", Flags(&t)), "--reason", quote(reason), "--yes")
 	if api != "" {
 		words = append(words, "--api", quote(api))
 	}
@@ -27,13 +27,13 @@ func Command(t record.Target, reason, api string) string {
 
 // PinCommand returns the command line that approves one version of a tool in a saved list.
 func PinCommand(tool record.Tool, digest, file string) string {
-	words := naming("pin", []Flag{{Name: "server", Value: &tool.Server}, {Name: "tool", Value: &tool.Name}})
+	words := commandWords("pin", []Flag{{Name: "server", Value: &tool.Server}, {Name: "tool", Value: &tool.Name}})
 	return strings.Join(append(words, "--digest", quote(digest), quote(file)), " ")
 }
 
-// naming starts a command line. The attacker chose the names, so if any is not plain
+// commandWords starts a command line. An attacker may have chosen the names, so if any is not plain
 // they are all percent-encoded, which leaves nothing for a shell or a renderer to act on.
-func naming(command string, flags []Flag) []string {
+func commandWords(command string, flags []Flag) []string {
 	words := []string{"toolvigil", command}
 	// A renderer may run spaces together, and the command would then name another tool.
 	encoded := slices.ContainsFunc(flags, func(f Flag) bool { return !plain.MatchString(*f.Value) || strings.Contains(*f.Value, "  ") })

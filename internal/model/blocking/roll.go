@@ -13,9 +13,9 @@ import (
 const (
 	// PollInterval is how often a guard asks for the blocks.
 	PollInterval = time.Second
-	// Grace is how long after a block a call may still start without having got round it.
+	// Grace is how long guards get to apply a new block. A call that starts within it does not count as a bypass.
 	Grace = 5 * time.Second
-	// silentAfter is when a guard's last word stops counting, and forgetAfter when it is taken to be gone.
+	// A guard that has not reported for silentAfter no longer counts as enforcing, and after forgetAfter it is forgotten.
 	silentAfter = 15 * time.Second
 	forgetAfter = 30 * time.Minute
 	maxGuards   = 20_000
@@ -28,16 +28,16 @@ type Guard struct {
 	Host  string `json:"host,omitzero" jsonschema:"Its machine."`
 }
 
-// Coverage is what a guard says of the calls that pass through it. Where it says
-// nothing, as before it has met its servers, nothing is assumed.
+// Coverage is a guard's report of the servers and tools that it proxies. It is empty
+// until the guard has connected to its servers, which means unknown and not none.
 type Coverage struct {
 	Servers   []string `json:"servers,omitzero" jsonschema:"The servers that it stands before."`
 	Matched   []string `json:"matched,omitzero" jsonschema:"The ids of the blocks that name a tool or digest which its servers list."`
 	Unmatched []string `json:"unmatched,omitzero" jsonschema:"The ids of the blocks that name a tool or digest which none of them lists."`
 }
 
-// reaches says whether the calls that a block is about can pass through the guard.
-func (c Coverage) reaches(b record.Block) record.Flag {
+// covers reports whether the calls that a block would stop can pass through this guard.
+func (c Coverage) covers(b record.Block) record.Flag {
 	// A tool given as SERVER/NAME names its server too.
 	namesServer, unmatched := b.Server != "" || strings.Contains(b.Tool, "/"), slices.Contains(c.Unmatched, b.ID)
 	named := func(server string) bool {
@@ -77,8 +77,8 @@ type entry struct {
 	applied []string
 }
 
-// Report notes that a guard has applied the blocks with these ids.
-func (r *Roll) Report(g Guard, covers Coverage, applied []string, now time.Time) {
+// Report records that a guard has applied the blocks with these ids.
+func (r *Roll) Report(g Guard, coverage Coverage, applied []string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entries == nil {
@@ -93,29 +93,29 @@ func (r *Roll) Report(g Guard, covers Coverage, applied []string, now time.Time)
 		}
 	}
 	if _, known := r.entries[g.ID]; known || len(r.entries) < maxGuards {
-		r.entries[g.ID] = entry{Absent{g, now}, covers, applied}
+		r.entries[g.ID] = entry{Absent{g, now}, coverage, applied}
 	}
 }
 
-// Leave notes that a guard has shut down.
+// Leave forgets a guard that has shut down, so that it is not listed as absent.
 func (r *Roll) Leave(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.entries, id)
 }
 
-// Call sorts the guards that a block could apply to. Of those that have applied it, enforcing are known
-// to stand before what it names, and uncertain may or may not. The absent have not confirmed it lately.
+// Call classifies the guards that a block could apply to. Of those that have applied it, enforcing counts the ones
+// known to proxy its target, and uncertain the rest. The absent guards have not applied it, or have fallen silent.
 func (r *Roll) Call(b record.Block, now time.Time) (enforcing, uncertain int, absent []Absent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	absent = []Absent{}
 	for _, e := range r.entries {
-		switch age, reaches := now.Sub(e.LastSeen), e.reaches(b); {
-		case b.Agent != "" && b.Agent != e.Agent, age > forgetAfter, reaches == record.No:
+		switch age, covered := now.Sub(e.LastSeen), e.covers(b); {
+		case b.Agent != "" && b.Agent != e.Agent, age > forgetAfter, covered == record.No:
 		case age > silentAfter || !slices.Contains(e.applied, b.ID):
 			absent = append(absent, e.Absent)
-		case reaches == record.Yes:
+		case covered == record.Yes:
 			enforcing++
 		default:
 			uncertain++
@@ -131,7 +131,7 @@ func (r *Roll) Agents(b record.Block, now time.Time) map[string]bool {
 	defer r.mu.Unlock()
 	agents := map[string]bool{}
 	for _, e := range r.entries {
-		if now.Sub(e.LastSeen) <= forgetAfter && e.reaches(b) != record.No {
+		if now.Sub(e.LastSeen) <= forgetAfter && e.covers(b) != record.No {
 			agents[e.Agent] = true
 		}
 	}

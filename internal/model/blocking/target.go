@@ -15,7 +15,7 @@ import (
 // Separator joins a server's name to that of its tool, where a guard presents several servers as one.
 const Separator = "__"
 
-// Call is what a block is compared with. A listing is a Call with no destinations.
+// Call is what a block is compared with. A tool in a server's list is checked as a Call with no destinations.
 type Call struct {
 	Agent        string
 	Tool         record.Tool
@@ -26,13 +26,14 @@ type Call struct {
 // Stops reports whether a block on the target stops the call. Where the call
 // names no server, a block on a tool of one server goes by the name alone.
 func Stops(t record.Target, c Call) bool {
-	is := func(want, have string) bool { return want == "" || want == have }
 	toDestination := policy.Egress{Allow: []policy.Destination{policy.Destination(t.Destination)}}
-	return !empty(t) && is(t.Agent, c.Agent) && is(t.Digest, c.Digest) &&
+	return !empty(t) && unsetOrEqual(t.Agent, c.Agent) && unsetOrEqual(t.Digest, c.Digest) &&
 		(t.Tool == "" || c.Tool.Is(t.Tool)) &&
-		(is(t.Server, c.Tool.Server) || t.Tool != "" && c.Tool.Server == "") &&
+		(unsetOrEqual(t.Server, c.Tool.Server) || t.Tool != "" && c.Tool.Server == "") &&
 		(t.Destination == "" || slices.ContainsFunc(c.Destinations, toDestination.Allows))
 }
+
+func unsetOrEqual(want, have string) bool { return want == "" || want == have }
 
 func empty(t record.Target) bool { return cmp.Or(t.Tool, t.Server, t.Digest, t.Destination) == "" }
 
@@ -52,11 +53,11 @@ func Check(t record.Target) error {
 	return nil
 }
 
-// Names reports whether a request to lift blocks means this one: it does if
-// the block has every field that the request gives.
+// Names reports whether a request to lift blocks selects a block, which it does
+// if every field that the request gives has the same value in the block.
 func Names(request, block record.Target) bool {
-	is := func(want, have string) bool { return want == "" || want == have }
 	qualified := record.Tool{Server: block.Server, Name: block.Tool}.String()
-	return !empty(request) && (is(request.Tool, block.Tool) || request.Tool == qualified) && is(request.Server, block.Server) &&
-		is(request.Digest, block.Digest) && is(request.Destination, block.Destination) && is(request.Agent, block.Agent)
+	return !empty(request) && (unsetOrEqual(request.Tool, block.Tool) || request.Tool == qualified) &&
+		unsetOrEqual(request.Server, block.Server) && unsetOrEqual(request.Digest, block.Digest) &&
+		unsetOrEqual(request.Destination, block.Destination) && unsetOrEqual(request.Agent, block.Agent)
 }
