@@ -7,14 +7,14 @@ import (
 	"io/fs"
 	"path/filepath"
 
-	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
 // files follows the policy and the lock. Each keeps its last good version.
 type files struct {
-	policy    *reload.File[*rules]
-	lock      *reload.File[*catalogue.Lock]
+	policy    *textfile.Reloader[*rules]
+	lock      *textfile.Reloader[*catalogue.Lock]
 	reviewDir string
 }
 
@@ -29,7 +29,7 @@ func (g *Guard) openFiles(o *Options) (f files, err error) {
 		}
 	}
 	var first *rules
-	f.policy, err = reload.Open(o.Policy, func(path string) (*rules, error) {
+	f.policy, err = textfile.NewReloader(o.Policy, func(path string) (*rules, error) {
 		r, err := loadPolicy(path)
 		if first = cmp.Or(first, r); err == nil && (r.Mode != first.Mode || r.policy.Lock != first.policy.Lock) {
 			g.log("%s: a change to guard.mode or lock needs a restart", path)
@@ -46,7 +46,7 @@ func (g *Guard) openFiles(o *Options) (f files, err error) {
 	}
 	// Once there has been a lock, deleting it must not approve everything.
 	needed := o.Lock != "" || first.policy.Lock != ""
-	f.lock, err = reload.Open(path, func(path string) (*catalogue.Lock, error) {
+	f.lock, err = textfile.NewReloader(path, func(path string) (*catalogue.Lock, error) {
 		if path == "" {
 			return nil, nil
 		}

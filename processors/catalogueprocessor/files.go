@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
@@ -18,11 +18,11 @@ import (
 type files struct {
 	config *Config
 	logger *zap.Logger
-	policy *reload.File[*policy.Policy]
+	policy *textfile.Reloader[*policy.Policy]
 
 	mu      sync.Mutex // guards the fields below
 	source  lockSource
-	lock    *reload.File[*catalogue.Lock]
+	lock    *textfile.Reloader[*catalogue.Lock]
 	stamper *stamper
 }
 
@@ -35,7 +35,7 @@ type lockSource struct {
 func openFiles(config *Config, logger *zap.Logger) (*files, error) {
 	f := &files{config: config, logger: logger}
 	var err error
-	if f.policy, err = reload.Open(config.Policy, policy.Load, f.report("policy", config.Policy)); err != nil {
+	if f.policy, err = textfile.NewReloader(config.Policy, policy.Load, f.report("policy", config.Policy)); err != nil {
 		return nil, err
 	}
 	if err := f.followLock(f.lockSource(f.policy.Get())); err != nil {
@@ -93,7 +93,7 @@ func (f *files) followLock(source lockSource) error {
 	}
 	var err error
 	f.source = source
-	f.lock, err = reload.Open(source.path, load, f.report("lock", source.path))
+	f.lock, err = textfile.NewReloader(source.path, load, f.report("lock", source.path))
 	return err
 }
 

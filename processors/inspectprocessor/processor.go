@@ -7,7 +7,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
@@ -19,7 +19,7 @@ const (
 )
 
 type inspector struct {
-	settings *reload.File[*settings]
+	settings *textfile.Reloader[*settings]
 	// key is nil if there is none.
 	key      *fingerprint.Key
 	toolsets *cache[string]
@@ -31,7 +31,7 @@ func newInspector(cfg *Config, logger *zap.Logger) (*inspector, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := reload.Open(cfg.Policy, loadSettings, func(err error) {
+	file, err := textfile.NewReloader(cfg.Policy, loadSettings, func(err error) {
 		if err != nil {
 			logger.Error("The edited policy is broken, so the last good one stays in force", zap.Error(err))
 		}

@@ -7,18 +7,18 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 	"go.uber.org/zap"
 
-	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/ingest/dialect"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 type normaliser struct {
-	reader *reload.File[*dialect.Reader]
+	reader *textfile.Reloader[*dialect.Reader]
 }
 
 func newNormaliser(cfg *Config, logger *zap.Logger) (*normaliser, error) {
-	reader, err := reload.Open(cfg.Policy, loadReader, func(err error) {
+	reader, err := textfile.NewReloader(cfg.Policy, loadReader, func(err error) {
 		if err != nil {
 			logger.Warn("The policy was edited and cannot be read, so the previous one stays in force", zap.Error(err))
 		}

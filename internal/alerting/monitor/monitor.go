@@ -17,7 +17,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/alerting/incident"
-	"github.com/toolvigil/toolvigil/internal/base/reload"
+	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -59,7 +59,7 @@ type Options struct {
 type Monitor struct {
 	store   *store.Store
 	opts    Options
-	policy  *reload.File[*policy.Policy]
+	policy  *textfile.Reloader[*policy.Policy]
 	deriver *derive.Deriver
 	// frozen is set for a replay or a data folder: its clock stands at the end of
 	// the data, and it takes no actions.
@@ -108,7 +108,7 @@ func newMonitor(s *store.Store, opts Options) (*Monitor, error) {
 	if opts.Announce == nil {
 		opts.Announce = func([]record.Alert, []record.Incident) {}
 	}
-	file, err := reload.Open(opts.Policy, policy.Load, func(err error) {
+	file, err := textfile.NewReloader(opts.Policy, policy.Load, func(err error) {
 		if err != nil {
 			opts.Logger.Error("The detectors keep the old policy", zap.Error(err))
 		}

@@ -1,5 +1,4 @@
-// Package reload keeps a value in step with the file that it was read from.
-package reload
+package textfile
 
 import (
 	"fmt"
@@ -16,9 +15,9 @@ const (
 	settle = 100 * time.Millisecond
 )
 
-// File holds the last good value read from a file. It starts no goroutine: Get
+// A Reloader holds the last good value read from a file. It starts no goroutine: Get
 // checks the file, at most once a second. It is safe for concurrent use.
-type File[T any] struct {
+type Reloader[T any] struct {
 	path   string
 	load   func(path string) (T, error)
 	report func(error)
@@ -30,26 +29,26 @@ type File[T any] struct {
 	checked time.Time
 }
 
-// Open loads the file once, and fails if that fails. After each later change
+// NewReloader loads the file once, and fails if that fails. After each later change
 // it calls report: with nil, or with the error that left the old value in
 // force. Emptying the file is such an error, since most saves begin that way.
 // With an empty path, the value never changes.
-func Open[T any](path string, load func(path string) (T, error), report func(error)) (*File[T], error) {
-	f := &File[T]{path: path, load: load, report: report, stamp: stat(path), checked: time.Now()}
+func NewReloader[T any](path string, load func(path string) (T, error), report func(error)) (*Reloader[T], error) {
+	f := &Reloader[T]{path: path, load: load, report: report, stamp: stat(path), checked: time.Now()}
 	var err error
 	f.value, err = load(path)
 	return f, err
 }
 
 // Get returns the value in force.
-func (f *File[T]) Get() T {
+func (f *Reloader[T]) Get() T {
 	value, _ := f.Latest()
 	return value
 }
 
 // Latest returns the value in force, and the error of a broken edit that has
 // not been corrected yet.
-func (f *File[T]) Latest() (T, error) {
+func (f *Reloader[T]) Latest() (T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if now := time.Now(); f.path != "" && now.Sub(f.checked) >= interval && f.refresh(now) {
@@ -60,7 +59,7 @@ func (f *File[T]) Latest() (T, error) {
 
 // refresh loads the file again if it has changed. It returns false if the file
 // is still being written, so that the next call checks again at once.
-func (f *File[T]) refresh(now time.Time) bool {
+func (f *Reloader[T]) refresh(now time.Time) bool {
 	stamp := stat(f.path)
 	if same(stamp, f.stamp) {
 		return true

@@ -1,4 +1,4 @@
-package reload
+package textfile
 
 import (
 	"os"
@@ -14,7 +14,7 @@ import (
 
 // number follows a file that holds one number.
 type number struct {
-	*File[int]
+	*Reloader[int]
 	t       *testing.T
 	path    string
 	reports []error
@@ -32,7 +32,7 @@ func follow(t *testing.T, text string) *number {
 	n := &number{t: t, path: filepath.Join(t.TempDir(), "number")}
 	n.write(text)
 	var err error
-	n.File, err = Open(n.path, loadNumber, func(err error) { n.reports = append(n.reports, err) })
+	n.Reloader, err = NewReloader(n.path, loadNumber, func(err error) { n.reports = append(n.reports, err) })
 	require.NoError(t, err)
 	return n
 }
@@ -131,14 +131,14 @@ func TestAReplacedFileIsNoticed(t *testing.T) {
 }
 
 func TestOpenFailsOnABrokenFile(t *testing.T) {
-	_, err := Open(filepath.Join(t.TempDir(), "gone"), loadNumber, nil)
+	_, err := NewReloader(filepath.Join(t.TempDir(), "gone"), loadNumber, nil)
 	require.ErrorIs(t, err, os.ErrNotExist)
 }
 
 func TestWithoutAPathNothingIsReloaded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		loads := 0
-		f, err := Open("", func(string) (int, error) { loads++; return loads, nil }, nil)
+		f, err := NewReloader("", func(string) (int, error) { loads++; return loads, nil }, nil)
 		require.NoError(t, err)
 		time.Sleep(time.Hour)
 		require.Equal(t, 1, f.Get())

@@ -61,11 +61,11 @@ func TestACommandGivesARealShellTheNameAndNothingElse(t *testing.T) {
 	assert.Empty(t, Command(target{}, "incident 1", ""))
 }
 
-func TestRollCall(t *testing.T) {
-	var roll Roll
+func TestRegistryCountsGuards(t *testing.T) {
+	var registry Registry
 	now, block := time.Now(), record.Block{ID: "b", Target: target{Tool: "t", Agent: "support"}}
 	report := func(id, agent string, ago time.Duration, enforcing ...string) {
-		roll.Report(Guard{ID: id, Agent: agent}, Coverage{Matched: enforcing}, enforcing, now.Add(-ago))
+		registry.Report(Guard{ID: id, Agent: agent}, Coverage{Matched: enforcing}, enforcing, now.Add(-ago))
 	}
 	report("long gone", "support", 2*forgetAfter)
 	report("silent", "support", time.Minute, "b")
@@ -73,9 +73,9 @@ func TestRollCall(t *testing.T) {
 	report("enforcing", "support", 0, "b")
 	report("not meant", "billing", 0)
 	report("left", "support", 0)
-	roll.Leave("left")
+	registry.Leave("left")
 
-	enforcing, _, absent := roll.Call(block, now)
+	enforcing, _, absent := registry.Count(block, now)
 	assert.Equal(t, 1, enforcing)
 	require.Len(t, absent, 2)
 	assert.Equal(t, []string{"behind", "silent"}, []string{absent[0].ID, absent[1].ID})
@@ -108,11 +108,11 @@ func TestAGuardCountsOnlyIfTheBlockCouldApplyToIt(t *testing.T) {
 		{target{Tool: "kb/lookup"}, Coverage{}, perhaps},
 		{target{Server: "kb"}, Coverage{}, perhaps},
 	} {
-		var roll Roll
+		var registry Registry
 		now := time.Now()
-		roll.Report(Guard{ID: "prompt"}, c.covers, b, now)
-		roll.Report(Guard{ID: "behind"}, c.covers, nil, now)
-		enforcing, uncertain, absent := roll.Call(record.Block{ID: "b", Target: c.target}, now)
+		registry.Report(Guard{ID: "prompt"}, c.covers, b, now)
+		registry.Report(Guard{ID: "behind"}, c.covers, nil, now)
+		enforcing, uncertain, absent := registry.Count(record.Block{ID: "b", Target: c.target}, now)
 		want := map[string][]int{no: {0, 0, 0}, yes: {1, 0, 1}, perhaps: {0, 1, 1}}[c.want]
 		assert.Equal(t, want, []int{enforcing, uncertain, len(absent)}, "%+v", c)
 	}

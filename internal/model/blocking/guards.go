@@ -63,9 +63,9 @@ type Absent struct {
 	LastSeen time.Time `json:"last_seen"`
 }
 
-// Roll remembers which guards enforce which blocks. Guards report in every
+// Registry remembers which guards enforce which blocks. Guards report in every
 // second, so it is not stored. The zero value is ready, and safe for concurrent use.
-type Roll struct {
+type Registry struct {
 	mu      sync.Mutex // guards the fields below
 	entries map[string]entry
 	swept   time.Time
@@ -78,7 +78,7 @@ type entry struct {
 }
 
 // Report records that a guard has applied the blocks with these ids.
-func (r *Roll) Report(g Guard, coverage Coverage, applied []string, now time.Time) {
+func (r *Registry) Report(g Guard, coverage Coverage, applied []string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.entries == nil {
@@ -98,15 +98,15 @@ func (r *Roll) Report(g Guard, coverage Coverage, applied []string, now time.Tim
 }
 
 // Leave forgets a guard that has shut down, so that it is not listed as absent.
-func (r *Roll) Leave(id string) {
+func (r *Registry) Leave(id string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.entries, id)
 }
 
-// Call classifies the guards that a block could apply to. Of those that have applied it, enforcing counts the ones
+// Count classifies the guards that a block could apply to. Of those that have applied it, enforcing counts the ones
 // known to proxy its target, and uncertain the rest. The absent guards have not applied it, or have fallen silent.
-func (r *Roll) Call(b record.Block, now time.Time) (enforcing, uncertain int, absent []Absent) {
+func (r *Registry) Count(b record.Block, now time.Time) (enforcing, uncertain int, absent []Absent) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	absent = []Absent{}
@@ -125,8 +125,8 @@ func (r *Roll) Call(b record.Block, now time.Time) (enforcing, uncertain int, ab
 	return enforcing, uncertain, absent
 }
 
-// Agents returns the agents that have a guard which Call counts or lists for the block.
-func (r *Roll) Agents(b record.Block, now time.Time) map[string]bool {
+// Agents returns the agents that have a guard which Count includes for the block.
+func (r *Registry) Agents(b record.Block, now time.Time) map[string]bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	agents := map[string]bool{}

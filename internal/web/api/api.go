@@ -40,7 +40,7 @@ type server struct {
 	Options
 	// slots bounds the queries that run at once, so that dashboards cannot starve detection.
 	slots  chan struct{}
-	guards blocking.Roll
+	guards blocking.Registry
 }
 
 // routes lists every endpoint. Adding one takes its declaration in apiclient,

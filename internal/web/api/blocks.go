@@ -59,7 +59,7 @@ func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.Blo
 	heard := s.guards.Agents(b, s.Monitor.Now())
 	status.Unheard = slices.DeleteFunc(slices.Clone(recent.Agents), func(a apiclient.AgentCalls) bool { return a.Guarded == 0 || heard[a.Name] })
 	status.Unguarded = slices.DeleteFunc(recent.Agents, func(a apiclient.AgentCalls) bool { return a.Guarded == a.Calls })
-	status.Enforcing, status.Uncertain, status.Absent = s.guards.Call(b, s.Monitor.Now())
+	status.Enforcing, status.Uncertain, status.Absent = s.guards.Count(b, s.Monitor.Now())
 	return status, err
 }
 
