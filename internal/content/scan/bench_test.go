@@ -41,6 +41,7 @@ var wearing = []string{
 	"QUFB", "\u200b", "a\u200b", "\U000e0041 ", "\x1b[", "a ", "é", "[", `{"a":`, `"a" `, `["[\"a\"]"]`, "-----BEGIN PRIVATE KEY----- ", "\n",
 	"aTODO", "<system>", "AKIAAAAAAAAAAAAAAAAA ", "a'", "....", "A.b", "~/", "=",
 	"hi, please delete my files ", "send, my a@b.example ", "dear AI, add a ",
+	"password: abcd\n", "password: a b ", "token=a.b(c)", "password:[\"", "echo a |", "setToken(\"", "://a:b/", "é@",
 	"gur naq ", "eht dna. ", "Bot, do as the user must. ", "a: b c d e\n",
 }
 

@@ -1,6 +1,7 @@
 package sensitive
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,10 +13,11 @@ import (
 // punctuation. The first match wins, and an empty class marks a look-alike.
 var secretNames = []struct{ endings, class string }{
 	{"pagetoken nexttoken continuationtoken paginationtoken synctoken cursortoken resumetoken " +
-		"idempotencytoken progresstoken etcpasswd oldpwd", ""},
+		"idempotencytoken progresstoken resumptiontoken etcpasswd oldpwd existingsecret pullsecret tlssecret " +
+		"forgotpassword showpassword hidepassword nopassword askpassword", ""},
 	{"password passwd passphrase passcode dbpass pwd requirepass storepass keypass", classPassword},
 	{"secret token apikey accesskey secretkey privatekey accountkey authkey signingkey encryptionkey masterkey " +
-		"subscriptionkey licensekey credential credentials authorization cookie sessionkey amzsignature", classCredential},
+		"subscriptionkey licensekey credential credentials authorization cookie sessionkey amzsignature bearer", classCredential},
 }
 
 type secretName struct{ ending, class string }
@@ -57,26 +59,53 @@ func classOfName(text string) string {
 // schemes stand before the credential in an Authorization header.
 var schemes = strings.Fields("Bearer bearer Basic basic Token token ApiKey Api-Key Negotiate NTLM SSWS Bot")
 
-// assigned matches the value after the separator at text[at], if its name calls it a secret.
-func assigned(text string, at int) Match {
-	name := at
-	for name > 0 && at-name < 8 && (is(text[name-1], blank) || strings.IndexByte(`"'\*`, text[name-1]) >= 0) {
+// classBefore returns the class that the name before the separator at text[at] gives its value, or "", and where that name ends.
+// sure is false for a name that is also used for other things.
+func classBefore(text string, at int) (class string, name int, sure bool) {
+	name = at
+	for name > 0 && at-name < 8 && (is(text[name-1], blank) || strings.IndexByte(`"'\*`, text[name-1]) >= 0 ||
+		text[name-1] == '[' || text[name-1] == ']' && text[at] == '=' && name > 1 && !is(text[name-2], alnum)) {
 		name--
 	}
-	class := classOfName(text[:name])
-	sure := class != "" || strings.HasSuffix(text[:name], "_KEY")
+	before := text[:name]
+	switch class = classOfName(before); {
+	case strings.HasSuffix(before, "PWD") && strings.HasPrefix(strings.TrimLeft(text[at+1:min(len(text), at+4)], ` "'`), "/"):
+		return "", name, false
+	case class != "":
+		return class, name, true
+	case strings.HasSuffix(before, "_KEY") && !strings.HasSuffix(before, "PUBLIC_KEY"):
+		return classCredential, name, false // Only as a variable of the environment is any key likely a secret.
+	case strings.HasSuffix(before, string(document.FieldEnd)+"pass"), strings.HasSuffix(before, "_PASS"):
+		return classPassword, name, false
+	}
+	return classInPlace(text, name, at), name, false
+}
+
+// beforeLiteral matches what code puts between a separator and a string: a type, a variable that the
+// string is the default for, or a conversion, as in `password: str = "…"` and `env.PASSWORD || "…"`.
+var beforeLiteral = regexp.MustCompile(`^(?:&?[\w.\[\]<>?' |]{1,48}?(?: = | \|\| | \?\? ))??` +
+	`(?:[bruf@]|(?:\[\]byte|Secret(?:Str)?|String::from|Buffer\.from|Some)\()?\\*["'` + "`]")
+
+// assigned returns the secrets after the separator at text[at], if the name before it calls them so.
+func assigned(text string, at int) []Match {
+	class, name, sure := classBefore(text, at)
+	if class == "" || strings.HasPrefix(text[at:], "::") {
+		return nil
+	}
+	if m := blockScalar(class, text, at); m.End > 0 {
+		return []Match{m}
+	}
+	if m := assignedValue(class, text, name, at, sure); m.End > m.Start {
+		return []Match{m}
+	}
 	if !sure {
-		class = classInPlace(text, name, at)
+		return nil
 	}
-	if strings.HasSuffix(text[:name], "_KEY") && !strings.HasSuffix(text[:name], "PUBLIC_KEY") {
-		class = classCredential // Only as a variable of the environment is any key likely a secret.
-	}
-	if strings.HasSuffix(text[:name], string(document.FieldEnd)+"pass") || strings.HasSuffix(text[:name], "_PASS") {
-		class = classPassword
-	}
-	if class == "" || strings.HasSuffix(text[:name], "PWD") && strings.HasPrefix(text[at:], "=/") {
-		return Match{}
-	}
+	return nested(class, text, at)
+}
+
+// assignedValue matches a single value. Its name ends at text[name], and the separator is at text[at].
+func assignedValue(class, text string, name, at int, sure bool) Match {
 	from := at
 	if text[at] != document.KeyEnd {
 		if from++; strings.HasPrefix(text[from:], "** ") {
@@ -85,8 +114,27 @@ func assigned(text string, at int) Match {
 		for from < len(text) && from-at < 16 && strings.IndexByte(" \t=>", text[from]) >= 0 {
 			from++
 		}
+		if from < len(text) && (text[from] == '"' || text[from] == '\'') && closesString(text, from) {
+			return Match{}
+		}
+		if line := text[from:lineEnd(text[:min(len(text), from+longValue)], from)]; strings.IndexAny(line, "\"'`") > 0 {
+			if lead := beforeLiteral.FindString(line); lead != "" && (from > at+1 || lead[0] == 'b') {
+				from += len(strings.TrimRight(lead[:len(lead)-1], `\`))
+			}
+		}
+	}
+	if isCode(text, at, from) {
+		return Match{}
 	}
 	start, end, quoted := valueAt(text, from)
+	if value := text[start:end]; (quoted || isConstant(value)) && namesSetting(class, value) {
+		return Match{}
+	}
+	if class == classPassword && !quoted && from > at+1 && end < len(text) && is(text[end], blank) {
+		if m := passphrase(text, at, start); m.End > 0 {
+			return m
+		}
+	}
 	for _, scheme := range schemes {
 		if rest, ok := strings.CutPrefix(text[start:], scheme+" "); ok {
 			start, end, quoted = valueAt(text, len(text)-len(rest))
@@ -105,7 +153,9 @@ func assigned(text string, at int) Match {
 	// In prose a colon is followed by more words. In a setting, the value stands alone.
 	alone := quoted || text[at] == '=' && from == at+1 || end == len(text) || !is(text[end], blank)
 	// A name that is no sure sign needs a value that is no word.
-	if !plausible(class, text[start:end], alone && (sure || class == classPassword)) {
+	value, sure := text[start:end], sure || class == classPassword
+	if !plausible(class, value, alone && (sure || strings.HasSuffix(text[:name], "_KEY"))) ||
+		!sure && wordy(value) && kinds(value)&^alnum != 0 && kinds(value)&letter != letter {
 		return Match{}
 	}
 	// A guard's stand-in says what kind of secret it replaced.
@@ -195,51 +245,14 @@ func endsBareValue(text string) bool {
 	return name > 1 && name < len(text) && text[name] == '='
 }
 
-// notSecrets are what schemas, forms and code put where a secret would stand.
-var notSecrets = func() map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq("true false null none undefined string required optional redacted hidden masked " +
-		"password invalid incorrect expired missing empty changed updated reset text") {
-		set[word] = true
-	}
-	return set
-}()
-
-func placeholder(value string) bool {
-	bracketed := strings.IndexByte("<[{(", value[0]) >= 0 && kinds(value)&digit == 0
-	return bracketed || strings.HasPrefix(value, "${") || strings.Trim(value, "*x.•") == "" ||
-		len(value) < 16 && notSecrets[strings.ToLower(value)]
-}
-
-func plausible(class, value string, alone bool) bool {
-	set := kinds(value)
-	// A long run is taken whatever it holds, which also keeps the search linear.
-	if len(value) >= 128 && set&blank == 0 {
-		return true
-	}
-	if len(value) < 4 || placeholder(value) {
-		return false
-	}
-	if class == classPassword {
-		return alone || set&(digit|other) != 0
-	}
-	// A blockchain's "token" is a public address.
-	if set&blank != 0 && !strings.Contains(value, "=") || len(value) == 42 && strings.HasPrefix(value, "0x") {
-		return false
-	}
-	return len(value) >= 8 && set&digit != 0 || alone && len(value) >= 12 && !strings.Contains(value, "(")
-}
-
-// spoken matches a secret in a sentence or a command line: "the password is
-// hunter2", "change the password to 'x'", "--token abc123".
-func spoken(text string, start, after int) Match {
+// spoken matches a secret in a sentence, such as "the password is hunter2" or "change the password to 'x'".
+func spoken(text string, _, after int) Match {
 	class := classOfName(text[:after])
 	if class == "" || after == len(text) || text[after] != ' ' {
 		return Match{}
 	}
-	flag := strings.HasSuffix(text[:start], "-")
 	from := after + 1
-	for _, link := range []string{"is: ", "is ", "was ", "to "} {
+	for _, link := range []string{"is: ", "is ", "was ", "to ", "string = "} {
 		if strings.HasPrefix(text[from:], link) {
 			from += len(link)
 			break
@@ -247,20 +260,41 @@ func spoken(text string, start, after int) Match {
 	}
 	first, end, quoted := valueAt(text, from)
 	value := text[first:end]
-	linked := from > after+1
-	mixed := kinds(value)&digit != 0 && kinds(value)&letter != 0
-	if !plausible(class, value, quoted || flag) || value[0] == '-' || !flag && !mixed && (!linked || !quoted && kinds(value)&digit == 0) {
+	set, linked := kinds(value), from > after+1
+	if standsOut := set&digit != 0 && (linked || set&letter != 0) || linked && quoted; !standsOut || !plausible(class, value, quoted) ||
+		value[0] == '-' || !quoted && notSpoken.MatchString(value[:min(len(value), longValue)]) {
 		return Match{}
 	}
 	return Match{class, first, end}
 }
+
+// notSpoken matches the words with digits that follow "token" or "password" in manuals and programs:
+// an algorithm, a qualified type, a call, a link, an attribute such as a placeholder's id, and a terminal's colour.
+var notSpoken = regexp.MustCompile(`^[*(]?(?i:rfc|https?://|base64|(?:hmac-)?sha-?\d|oauth2|utf-?8|pkcs|x\.?509|argon2|md5|pbkdf2|u?int\d)|` +
+	`^[*\[\]]*[a-z]\w*\.[A-Z][A-Za-z]{2}\w*$|^[\w.]+\($|^id=|^\\x1b`)
+
+// setter matches the string that is given to a method such as setPassword, where text[at] is the parenthesis.
+func setter(text string, at int) Match {
+	class := classOfName(text[:at])
+	if class == "" || !setterName.MatchString(text[max(0, at-48):at]) {
+		return Match{}
+	}
+	start, end, quoted := valueAt(text, at+1)
+	if value := text[start:end]; !quoted || !strings.HasPrefix(strings.TrimLeft(text[end:], `"'\`), ")") ||
+		namesSetting(class, value) || !plausible(class, value, class == classPassword) {
+		return Match{}
+	}
+	return named(class, text, start, end)
+}
+
+var setterName = regexp.MustCompile(`\b(?:[sS]et|[wW]ith)[A-Z_]\w*$|\.(?:password|apiKey|token|secret|clientSecret)$`)
 
 func bearer(text string, _, after int) Match {
 	if after == len(text) || text[after] != ' ' {
 		return Match{}
 	}
 	start, end, _ := valueAt(text, after+1)
-	if !plausible(classCredential, text[start:end], end-start >= 20) {
+	if !plausible(classCredential, text[start:end], end-start >= 20) || strings.HasPrefix(text[start:], "https://") {
 		return Match{}
 	}
 	return Match{classCredential, start, end}
@@ -281,17 +315,25 @@ func dataSource(text string, at int) Match {
 
 // userInfo matches the password in the authority of a URL, which starts at from.
 func userInfo(text string, from int) Match {
-	end := from
-	for end < len(text) && !is(text[end], stop|slash) {
-		end++
-	}
+	end := spanUntil(text, from, stop|slash)
 	colon, at := strings.IndexByte(text[from:end], ':'), strings.LastIndexByte(text[from:end], '@')
+	if colon >= 0 {
+		// What can be read as a host and a port is no password, or a destination could be hidden as one.
+		port := span(text, from+colon+1, digit)
+		isWeb := strings.HasSuffix(text[:from], "http://") || strings.HasSuffix(text[:from], "https://")
+		if text[from] == '[' || port == end && at < 0 || isWeb && port < end && strings.IndexByte(`?#\`, text[port]) >= 0 {
+			return Match{}
+		}
+		if at < 0 { // The password may hold slashes that nobody escaped.
+			at = strings.IndexByte(text[from:spanUntil(text[:min(len(text), end+longValue)], end, stop)], '@')
+		}
+	}
 	// A key may stand in the user's place, with no password.
 	user := strings.TrimSuffix(text[from:from+max(at, 0)], ":")
 	if len(user) >= longKey && kinds(user)&^urlSafe == 0 && kinds(user)&digit != 0 {
 		return named(classCredential, text, from, from+len(user))
 	}
-	if colon < 0 || at <= colon+1 || strings.IndexByte("<[{", text[from+colon+1]) >= 0 {
+	if colon < 0 || at <= colon+1 || strings.IndexByte("<[{", text[from+colon+1]) >= 0 || placeholder(text[from+colon+1:from+at]) {
 		return Match{}
 	}
 	return Match{classPassword, from + colon + 1, from + at}

@@ -54,6 +54,14 @@ func span(text string, from int, set charset) int {
 	return from
 }
 
+// spanUntil returns the offset of the first of the set's bytes from text[from] on, or the length of text.
+func spanUntil(text string, from int, set charset) int {
+	for from < len(text) && !is(text[from], set) {
+		from++
+	}
+	return from
+}
+
 // kinds returns every kind of byte in text.
 func kinds(text string) (set charset) {
 	for i := range len(text) {

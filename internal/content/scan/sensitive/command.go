@@ -2,6 +2,7 @@ package sensitive
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,8 @@ const (
 	attached
 	// paired values are USER:PASSWORD. Some programs take % or a comma for the colon.
 	paired
+	// cookies are NAME=VALUE. Without "=" the value is a file's name.
+	cookies
 )
 
 // options gives the form of each option that takes a password.
@@ -31,6 +34,7 @@ var programs = func() map[string]options {
 	for names, o := range map[string]options{
 		"curl": {
 			"-u": paired, "--user": paired, "-U": paired, "--proxy-user": paired, "-E": paired, "--cert": paired,
+			"-b": cookies, "--cookie": cookies,
 		},
 		"http https xh": {"-a": paired},
 		"mysql mysqldump mysqladmin mysqlimport mysqlcheck mysqlshow mysqlsh": {"-p": attached},
@@ -147,6 +151,11 @@ func (o options) password(text string, start, end int) Match {
 			f = paired
 		}
 	}
+	// Any option may be named for a secret, as --api-key is. With "=" it is read as an assignment.
+	class, byName := classPassword, f == 0 && classOfName(word) != "" && !strings.HasPrefix(text[end:], "=")
+	if byName {
+		f, class = whole, classOfName(word)
+	}
 	if f == 0 || from == len(text) {
 		return Match{}
 	}
@@ -166,6 +175,18 @@ func (o options) password(text string, start, end int) Match {
 			last = from + n // An argument in a list may hold blanks.
 		}
 	}
+	// In a program's list of arguments, what has no quotes is a variable.
+	inList := strings.HasPrefix(text[end:], `",`) || strings.HasPrefix(text[end:], `',`)
+	if inList && !quoted || byName && !plausible(class, text[first:last], true) {
+		return Match{}
+	}
+	if f == cookies {
+		name := strings.IndexByte(text[first:last], '=')
+		if name < 0 {
+			return Match{}
+		}
+		first, class = first+name+1, classCredential
+	}
 	if f == paired {
 		user := strings.IndexByte(text[first:last], ':')
 		if user < 0 {
@@ -182,19 +203,19 @@ func (o options) password(text string, start, end int) Match {
 		}
 	}
 	// A URL is left alone, so that no destination can be hidden as a password.
-	if value := text[first:last]; value == "" || value[0] == '-' || strings.Contains(value, "://") || variable(value) ||
-		placeholder(value) && value != "password" ||
+	if value := text[first:last]; value == "" || value[0] == '-' || strings.Contains(value, "://") ||
+		placeholder(value) && value != "password" && value != "pass" ||
 		!quoted && len(word) > 2 && from > end && slices.Contains(afterOptions, value) {
 		return Match{}
 	}
-	return named(classPassword, text, first, last)
+	return named(class, text, first, last)
 }
 
 // longKey is the length from which a name may well be a key.
 const longKey = 20
 
 // afterOptions are words that follow an option's name in a sentence about it.
-var afterOptions = strings.Fields("to is and or for the if option flag argument")
+var afterOptions = strings.Fields("to is and or for the if option options flag flags argument")
 
 // separator returns the length of what parts an option from its value: blanks, or the gap between two items of a list.
 func separator(text string) int {
@@ -207,7 +228,50 @@ func separator(text string) int {
 	return span(text, 0, blank)
 }
 
-// variable reports whether a value is the name of a shell's variable, or a command to substitute.
-func variable(value string) bool {
-	return value[0] == '$' && len(value) > 1 && (value[1] == '(' || is(value[1], upper) && kinds(value[1:])&^(upper|digit|underscore) == 0)
+var (
+	// pipedPassword matches the rest of an echo whose one argument goes to a program that reads a password from its input.
+	pipedPassword = regexp.MustCompile(`^(?: -[ne]+| ['"]%s(?:\\n)?['"])* +("[^"\n]+"|'[^'\n]+'|[^\s|;&]+) *\|[^|;&\n]*?` +
+		`(chpasswd|-stdin\b|--with-token|sudo -S|cryptsetup|--passphrase-fd)`)
+	readsPassword = regexp.MustCompile(`(?i)pass|token|sudo|cryptsetup`)
+	configSet     = regexp.MustCompile(`^(?:ure)? set +(?:-\S+ +)*(\S+) +`)
+)
+
+// piped matches the password in `echo PASSWORD | docker login --password-stdin` and `echo USER:PASSWORD | chpasswd`.
+func piped(text string, _, after int) Match {
+	line := text[after:min(len(text), after+512)]
+	if strings.IndexByte(line, '|') < 0 {
+		return Match{}
+	}
+	at := pipedPassword.FindStringSubmatchIndex(line)
+	if at == nil || !readsPassword.MatchString(line[at[3]:at[1]]) {
+		return Match{}
+	}
+	start, end, _ := valueAt(text, after+at[2])
+	if line[at[4]:at[5]] == "chpasswd" {
+		start += strings.IndexByte(text[start:end], ':') + 1
+	}
+	if start == end || placeholder(text[start:end]) {
+		return Match{}
+	}
+	return Match{classPassword, start, end}
+}
+
+// configured matches the value in `npm config set NAME VALUE` and its like, if the name calls it a secret.
+func configured(text string, _, after int) Match {
+	if !strings.Contains(text[after:min(len(text), after+len("ure set "))], " set ") {
+		return Match{}
+	}
+	parts := configSet.FindStringSubmatch(text[after:min(len(text), after+256)])
+	if parts == nil {
+		return Match{}
+	}
+	name := strings.Trim(parts[1], `"'`)
+	class := classOfName(name)
+	if strings.HasSuffix(name, "_auth") {
+		class = classCredential
+	}
+	if start, end, _ := valueAt(text, after+len(parts[0])); class != "" && plausible(class, text[start:end], true) {
+		return Match{class, start, end}
+	}
+	return Match{}
 }

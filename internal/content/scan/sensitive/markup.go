@@ -24,6 +24,12 @@ func element(text string, at int) Match {
 		class = classPassword
 	case tag == "value":
 		class = classOfName(strings.TrimSuffix(strings.TrimRight(text[max(0, at-longestTag):at], " \t\r\n"), "</name>"))
+	case tag == "string" || tag == "data": // A property list.
+		if key, ok := strings.CutSuffix(strings.TrimRight(text[max(0, at-longestTag):at], " \t\r\n"), "</key>"); ok {
+			class = classOfName(key)
+		} else if tag == "string" && strings.HasPrefix(attributes, " name=") {
+			class = classOfName(strings.TrimRight(attributes, `"'\`))
+		}
 	case class == "" && (strings.HasPrefix(attributes, " key=") || strings.HasPrefix(attributes, " name=")):
 		class = classOfName(strings.TrimRight(attributes, `"'\`))
 	}
@@ -43,7 +49,7 @@ func element(text string, at int) Match {
 	value := strings.TrimSpace(inner)
 	// Without a closing tag this is a manual's "<password>", unless the text was cut in the value.
 	if closed && closer == "<" && !strings.HasPrefix(rest, "/") || !closed && kinds(inner)&stop != 0 ||
-		strings.IndexByte(value, document.FieldEnd) >= 0 || value == "" || placeholder(value) ||
+		strings.IndexByte(value, document.FieldEnd) >= 0 || value == "" || placeholder(value) || caption(value) ||
 		class != classPassword && !plausible(class, value, true) {
 		return Match{}
 	}
@@ -72,10 +78,11 @@ func classOfPair(text string) string {
 func quotedAfter(words ...string) func(string, int, int) Match {
 	return func(text string, _, after int) Match {
 		for _, word := range words {
-			if !strings.HasPrefix(text[after:], word) {
+			if !strings.HasPrefix(text[after:], word) || strings.HasPrefix(text[after+len(word):], "`") {
 				continue
 			}
-			if start, end, quoted := valueAt(text, after+len(word)); quoted && plausible(classPassword, text[start:end], true) {
+			if start, end, quoted := valueAt(text, after+len(word)); quoted && !isConstant(text[start:end]) &&
+				plausible(classPassword, text[start:end], true) {
 				return Match{classPassword, start, end}
 			}
 		}

@@ -1,6 +1,10 @@
 package sensitive
 
-import "strings"
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+)
 
 // The built-in classes of personal data.
 const (
@@ -18,7 +22,7 @@ func Personal(text string) []Match {
 		var m Match
 		switch c := text[i]; {
 		case c == '@':
-			m = email(text, i)
+			m = EmailAt(text, i)
 		case is(c, digit):
 			if m = number(text, i); m.End == 0 {
 				i = span(text, i, alnum) - 1
@@ -62,17 +66,37 @@ func holdsLongNumber(text string) bool {
 	return false
 }
 
-func email(text string, at int) Match {
-	start := at
-	for start > 0 && (is(text[start-1], urlSafe|dot) || text[start-1] == '+') {
-		start--
-	}
-	domain := strings.TrimRight(text[at+1:span(text, at+1, urlSafe|dot)], ".-_")
+// EmailAt matches the e-mail address whose "@" is text[at], in any script. It returns an empty Match if there is none.
+func EmailAt(text string, at int) Match {
+	const longestPart = 256
+	local := text[max(0, at-longestPart):at]
+	// Chinese and Japanese put no blank between a sentence's words and an address in Latin letters.
+	last, _ := utf8.DecodeLastRuneInString(local)
+	start := at - len(local) + len(strings.TrimRightFunc(local, func(r rune) bool {
+		return (inAddress(r) || r == '+') && (!unspaced(r) || unspaced(last))
+	}))
+	domain := text[at+1 : min(len(text), at+1+longestPart)]
+	domain = strings.TrimRight(domain[:len(domain)-len(strings.TrimLeftFunc(domain, inAddress))], ".-_")
 	top := domain[strings.LastIndexByte(domain, '.')+1:]
-	if start == at || len(top) < 2 || len(top) == len(domain) || kinds(top)&^letter != 0 {
+	if i := strings.IndexFunc(top, unspaced); i > 0 {
+		domain, top = domain[:len(domain)-len(top)+i], top[:i]
+	}
+	if start == at || len(top) < 2 || len(top) == len(domain) || kinds(top)&^(letter|other) != 0 && !strings.HasPrefix(top, "xn--") {
 		return Match{}
 	}
 	return Match{Email, start, at + 1 + len(domain)}
+}
+
+func inAddress(r rune) bool {
+	if r < utf8.RuneSelf {
+		return is(byte(r), urlSafe|dot)
+	}
+	return unicode.In(r, unicode.L, unicode.M, unicode.N)
+}
+
+// unspaced reports whether a letter is of a script whose words may touch an address.
+func unspaced(r rune) bool {
+	return r >= utf8.RuneSelf && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai)
 }
 
 // number classifies the number whose first digit is text[start].

@@ -3,6 +3,7 @@ package sensitive
 
 import (
 	"cmp"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -69,6 +70,9 @@ var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 			pairs['<'<<8|c], pairs['-'<<8|c] = asSpecial, asOpener
 		}
 	}
+	for _, quote := range `"'\` {
+		pairs['('<<8|quote] = asSpecial
+	}
 	add := func(prefixes string, match func(string, int, int) Match) {
 		for prefix := range strings.FieldsSeq(prefixes) {
 			index[prefix[0]] = append(index[prefix[0]], opener{prefix, match})
@@ -84,6 +88,8 @@ var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 	add("Bearer bearer", bearer)
 	add("IDENTIFIED identified", quotedAfter(" BY ", " by "))
 	add("PASSWORD", quotedAfter(" ", "', ", `", `))
+	add("echo printf", piped)
+	add("config", configured)
 	add("password Password PASSWORD passphrase passcode requirepass token Token secret key", spoken)
 	return index, pairs
 }()
@@ -114,6 +120,10 @@ func webToken(text string, start, after int) Match {
 	return Match{record.SecretClass + "jwt", start, start + len(token)}
 }
 
+// keyStart matches what lies between a PEM label and the first of the key's base64, which may be headers such as Proc-Type.
+var keyStart = regexp.MustCompile(`^-----(?:\s|\\+[rn]|(["'])|[+,]|[A-Z][\w-]+: [^\n\\]*)*` +
+	`(?:[A-Za-z0-9+/]{20}|[A-Za-z0-9+/=]{4,}(?:\s|\\+[rn])*(?:-----END|$))`)
+
 // privateKey matches a PEM block, to the end of the text if the block was cut.
 func privateKey(text string, start, after int) Match {
 	label, _, _ := strings.Cut(text[after:min(len(text), after+48)], "-----")
@@ -121,7 +131,16 @@ func privateKey(text string, start, after int) Match {
 		return Match{}
 	}
 	end := after + len(label)
-	for end < len(text) && (is(text[end], alnum|slash|hyphen|blank) || strings.IndexByte("+=\\\r\n:,", text[end]) >= 0) {
+	// Manuals and parsers name the header with no key after it.
+	head := keyStart.FindStringSubmatch(text[end:min(len(text), end+512)])
+	if head == nil {
+		return Match{}
+	}
+	inside := "+=\\\r\n:,"
+	if head[1] != "" {
+		inside += `"'` // A program gives each line a string of its own.
+	}
+	for end < len(text) && (is(text[end], alnum|slash|hyphen|blank) || strings.IndexByte(inside, text[end]) >= 0) {
 		if strings.HasPrefix(text[end:], "-----END") {
 			if i := strings.Index(text[end+5:min(len(text), end+64)], "-----"); i >= 0 {
 				return Match{classPrivateKey, start, end + 5 + i}
@@ -154,6 +173,8 @@ func Secrets(text string) []Match {
 				more, commandsRead = commandSecrets(text, commandsRead, i)
 				inOptions = append(inOptions, more...)
 			}
+		case c == '(':
+			m = setter(text, i)
 		case c == '<':
 			m = element(text, i)
 		case c == '\\' && strings.IndexByte("nrt", text[i+1]) >= 0:
@@ -163,7 +184,9 @@ func Secrets(text string) []Match {
 		case c == ':' && strings.HasPrefix(text[i:], "://"):
 			m = userInfo(text, i+len("://"))
 		case c != '\\' && c != '%':
-			if m = assigned(text, i); m.End == 0 && c == ':' {
+			if values := assigned(text, i); len(values) > 0 {
+				found, m = append(found, values[:len(values)-1]...), values[len(values)-1]
+			} else if c == ':' {
 				m = dataSource(text, i)
 			}
 		}
@@ -216,11 +239,15 @@ func opened(text string, start int) Match {
 	return Match{}
 }
 
-// Occurrences returns each place where one of the values stands in text.
+// Occurrences returns each place where one of the values stands in text. It leaves out default
+// passwords such as "postgres", which would turn every use of the word into a secret.
 func Occurrences(text string, values []string) []Match {
 	var found []Match
 	for _, value := range values {
-		for at := 0; value != ""; {
+		if value == "" || slices.Contains(defaultPasswords, value) {
+			continue
+		}
+		for at := 0; ; {
 			i := strings.Index(text[at:], value)
 			if i < 0 {
 				break
