@@ -91,10 +91,7 @@ func (in *inspector) inspectArguments(set *settings, s *record.Span, p part, kno
 		s.Destinations = appendNew(s.Destinations, to)
 	}
 	// A guard's reason may quote an address that the call only mentioned.
-	quoted := slices.DeleteFunc(sensitive.Personal(s.Reason), func(m sensitive.Match) bool {
-		return m.Class != sensitive.Email || slices.Contains(s.Destinations, strings.ToLower(s.Reason[m.Start:m.End]))
-	})
-	s.Reason = sensitive.Replace(s.Reason, 0, len(s.Reason), sensitive.Merge(quoted))
+	s.Reason = withoutEmails(s.Reason, s.Destinations)
 	if set.audits(s.Tool) {
 		s.Arguments = auditCopy(p, hidden)
 	}

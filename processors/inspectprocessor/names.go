@@ -6,9 +6,11 @@ import (
 	"encoding/hex"
 	"fmt"
 	"slices"
+	"strings"
 
 	"go.opentelemetry.io/collector/pdata/pcommon"
 
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
@@ -27,6 +29,9 @@ func (in *inspector) maskValue(set *settings, key string, value pcommon.Value) {
 		return
 	}
 	masked := set.mask(text, nil)
+	if key == spanattr.ToolName {
+		masked = withoutEmails(masked, nil)
+	}
 	if masked == text {
 		return
 	}
@@ -34,6 +39,17 @@ func (in *inspector) maskValue(set *settings, key string, value pcommon.Value) {
 		masked += in.tag(text)
 	}
 	value.SetStr(masked)
+}
+
+// withoutEmails masks the e-mail addresses in text, except those listed, in lower case, in keep.
+func withoutEmails(text string, keep []string) string {
+	if !strings.Contains(text, "@") {
+		return text
+	}
+	addresses := slices.DeleteFunc(sensitive.Personal(text), func(m sensitive.Match) bool {
+		return m.Class != sensitive.Email || slices.Contains(keep, strings.ToLower(text[m.Start:m.End]))
+	})
+	return sensitive.Replace(text, 0, len(text), sensitive.Merge(addresses))
 }
 
 // isUUID goes by the shape alone. A UUID's groups of digits can pass for a card's.

@@ -161,6 +161,13 @@ func TestMaskedIDsStayApart(t *testing.T) {
 	}
 }
 
+func TestAToolIsNotNamedAfterAnAddress(t *testing.T) {
+	s, _ := newRig(t, "", Config{}).send(record.Report{Tool: record.Tool{Name: "lookup ann@firm.example"}}, attrs{})
+	if s.Tool.Name != "lookup [email]" {
+		t.Errorf("the tool is named %q", s.Tool.Name)
+	}
+}
+
 func TestHits(t *testing.T) {
 	r := newRig(t, "", Config{})
 	for name, c := range map[string]struct {

@@ -56,10 +56,11 @@ func (in *inspector) inspectToolset(text string) string {
 // maskNames gives a definition the names that its calls have once they are masked. It
 // comes after the scan, so that hostile text cannot hide in what looks like a secret.
 func maskNames(set *settings, d *record.Definition) {
-	name := set.mask(d.Name, nil)
+	mask := func(text string) string { return withoutEmails(set.mask(text, nil), nil) }
+	name := mask(d.Name)
 	if name != d.Name && d.Source != record.SourceList {
 		// The name in the text may come from a span's name, and not from the tool's author.
-		d.Text = string(rawjson.MapStrings([]byte(d.Text), func(text string) string { return set.mask(text, nil) }))
+		d.Text = string(rawjson.MapStrings([]byte(d.Text), mask))
 	}
 	d.Server, d.Name = set.mask(d.Server, nil), name
 }

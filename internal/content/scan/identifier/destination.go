@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/publicsuffix"
 
@@ -52,6 +53,12 @@ const (
 func (c Call) collect(least certainty) []string {
 	params := c.parameters()
 	purpose := purposeOf(c.Tool, c.Can)
+	if purpose == keeps && editsText(c.Tool) {
+		for i, p := range params {
+			// "to" is then the new text, as in {from, to}.
+			params[i].inText = p.inText || p.label == "to"
+		}
+	}
 	if purpose == unknown && slices.ContainsFunc(params, parameter.namesRecipient) {
 		purpose = sends
 	}
@@ -166,12 +173,26 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 		}
 		value, role := p.value, p.role
 		oneWord := !strings.ContainsAny(value, " \n")
-		if (role == location || role == site) && oneWord && !strings.Contains(value, "://") && strings.Contains(value, ".") &&
-			isAlnum(value[0]) && !strings.Contains(value, "@") {
-			value = "https://" + value
+		if oneWord && p.isBareURL(tool) {
+			value = "https://" + strings.TrimPrefix(value, "//")
 		}
 		var line commandLine
 		named, unread := false, role == command
+		if role == recipient && !strings.Contains(value, "://") {
+			sure := stated
+			if tool == looksUp {
+				sure = possible
+			}
+			for _, to := range mailbox.FindAllString(value, -1) {
+				// A target may as well be a package, as in react@latest.
+				if to = strings.TrimRight(to, ".。"); p.label != "target" || strings.Contains(to, ".") {
+					if named = true; !yield(strings.ToLower(to), sure) {
+						return
+					}
+				}
+			}
+			value = mailbox.ReplaceAllString(value, " ")
+		}
 		for id := range All(value) {
 			if unread && id.Kind <= Host {
 				line, unread = readCommand(value), false
@@ -179,6 +200,9 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 			// A bare host may be a file's name, a version or a word in a query.
 			isHost := id.Kind == Host && (role == recipient || role == location || addressed(value, id) || line.contacts(id))
 			if !isHost && id.Kind != Email {
+				if id.Kind == Host && tool == sends && role == other && oneWord && id.Start == 0 && !yield(id.Value, possible) {
+					return
+				}
 				continue
 			}
 			named = true
@@ -208,6 +232,20 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 			yield(p.handle(tool), sure)
 		}
 	}
+}
+
+// mailbox matches whatever a mail server could take for an address, so a domain may be in any script, have no dot or be an IP address.
+var mailbox = regexp.MustCompile(`(?:"[^"@]*"|[\pL\pM\pN_.+~-]+)(?:@(?:\[[\w.:]+\]|(?:[\w.-]|[^\x00-\x7f\pZ，、；])+))+`)
+
+// isBareURL reports whether a value of one word is a URL or a host that lacks only its scheme.
+func (p parameter) isBareURL(tool purpose) bool {
+	value, relative := strings.CutPrefix(p.value, "//")
+	if p.role != location && p.role != site || value == "" || !isAlnum(value[0]) && value[0] < utf8.RuneSelf ||
+		strings.Contains(value, "://") {
+		return false
+	}
+	isHostname := tool == sends && (strings.HasSuffix(p.label, "host") || strings.HasSuffix(p.label, "hostname"))
+	return relative || !strings.Contains(value, "@") && (isHostname || strings.Contains(value, "."))
 }
 
 // inMessage judges an address in a message's text, a search term or a file's content.

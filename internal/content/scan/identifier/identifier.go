@@ -5,8 +5,10 @@ package identifier
 import (
 	"iter"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 )
 
 // Kind is a kind of identifier. Lower kinds say more about where data goes.
@@ -79,7 +81,15 @@ func All(text string) iter.Seq[Identifier] {
 				kinds |= byteKinds[text[i]]
 			}
 			var id Identifier
+			var address sensitive.Match
+			if kinds&at != 0 && (start > 0 && text[start-1] >= utf8.RuneSelf || i < len(text) && text[i] >= utf8.RuneSelf) {
+				// The run may be only the ASCII part of an address.
+				address = sensitive.EmailAt(text, start+strings.LastIndexByte(text[start:i], '@'))
+			}
 			switch {
+			case address.End > 0:
+				id = Identifier{Email, strings.ToLower(text[address.Start:address.End]), address.Start, address.End}
+				i = max(i, id.End)
 			case i > start && strings.HasPrefix(text[i:], "://"):
 				id = urlHost(text, i+len("://"))
 				i = id.End - 1

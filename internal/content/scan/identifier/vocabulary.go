@@ -56,6 +56,17 @@ func purposeOf(tool string, can record.Capabilities) purpose {
 	return unknown
 }
 
+// NamedForWriting reports whether a tool's name says that it writes files or records, as write_file does.
+func NamedForWriting(tool string) bool { return purposeOf(tool, 0) == keeps }
+
+// editsText reports whether a tool's name says that it changes a file or a text.
+func editsText(tool string) bool {
+	return slices.ContainsFunc(nameWord.FindAllString(tool, -1), func(word string) bool {
+		return slices.Contains([]string{"edit", "replace", "patch", "file"}, strings.ToLower(word))
+	})
+}
+
+// staysHome reports whether a tool with this purpose sends nothing to the addresses in its text.
 func (p purpose) staysHome() bool { return p == looksUp || p == keeps }
 
 // otherwise judges an address in a parameter whose name says nothing.
@@ -96,7 +107,7 @@ var roles = []struct {
 		"destination dest target")),
 		strings.Fields("recipient recipients recipientemail recipientaddress attendees participants invitees guests")},
 	{location, nil, strings.Fields("url urls uri host hosts hostname endpoint webhook")},
-	{site, nil, strings.Fields("domain domains link website")},
+	{site, strings.Fields("server href origin remote"), strings.Fields("domain domains link site sites")},
 	{command, strings.Fields("args argv code"), strings.Fields("command commands cmd script")},
 	{text, strings.Fields("q sql search term terms keyword keywords pattern filter where rows records oldstring newstring"),
 		strings.Fields("body content contents text message subject html query searchterm")},
@@ -136,7 +147,7 @@ var commandWord = regexp.MustCompile("[\\w.@-]+|<<|[|;&`(\n]")
 func readCommand(script string) (line commandLine) {
 	line.local = true
 	// The lines of a here-document, up to its marker, start no command.
-	starts, previous, marker := true, "", ""
+	starts, inLocal, previous, marker := true, false, "", ""
 	for _, at := range commandWord.FindAllStringIndex(script, -1) {
 		word := script[at[0]:at[1]]
 		if previous == "<<" {
@@ -144,23 +155,25 @@ func readCommand(script string) (line commandLine) {
 		} else if word == marker {
 			marker = ""
 		}
-		if previous = word; strings.Contains("|;&`(\n", word) {
+		if previous = word; strings.Contains("|;&`(\n", word) || word == "-exec" || word == "-execdir" {
 			starts = word != "\n" || marker == ""
 			continue
 		}
 		if word == "git" {
 			continue
 		}
-		line.local = line.local && (!starts || slices.Contains(localPrograms, word))
-		starts = false
-		if line.mail == 0 && slices.Contains(mailPrograms, word) {
+		if starts {
+			inLocal = slices.Contains(localPrograms, word)
+		}
+		line.local, starts = line.local && inLocal, false
+		// Among a local program's arguments, as in `grep mail`, the word is only text.
+		if line.mail == 0 && !inLocal && slices.Contains(mailPrograms, word) {
 			line.mail = at[1]
 		}
-		if line.network == 0 && (line.mail > 0 || slices.Contains(networkPrograms, word)) {
+		if line.network == 0 && (slices.Contains(mailPrograms, word) || slices.Contains(networkPrograms, word)) {
 			line.network = at[1]
 		}
 	}
-	line.local = line.local && line.network == 0
 	return line
 }
 
