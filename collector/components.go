@@ -42,9 +42,7 @@ func DefaultConfig() string { return defaultConfig }
 func Components() (otelcol.Factories, error) {
 	f := otelcol.Factories{Telemetry: otelconftelemetry.NewFactory()}
 	var errs [5]error
-	f.Receivers, errs[0] = otelcol.MakeFactoryMap(
-		otlpreceiver.NewFactory(),
-	)
+	f.Receivers, errs[0] = otelcol.MakeFactoryMap(otlpreceiver.NewFactory())
 	f.Processors, errs[1] = otelcol.MakeFactoryMap(
 		memorylimiterprocessor.NewFactory(),
 		batchprocessor.NewFactory(),
@@ -52,10 +50,7 @@ func Components() (otelcol.Factories, error) {
 		inspectprocessor.NewFactory(),
 		catalogueprocessor.NewFactory(),
 	)
-	f.Connectors, errs[2] = otelcol.MakeFactoryMap(
-		forwardconnector.NewFactory(),
-		eventconnector.NewFactory(),
-	)
+	f.Connectors, errs[2] = otelcol.MakeFactoryMap(forwardconnector.NewFactory(), eventconnector.NewFactory())
 	f.Exporters, errs[3] = otelcol.MakeFactoryMap(
 		otlpexporter.NewFactory(),
 		otlphttpexporter.NewFactory(),

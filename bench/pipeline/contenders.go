@@ -9,14 +9,14 @@ import (
 	"github.com/toolvigil/toolvigil/collector"
 )
 
-// A contender is one pipeline.
+// A contender is one of the pipelines that are compared.
 type contender struct {
 	name string
 	// pkg is the command to build.
 	pkg string
 	// setUp returns its configuration, and its arguments but for --config.
-	setUp func(site) (config string, args []string)
-	// stored counts the spans that it has finished with. It is empty for one that stores none.
+	setUp func(endpoints) (config string, args []string)
+	// stored is the query that counts the spans which it has fully stored. It is empty for a pipeline that stores none.
 	stored string
 	// probe is the path of its readiness probe, if it has one.
 	probe string
@@ -24,8 +24,8 @@ type contender struct {
 	peer string
 }
 
-// A site is where a contender runs.
-type site struct{ dir, dsn, otlp, grpc, api string }
+// endpoints holds a contender's folder, the DSN of its ClickHouse, and the addresses that it listens on.
+type endpoints struct{ dir, dsn, otlp, grpc, api string }
 
 const (
 	stockCommand     = "github.com/toolvigil/toolvigil/bench/cmd/stock"
@@ -33,12 +33,12 @@ const (
 	database         = "bench"
 
 	stockRows = "SELECT count() FROM bench.otel_traces"
-	// A span reaches the minutes last, after it has been assembled and judged.
+	// A span reaches tool_minutes last, after it has been assembled into a task and seen by the detectors.
 	toolvigilRows = "SELECT toUInt64(sum(invocations)) FROM bench.tool_minutes"
 )
 
 var contenders = []contender{
-	{name: "floor", pkg: stockCommand, setUp: floor},
+	{name: "floor", pkg: stockCommand, setUp: noExporter},
 	{name: "stock-memory", pkg: stockCommand, setUp: stock(false), stored: stockRows},
 	{name: "toolvigil-memory", pkg: toolvigilCommand, setUp: toolvigil(false, "--fsync=false"), stored: toolvigilRows, probe: "/readyz",
 		peer: "stock-memory"},
@@ -48,7 +48,7 @@ var contenders = []contender{
 	{name: "toolvigil-fsync", pkg: toolvigilCommand, setUp: toolvigil(true), stored: toolvigilRows, probe: "/readyz"},
 }
 
-func stockConfig(at site, exporter, settings, extensions string) string {
+func stockConfig(at endpoints, exporter, settings, extensions string) string {
 	return fmt.Sprintf(`
 receivers: {otlp: {protocols: {http: {endpoint: %q}}}}
 exporters: {%s: {%s}}
@@ -60,12 +60,12 @@ service:
 `, at.otlp, exporter, settings, filepath.Join(at.dir, "queue"), extensions)
 }
 
-func floor(at site) (string, []string) { return stockConfig(at, "nop", "", ""), nil }
+func noExporter(at endpoints) (string, []string) { return stockConfig(at, "nop", "", ""), nil }
 
 // stock is set up as its own manual advises, with batches of 20,000 spans. It
 // waits when its queue is full, so it spends nothing on requests that it refuses.
-func stock(persistent bool) func(site) (string, []string) {
-	return func(at site) (string, []string) {
+func stock(persistent bool) func(endpoints) (string, []string) {
+	return func(at endpoints) (string, []string) {
 		queue := "sizer: items, queue_size: 200000, block_on_overflow: true, batch: {min_size: 20000, flush_timeout: 1s}"
 		extensions := ""
 		if persistent {
@@ -80,8 +80,8 @@ var traceMemory = flag.Uint("trace-memory", 48, "Toolvigil's trace_memory_mib")
 
 // toolvigil runs the shipped configuration, detection included, and by default changes only where the queue is kept.
 // The stock pipeline does not sync to disk, so its peers are told not to.
-func toolvigil(persistent bool, flags ...string) func(site) (string, []string) {
-	return func(at site) (string, []string) {
+func toolvigil(persistent bool, flags ...string) func(endpoints) (string, []string) {
+	return func(at endpoints) (string, []string) {
 		config := strings.Replace(collector.DefaultConfig(), "trace_memory_mib: 48", fmt.Sprint("trace_memory_mib: ", *traceMemory), 1)
 		if !persistent {
 			config = strings.NewReplacer(

@@ -9,12 +9,14 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
+	"github.com/toolvigil/toolvigil/bench/internal/engine"
 	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
@@ -37,28 +39,20 @@ type tableSize struct {
 // A trial is one contender's run, on an engine of its own.
 type trial struct {
 	contender
-	site
+	endpoints
 	db        driver.Conn
 	collector *exec.Cmd
 	exited    chan struct{}
 }
 
 func run(ctx context.Context, c contender, binary, dir string, w workload, l load) (result, error) {
-	library, err := embedded.Library(ctx, "", os.Stderr)
-	if err != nil {
-		return result{}, err
-	}
-	e, err := embedded.Start(ctx, embedded.Options{Dir: filepath.Join(dir, "engine"), Library: library})
+	e, enginePID, err := engine.Start(ctx, dir)
 	if err != nil {
 		return result{}, err
 	}
 	defer e.Stop()
-	enginePID, err := onlyChild()
-	if err != nil {
-		return result{}, err
-	}
 	t := &trial{contender: c, exited: make(chan struct{})}
-	if t.site, err = siteOn(ctx, e, dir); err != nil {
+	if t.endpoints, err = chooseEndpoints(ctx, e, dir); err != nil {
 		return result{}, err
 	}
 	if t.db, err = clickhouse.Open(e.Options()); err != nil {
@@ -75,18 +69,18 @@ func run(ctx context.Context, c contender, binary, dir string, w workload, l loa
 	return t.measure(ctx, enginePID, w, l)
 }
 
-func siteOn(ctx context.Context, e *embedded.Engine, dir string) (site, error) {
+func chooseEndpoints(ctx context.Context, e *embedded.Engine, dir string) (endpoints, error) {
 	opts := e.Options()
 	conn, err := opts.DialContext(ctx, "")
 	if err != nil {
-		return site{}, err
+		return endpoints{}, err
 	}
 	defer conn.Close()
-	at := site{dir: dir, dsn: fmt.Sprintf("tcp://%s:%s@%s", opts.Auth.Username, opts.Auth.Password, conn.RemoteAddr())}
+	at := endpoints{dir: dir, dsn: fmt.Sprintf("tcp://%s:%s@%s", opts.Auth.Username, opts.Auth.Password, conn.RemoteAddr())}
 	for _, addr := range []*string{&at.otlp, &at.grpc, &at.api} {
 		free, err := net.Listen("tcp", "127.0.0.1:0")
 		if err != nil {
-			return site{}, err
+			return endpoints{}, err
 		}
 		defer free.Close()
 		*addr = free.Addr().String()
@@ -95,7 +89,7 @@ func siteOn(ctx context.Context, e *embedded.Engine, dir string) (site, error) {
 }
 
 func (t *trial) start(binary string) error {
-	config, args := t.setUp(t.site)
+	config, args := t.setUp(t.endpoints)
 	file := filepath.Join(t.dir, "collector.yaml")
 	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 		return err
@@ -122,20 +116,20 @@ func (t *trial) measure(ctx context.Context, enginePID int, w workload, l load) 
 		return r, err
 	}
 	collectorPID := t.collector.Process.Pid
-	collectorBefore, engineBefore, began := cpuTime(collectorPID), cpuTime(enginePID), time.Now()
+	collectorBefore, engineBefore, began := engine.CPUTime(collectorPID), engine.CPUTime(enginePID), time.Now()
 	if r.refusals, err = l.send(ctx, "http://"+t.otlp+"/v1/traces", w.requests()); err != nil {
 		return r, err
 	}
 	r.taken = time.Since(began)
 	if t.stored != "" {
-		// Asking costs the engine time too, so that is taken off again.
+		// The queries that poll for progress cost the engine CPU time too, so that is subtracted.
 		asking, err := t.settle(ctx, w.spans)
 		if err != nil {
 			return r, err
 		}
-		r.engine = cpuTime(enginePID) - engineBefore - asking
+		r.engine = engine.CPUTime(enginePID) - engineBefore - asking
 	}
-	r.collector, r.peakMemory = cpuTime(collectorPID)-collectorBefore, peakMemory(collectorPID)
+	r.collector, r.peakMemory = engine.CPUTime(collectorPID)-collectorBefore, peakMemory(collectorPID)
 	r.tables, err = t.sizes(ctx)
 	return r, err
 }
@@ -191,7 +185,8 @@ func (t *trial) await(ctx context.Context, done func() (bool, error)) error {
 
 // sizes merges each table fully, as time would, and returns what it takes on disk, indexes included.
 func (t *trial) sizes(ctx context.Context) (tables []tableSize, err error) {
-	const query = "SELECT table, sum(bytes_on_disk) AS bytes FROM system.parts WHERE active AND database = ? GROUP BY table ORDER BY bytes DESC"
+	const query = "SELECT table, sum(bytes_on_disk) AS bytes FROM system.parts " +
+		"WHERE active AND database = ? GROUP BY table ORDER BY bytes DESC"
 	if err := t.db.Select(ctx, &tables, query, database); err != nil {
 		return nil, err
 	}
@@ -201,4 +196,18 @@ func (t *trial) sizes(ctx context.Context) (tables []tableSize, err error) {
 		}
 	}
 	return tables, t.db.Select(ctx, &tables, query, database)
+}
+
+// peakMemory returns the most that a live process ever had resident, in bytes,
+// mapped files included. Only Linux tells.
+func peakMemory(pid int) (bytes int64) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	if err == nil {
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		_, err = fmt.Sscan(peak, &bytes)
+	}
+	if err != nil {
+		panic(err)
+	}
+	return bytes << 10
 }

@@ -17,7 +17,7 @@ import (
 // backOff is far shorter than an SDK's, so that a full pipeline stays full.
 const backOff = 100 * time.Millisecond
 
-// A load says how hard requests are pressed on a collector.
+// A load says how many requests are sent at once, and how fast.
 type load struct {
 	senders int
 	// spansPerSecond is zero for as fast as they are taken.

@@ -35,7 +35,7 @@ type fleet struct {
 }
 
 func newFleet(invocations int) fleet {
-	// An end on the hour would spare every query its ragged edges.
+	// An end on the hour would let every query use whole hourly rollups, which is unrealistically cheap.
 	return fleet{Tasks: invocations / callsPerTask, End: time.Now().UTC().Truncate(time.Hour).Add(-23*time.Minute + 20*time.Second)}
 }
 
@@ -86,13 +86,14 @@ func (f fleet) fill(ctx context.Context, s *store.Store, progress io.Writer) err
 	return nil
 }
 
-// subjects are what the questions are about.
+// subjects holds the ids of the incident, the task and the definition that the benchmark asks about.
 type subjects struct{ incident, task, digest string }
 
-// raise stores two incidents a day, each of five alerts. The last is the
+// addIncidents stores two incidents a day, each of five alerts. The last is the
 // simulated attack, and is still open.
-func (f fleet) raise(ctx context.Context, s *store.Store) (about subjects, err error) {
-	tasks, err := s.KnownTasks(ctx, store.Scope{Period: record.Period{From: f.End.Add(-attackLength), To: f.End}, Tool: suspect.String()}, 1000)
+func (f fleet) addIncidents(ctx context.Context, s *store.Store) (about subjects, err error) {
+	tasks, err := s.KnownTasks(ctx, store.Scope{Period: record.Period{From: f.End.Add(-attackLength), To: f.End}, Tool: suspect.String()},
+		1000)
 	if err != nil {
 		return about, err
 	}
@@ -116,7 +117,8 @@ func (f fleet) raise(ctx context.Context, s *store.Store) (about subjects, err e
 	for n := range 60 {
 		at := f.End.Add(-attackLength - time.Duration(n)*12*time.Hour)
 		inc := record.Incident{
-			ID: fmt.Sprintf("incident-%d", n), Title: "A simulated attack", Severity: record.Critical, Status: record.Open, Stage: record.StageAction,
+			ID: fmt.Sprintf("incident-%d", n), Title: "A simulated attack", Severity: record.Critical,
+			Status: record.Open, Stage: record.StageAction,
 			Suspect: suspect, Agents: []record.Agent{{Name: victim, Environment: "production"}}, Onset: at, OpenedAt: at, UpdatedAt: at,
 		}
 		if n > 0 {
@@ -125,7 +127,8 @@ func (f fleet) raise(ctx context.Context, s *store.Store) (about subjects, err e
 		}
 		for i, detector := range []string{"definition_drift", "share_shift", "sanitiser_signal", "hijack", "egress"} {
 			a := record.Alert{
-				ID: fmt.Sprint(inc.ID, "-", i), Detector: detector, Severity: record.Critical, Agent: inc.Agents[0], Tool: inc.Suspect, Incident: inc.ID,
+				ID: fmt.Sprint(inc.ID, "-", i), Detector: detector, Severity: record.Critical,
+				Agent: inc.Agents[0], Tool: inc.Suspect, Incident: inc.ID,
 				Onset: at, FiredAt: at.Add(time.Duration(i) * time.Minute), ResolvedAt: inc.ResolvedAt, Summary: "A simulated alert.",
 			}
 			if n == 0 && detector == "definition_drift" {

@@ -16,7 +16,7 @@ const (
 
 // flood writes tasks at a steady rate, on a simulated clock. It rolls up as a
 // server does, and prints what that cost.
-func (s *site) flood(ctx context.Context, out io.Writer, spansPerSecond int) error {
+func (s *benchStore) flood(ctx context.Context, out io.Writer, spansPerSecond int) error {
 	gap := time.Duration(spansPerTask * float64(time.Second) / float64(spansPerSecond)).Truncate(time.Microsecond)
 	now, each := s.End, max(1, int(checkpointEvery/gap))
 	var above uint64
@@ -32,7 +32,8 @@ func (s *site) flood(ctx context.Context, out io.Writer, spansPerSecond int) err
 	for first := 0; first < s.Tasks; first += each {
 		now = now.Add(checkpointEvery)
 		version := uint64(now.UnixMicro())
-		err := write(ctx, s.store, "tasks", batch{From: s.End, Gap: gap, Attack: now.Add(history), First: first, Count: min(each, s.Tasks-first), Version: version})
+		err := write(ctx, s.store, "tasks",
+			batch{From: s.End, Gap: gap, Attack: now.Add(history), First: first, Count: min(each, s.Tasks-first), Version: version})
 		if err == nil {
 			err = spend(func() error {
 				done, err := s.store.KeepRolledUp(ctx, above, now)

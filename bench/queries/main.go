@@ -38,7 +38,8 @@ func main() {
 	flag.IntVar(&o.flood, "flood", 0, "ask nothing, but write this many `spans` a second and time the rolling up")
 	flag.Parse()
 	if o.invocations < 100_000 || o.runs < 1 || o.flood < 0 || o.flood > 1_000_000 || o.flood > 0 && o.dir != "" || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "It takes at least 100000 invocations and one run, and no arguments. A flood is of at most 1000000, and is not kept.")
+		fmt.Fprintln(os.Stderr, "It takes at least 100000 invocations and one run, and no arguments. "+
+			"A flood is of at most 1000000, and is not kept.")
 		flag.Usage()
 		os.Exit(2)
 	}
@@ -58,9 +59,9 @@ func run(ctx context.Context, o options, out, progress io.Writer) (err error) {
 		}
 		defer os.RemoveAll(o.dir)
 	}
-	var s site
+	var s benchStore
 	defer s.close()
-	if err := s.open(ctx, o, progress); err != nil {
+	if err := s.open(ctx, o); err != nil {
 		return err
 	}
 	if o.flood > 0 {
@@ -74,7 +75,7 @@ func run(ctx context.Context, o options, out, progress io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	about, err := s.raise(ctx, s.store)
+	about, err := s.addIncidents(ctx, s.store)
 	if err != nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func run(ctx context.Context, o options, out, progress io.Writer) (err error) {
 }
 
 // prepare fills the store and rolls it up, and says what it holds.
-func (s *site) prepare(ctx context.Context, out, progress io.Writer) error {
+func (s *benchStore) prepare(ctx context.Context, out, progress io.Writer) error {
 	if err := s.fill(ctx, s.store, progress); err != nil {
 		return err
 	}
@@ -116,7 +117,8 @@ func (s *site) prepare(ctx context.Context, out, progress io.Writer) error {
 		return err
 	}
 	var invocations, spans uint64
-	err := s.store.Conn().QueryRow(ctx, "SELECT sum(invocations), sum(1 + invocations + model_call_count) FROM tasks").Scan(&invocations, &spans)
+	err := s.store.Conn().QueryRow(ctx, "SELECT sum(invocations), sum(1 + invocations + model_call_count) FROM tasks").Scan(&invocations,
+		&spans)
 	if err != nil {
 		return err
 	}

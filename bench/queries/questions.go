@@ -69,9 +69,12 @@ func (a asker) questions() ([]*question, error) {
 		span := a.within(p)
 		add("timeline", p.name, "tool", apiclient.Timeline.Target(apiclient.TimelineRequest{Tool: suspect.String(), Range: span}))
 		add("timeline", p.name, "task", apiclient.Timeline.Target(apiclient.TimelineRequest{Task: a.task, Range: span}))
-		add("exposure", p.name, "blast radius of a tool", apiclient.BlastRadius.Target(apiclient.BlastRadiusRequest{Tool: suspect.String(), Range: span}))
-		add("exposure", p.name, "blast radius of a digest", apiclient.BlastRadius.Target(apiclient.BlastRadiusRequest{Digest: a.digest, Range: span}))
-		add("exposure", p.name, "what left after a tool", apiclient.WhatLeft.Target(apiclient.WhatLeftRequest{Tool: suspect.String(), Range: span}))
+		add("exposure", p.name, "blast radius of a tool",
+			apiclient.BlastRadius.Target(apiclient.BlastRadiusRequest{Tool: suspect.String(), Range: span}))
+		add("exposure", p.name, "blast radius of a digest",
+			apiclient.BlastRadius.Target(apiclient.BlastRadiusRequest{Digest: a.digest, Range: span}))
+		add("exposure", p.name, "what left after a tool",
+			apiclient.WhatLeft.Target(apiclient.WhatLeftRequest{Tool: suspect.String(), Range: span}))
 		add("console", p.name, "tools", "/tools?period="+p.console)
 		add("console", p.name, "tool", "/tool?name="+tool+"&period="+p.console)
 		if p.console != "" { // Without one, this page covers all time.

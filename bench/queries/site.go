@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -13,27 +12,27 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-	"github.com/shirou/gopsutil/v4/process"
 
+	"github.com/toolvigil/toolvigil/bench/internal/engine"
 	"github.com/toolvigil/toolvigil/internal/store"
 	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
 
-// A site is an engine on a folder, and a store that holds a fleet.
-type site struct {
+// A benchStore is an embedded engine in a folder, with a store that holds a simulated fleet.
+type benchStore struct {
 	fleet
 	// RolledUp is true once the rollups are whole.
 	RolledUp bool
 
-	dir     string
-	engine  *embedded.Engine
-	process *process.Process
-	store   *store.Store
+	dir       string
+	engine    *embedded.Engine
+	enginePID int
+	store     *store.Store
 }
 
-func (s *site) file() string { return filepath.Join(s.dir, "fleet.json") }
+func (s *benchStore) file() string { return filepath.Join(s.dir, "fleet.json") }
 
-func (s *site) save() error {
+func (s *benchStore) save() error {
 	text, err := json.Marshal(s)
 	if err != nil {
 		return err
@@ -41,8 +40,8 @@ func (s *site) save() error {
 	return os.WriteFile(s.file(), text, 0o600)
 }
 
-// open takes the fleet that the folder holds, if it holds one.
-func (s *site) open(ctx context.Context, o options, progress io.Writer) error {
+// open starts the engine. If the folder holds a fleet from an earlier run, that one is used.
+func (s *benchStore) open(ctx context.Context, o options) error {
 	s.dir, s.fleet = o.dir, newFleet(o.invocations)
 	if text, err := os.ReadFile(s.file()); err == nil {
 		if err := json.Unmarshal(text, s); err != nil {
@@ -52,25 +51,17 @@ func (s *site) open(ctx context.Context, o options, progress io.Writer) error {
 		return err
 	}
 	s.RolledUp = s.RolledUp && !o.rollUp
-	library, err := embedded.Library(ctx, "", progress)
-	if err != nil {
+	var err error
+	if s.engine, s.enginePID, err = engine.Start(ctx, s.dir); err != nil {
 		return err
 	}
-	if s.engine, err = embedded.Start(ctx, embedded.Options{Dir: filepath.Join(s.dir, "engine"), Library: library}); err != nil {
-		return err
-	}
-	children, err := (&process.Process{Pid: int32(os.Getpid())}).Children()
-	if err != nil || len(children) != 1 {
-		return fmt.Errorf("the engine is not the only child among %d: %w", len(children), err)
-	}
-	s.process = children[0]
 	if err := s.save(); err != nil {
 		return err
 	}
 	return s.renewSchema(ctx)
 }
 
-func (s *site) close() {
+func (s *benchStore) close() {
 	if s.store != nil {
 		_ = s.store.Close() // Nothing is waiting to be written.
 	}
@@ -79,9 +70,9 @@ func (s *site) close() {
 	}
 }
 
-// renewSchema creates the store afresh around the tasks and their rollups, so a
-// folder stays of use while the other tables change.
-func (s *site) renewSchema(ctx context.Context) error {
+// renewSchema creates every table afresh but those of the tasks and their rollups, which are slow
+// to fill. A kept folder thus stays usable when the other tables change.
+func (s *benchStore) renewSchema(ctx context.Context) error {
 	conn, err := clickhouse.Open(s.engine.Options())
 	if err != nil {
 		return err
@@ -106,10 +97,11 @@ func (s *site) renewSchema(ctx context.Context) error {
 	return moveTables(ctx, conn, costly, "aside", store.Database)
 }
 
-// moveTables moves those whose names match and that have rows, over any of the same name.
+// moveTables moves the tables that match the pattern and have rows to another database, replacing any of the same name.
 func moveTables(ctx context.Context, conn driver.Conn, pattern, from, to string) error {
 	var names []string
-	err := conn.QueryRow(ctx, "SELECT groupArray(name) FROM system.tables WHERE database = ? AND match(name, ?) AND total_rows > 0", from, pattern).Scan(&names)
+	err := conn.QueryRow(ctx, "SELECT groupArray(name) FROM system.tables WHERE database = ? AND match(name, ?) AND total_rows > 0",
+		from, pattern).Scan(&names)
 	for _, name := range names {
 		if err == nil {
 			err = conn.Exec(ctx, fmt.Sprintf("DROP TABLE IF EXISTS %s.%s SYNC", to, name))
@@ -122,7 +114,7 @@ func moveTables(ctx context.Context, conn driver.Conn, pattern, from, to string)
 }
 
 // settle waits for the engine's merges, whose work would count as the queries'.
-func (s *site) settle(ctx context.Context) error {
+func (s *benchStore) settle(ctx context.Context) error {
 	for quiet := 0; quiet < 3; {
 		var merges uint64
 		if err := s.store.Conn().QueryRow(ctx, "SELECT count() FROM system.merges").Scan(&merges); err != nil {
@@ -136,22 +128,11 @@ func (s *site) settle(ctx context.Context) error {
 	return nil
 }
 
-// A cost is the time on the wall, and the engine's user and system time.
+// A cost is the elapsed time, and the CPU time of the engine.
 type cost struct{ wall, cpu time.Duration }
 
-func (s *site) measure(work func() error) (cost, error) {
-	before, err := s.process.Times()
-	if err != nil {
-		return cost{}, err
-	}
-	began := time.Now()
-	if err := work(); err != nil {
-		return cost{}, err
-	}
-	wall := time.Since(began)
-	after, err := s.process.Times()
-	if err != nil {
-		return cost{}, err
-	}
-	return cost{wall, time.Duration((after.User + after.System - before.User - before.System) * float64(time.Second))}, nil
+func (s *benchStore) measure(work func() error) (cost, error) {
+	before, began := engine.CPUTime(s.enginePID), time.Now()
+	err := work()
+	return cost{time.Since(began), engine.CPUTime(s.enginePID) - before}, err
 }

@@ -62,7 +62,7 @@ type Config struct {
 	_ struct{}
 }
 
-// fingerprintKey returns nil if there is none.
+// fingerprintKey returns the configured key, or nil if there is none.
 func (c *Config) fingerprintKey() (*fingerprint.Key, error) {
 	switch {
 	case c.Key != "":

@@ -31,7 +31,7 @@ type detection struct {
 	logger *zap.Logger
 
 	externalURL string
-	// api lacks the parts that only an active detector has.
+	// api holds the options that every role shares. activate adds the monitor and the notifier to a copy.
 	api api.Options
 	// handler changes as the process becomes active, or stands by.
 	handler     atomic.Pointer[http.Handler]
@@ -187,7 +187,7 @@ func (d *detection) takingSpans() error {
 	return nil
 }
 
-// Shutdown need not finish anything: the next start takes up what was under way.
+// Shutdown stops at once, without finishing anything: the next start resumes from the store.
 func (d *detection) Shutdown(context.Context) error {
 	if d.stop != nil {
 		d.stop()

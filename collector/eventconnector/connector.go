@@ -29,7 +29,7 @@ func (e *events) ConsumeLogs(ctx context.Context, logs plog.Logs) error {
 	for _, rl := range logs.ResourceLogs().All() {
 		if spans := e.convert(rl); spans.Len() > 0 {
 			rs := traces.ResourceSpans().AppendEmpty()
-			// The normalise processor reduces it, once it has read the task type.
+			// The whole resource is copied, because the normalise processor reads the task type from it before dropping the rest.
 			rl.Resource().CopyTo(rs.Resource())
 			spans.MoveAndAppendTo(rs.ScopeSpans().AppendEmpty().Spans())
 		}

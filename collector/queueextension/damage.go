@@ -29,8 +29,8 @@ const (
 	damagedPrefix = "damaged-"
 )
 
-// bbolt meets damage with a fault or a panic in a goroutine of its own, which
-// nobody can recover from. So a child process tries the file first.
+// On a damaged file, bbolt faults or panics in a goroutine of its own, where nothing can recover. So the
+// binary is first run as a child process that only reads the file. This is that child.
 func init() {
 	if len(os.Args) != 2 || os.Args[0] != checkerName {
 		return
@@ -63,8 +63,8 @@ func readAll(path string) error {
 	})
 }
 
-// damage says what is wrong with a file, if anything is known to be.
-func damage(ctx context.Context, path string) string {
+// findDamage has a child process read the whole file. It returns what is wrong with it, or "" if no damage was found.
+func findDamage(ctx context.Context, path string) string {
 	self := "/proc/self/exe"
 	if _, err := os.Stat(self); err != nil {
 		self, _ = os.Executable() // Without it the file is opened unchecked.
@@ -79,8 +79,8 @@ func damage(ctx context.Context, path string) string {
 	return first
 }
 
-// setDamagedAside renames the files that would crash the collector at every start.
-func setDamagedAside(ctx context.Context, dir string, logger *zap.Logger) error {
+// renameDamagedFiles renames the files that would crash the collector at every start.
+func renameDamagedFiles(ctx context.Context, dir string, logger *zap.Logger) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func setDamagedAside(ctx context.Context, dir string, logger *zap.Logger) error 
 			continue
 		}
 		path := filepath.Join(dir, entry.Name())
-		why := damage(ctx, path)
+		why := findDamage(ctx, path)
 		if why == "" {
 			continue
 		}

@@ -78,7 +78,7 @@ func (q *queue) Start(ctx context.Context, _ component.Host) error {
 			}
 		}
 	}
-	return setDamagedAside(ctx, q.config.Directory, q.logger)
+	return renameDamagedFiles(ctx, q.config.Directory, q.logger)
 }
 
 var unsafeInFileName = regexp.MustCompile(`[^\w.-]`)

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// shedEvery is in bytes read and written.
-	shedEvery = 8 << 20
+	// releaseEvery is the number of bytes read and written between two calls of releasePages.
+	releaseEvery = 8 << 20
 	// A file is compacted once it is larger than compactAbove and holds less than compactBelow.
 	compactAbove, compactBelow = 100 << 20, 10 << 20
 	// compactingPrefix starts the name of the copy that a compaction makes.
@@ -28,7 +28,7 @@ var bucketName = []byte("default")
 type file struct {
 	path    string
 	options bbolt.Options
-	// moved counts the bytes since the last shed.
+	// moved counts the bytes read and written since the last releasePages.
 	moved atomic.Int64
 
 	mu sync.RWMutex // guards db, which compaction replaces
@@ -100,9 +100,9 @@ func (f *file) write(ops map[string]*storage.Operation) error {
 }
 
 func (f *file) account(n int) {
-	if f.moved.Add(int64(n)) >= shedEvery {
+	if f.moved.Add(int64(n)) >= releaseEvery {
 		f.moved.Store(0)
-		shed(filepath.Dir(f.path))
+		releasePages(filepath.Dir(f.path))
 	}
 }
 

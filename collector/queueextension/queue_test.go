@@ -50,7 +50,8 @@ func newPipeline(t *testing.T, dir string) *pipeline {
 	p := &pipeline{queue: extension.(*queue)}
 
 	config, retry := exporterhelper.NewDefaultQueueConfig(), configretry.NewDefaultBackOffConfig()
-	config.StorageID, config.NumConsumers, config.Batch = new(component.NewID(factory.Type())), 1, configoptional.None[exporterhelper.BatchConfig]()
+	config.StorageID, config.NumConsumers, config.Batch = new(component.NewID(factory.Type())),
+		1, configoptional.None[exporterhelper.BatchConfig]()
 	retry.InitialInterval, retry.MaxInterval = time.Millisecond, time.Millisecond
 	settings := exportertest.NewNopSettings(exportertest.NopType)
 	settings.ID = component.NewID(exportertest.NopType) // The queue's file is named after it.
@@ -169,7 +170,8 @@ func TestAFullDiskLosesNoAcknowledgedRequest(t *testing.T) {
 }
 
 func openClient(t *testing.T) *client {
-	opened, err := (&queue{config: &Config{Directory: t.TempDir()}}).GetClient(t.Context(), component.KindExporter, component.MustNewIDWithName("e", "a/b"), "traces")
+	opened, err := (&queue{config: &Config{Directory: t.TempDir()}}).GetClient(t.Context(),
+		component.KindExporter, component.MustNewIDWithName("e", "a/b"), "traces")
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, opened.Close(t.Context())) })
 	require.Equal(t, "exporter_e_a~002Fb_traces", filepath.Base(opened.(*client).file.path))
@@ -184,7 +186,8 @@ func TestItemsInFlightStayInTheFileUntilTheStartIsOver(t *testing.T) {
 		require.NoError(t, err)
 		return string(value)
 	}
-	require.NoError(t, errors.Join(c.Set(t.Context(), "1", []byte("item")), c.Delete(t.Context(), "1"), c.Set(t.Context(), "2", []byte("other"))))
+	require.NoError(t, errors.Join(c.Set(t.Context(), "1", []byte("item")),
+		c.Delete(t.Context(), "1"), c.Set(t.Context(), "2", []byte("other"))))
 	require.Equal(t, "item", inFile())
 	require.NoError(t, c.Batch(t.Context(), storage.SetOperation("metadata", []byte("m")), storage.GetOperation("2")))
 	require.Empty(t, inFile())

@@ -7,10 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// shed lets go of the resident pages of the files that are mapped from a folder.
-// The queue reads its file through a mapping, so otherwise the process would seem
-// to grow by all of a backlog. It does what it can, since nothing depends on it.
-func shed(dir string) {
+// releasePages asks the kernel to page out the files that are mapped from a folder. The queue reads its file through a mapping, so the
+// process's resident size would otherwise grow by the whole backlog. Errors are ignored, since nothing depends on it.
+func releasePages(dir string) {
 	if abs, err := filepath.Abs(dir); err == nil {
 		dir, _ = filepath.EvalSymlinks(abs)
 	}

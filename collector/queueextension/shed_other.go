@@ -2,4 +2,4 @@
 
 package queueextension
 
-func shed(string) {}
+func releasePages(string) {}

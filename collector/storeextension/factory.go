@@ -74,5 +74,5 @@ func (e *storeExtension) Shutdown(context.Context) error {
 // Store returns the store. It is valid between Start and Shutdown.
 func (e *storeExtension) Store() *store.Store { return e.backend.Store }
 
-// Backend returns the store with what runs it, and is valid for as long.
+// Backend returns the store together with its connection details and engine. It too is valid between Start and Shutdown.
 func (e *storeExtension) Backend() *connect.Backend { return e.backend }

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc/tap"
 )
 
-// A decoded request takes about six times its size, and decoding more of them
-// than there are cores is no faster. So requests take turns, and wait as bytes.
+// A decoded request takes about six times its size, and decoding more requests at once than there are cores is no
+// faster. So only workingBytesPerCore are decoded at a time, and up to waitingBytes wait undecoded.
 const (
 	workingBytesPerCore = 1 << 20
 	waitingBytes        = 16 << 20
@@ -24,7 +24,8 @@ const (
 
 var errBusy = errors.New("more requests are waiting than Toolvigil can hold: try again")
 
-type turnstile struct {
+// admission limits how many bytes of requests are decoded and processed at once.
+type admission struct {
 	working *semaphore.Weighted
 	size    int64
 	waiting atomic.Int64
@@ -32,33 +33,33 @@ type turnstile struct {
 	read sync.Map
 }
 
-func newTurnstile() *turnstile {
+func newAdmission() *admission {
 	size := int64(runtime.GOMAXPROCS(0)) * workingBytesPerCore
-	return &turnstile{working: semaphore.NewWeighted(size), size: size}
+	return &admission{working: semaphore.NewWeighted(size), size: size}
 }
 
-// full is asked before a request is read.
-func (t *turnstile) full() bool { return t.waiting.Load() >= waitingBytes }
+// full reports whether so much is waiting that a new request should be refused before it is read.
+func (t *admission) full() bool { return t.waiting.Load() >= waitingBytes }
 
-// enter waits for a turn, and returns the function that ends it. It is called once
-// the request is read, so that a slow sender holds nobody up.
-func (t *turnstile) enter(ctx context.Context, bytes int) (leave func(), err error) {
+// enter waits until a request of this size may be decoded, and returns the function to call when it is done. It
+// is called only once the request has been read, so that a slow sender holds nobody up.
+func (t *admission) enter(ctx context.Context, bytes int) (leave func(), err error) {
 	t.waiting.Add(int64(bytes))
 	defer t.waiting.Add(-int64(bytes))
 	share := min(int64(bytes), t.size)
 	return func() { t.working.Release(share) }, t.working.Acquire(ctx, share)
 }
 
-// tap refuses for gRPC, where an error of the codec's would not be retried.
-func (t *turnstile) tap(ctx context.Context, _ *tap.Info) (context.Context, error) {
+// tap refuses a gRPC call while too much is waiting. The codec cannot do so, because clients do not retry its errors.
+func (t *admission) tap(ctx context.Context, _ *tap.Info) (context.Context, error) {
 	if t.full() {
 		return nil, status.Error(codes.Unavailable, errBusy.Error())
 	}
 	return ctx, nil
 }
 
-// After a call's message gRPC waits for the end of its stream, for as long as the
-// sender likes. So the codec only holds the message, and an interceptor decodes it.
+// After reading a call's message, gRPC waits for the end of the stream, for as long as the sender likes. A decoded request
+// must not sit in memory meanwhile, so the codec only stores the message, and an interceptor decodes it.
 
 // A message is read, but not yet decoded into its request.
 type message struct {
@@ -71,7 +72,7 @@ type message struct {
 
 var errSecondMessage = errors.New("a call may carry only one request")
 
-func (t *turnstile) hold(m *message) error {
+func (t *admission) hold(m *message) error {
 	if _, held := t.read.LoadOrStore(m.request, m); held {
 		m.free()
 		return errSecondMessage
@@ -79,7 +80,7 @@ func (t *turnstile) hold(m *message) error {
 	return nil
 }
 
-func (t *turnstile) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+func (t *admission) intercept(ctx context.Context, request any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 	held, ok := t.read.LoadAndDelete(request)
 	if !ok {
 		return next(ctx, request)
@@ -98,16 +99,16 @@ func (t *turnstile) intercept(ctx context.Context, request any, _ *grpc.UnarySer
 	return next(ctx, request)
 }
 
-// As a stats.Handler the turnstile learns which call a message belongs to, and
-// when that ends, since a call may fail before it reaches the interceptor.
+// As a stats.Handler, admission learns which call a message belongs to and when that call ends. It can
+// then free the message of a call that failed before it reached the interceptor.
 
 type messageKey struct{}
 
-func (*turnstile) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
+func (*admission) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context {
 	return context.WithValue(ctx, messageKey{}, new(*message))
 }
 
-func (t *turnstile) HandleRPC(ctx context.Context, event stats.RPCStats) {
+func (t *admission) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	own, ok := ctx.Value(messageKey{}).(**message)
 	if !ok {
 		return
@@ -125,6 +126,6 @@ func (t *turnstile) HandleRPC(ctx context.Context, event stats.RPCStats) {
 	}
 }
 
-func (*turnstile) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
+func (*admission) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context { return ctx }
 
-func (*turnstile) HandleConn(context.Context, stats.ConnStats) {}
+func (*admission) HandleConn(context.Context, stats.ConnStats) {}

@@ -94,7 +94,7 @@ func oneSpan() ptraceotlp.ExportRequest {
 func TestRequestsTakeTurnsAndTooManyAreToldToRetry(t *testing.T) {
 	for name, connect := range map[string]func(*testing.T, *middleware, *slowPipeline) sender{"HTTP": overHTTP, "gRPC": overGRPC} {
 		t.Run(name, func(t *testing.T) {
-			m := &middleware{turns: &turnstile{working: semaphore.NewWeighted(1), size: 1}}
+			m := &middleware{admission: &admission{working: semaphore.NewWeighted(1), size: 1}}
 			p := &slowPipeline{entered: make(chan struct{}, 2), proceed: make(chan struct{})}
 			send := connect(t, m, p)
 			request := oneSpan()
@@ -107,17 +107,17 @@ func TestRequestsTakeTurnsAndTooManyAreToldToRetry(t *testing.T) {
 				})
 			}
 			<-p.entered
-			require.Eventually(t, func() bool { return m.turns.waiting.Load() > 0 }, time.Minute, time.Millisecond)
+			require.Eventually(t, func() bool { return m.admission.waiting.Load() > 0 }, time.Minute, time.Millisecond)
 			assert.Empty(t, p.entered, "the second waits")
 
-			m.turns.waiting.Add(waitingBytes)
+			m.admission.waiting.Add(waitingBytes)
 			refused, err := send(request)
 			require.NoError(t, err)
 			assert.True(t, refused)
 
 			close(p.proceed)
 			require.NoError(t, senders.Wait())
-			require.Eventually(t, func() bool { return m.turns.working.TryAcquire(1) }, time.Minute, time.Millisecond, "every turn ends")
+			require.Eventually(t, func() bool { return m.admission.working.TryAcquire(1) }, time.Minute, time.Millisecond, "every turn ends")
 		})
 	}
 }
@@ -128,7 +128,7 @@ const exportMethod = "/opentelemetry.proto.collector.trace.v1.TraceService/Expor
 func TestAGRPCSenderThatStallsOrSendsTwiceHoldsNobodyUp(t *testing.T) {
 	for name, messages := range map[string]int{"stalls": 1, "sends twice": 2} {
 		t.Run(name, func(t *testing.T) {
-			m := &middleware{turns: &turnstile{working: semaphore.NewWeighted(1), size: 1}}
+			m := &middleware{admission: &admission{working: semaphore.NewWeighted(1), size: 1}}
 			p := &slowPipeline{entered: make(chan struct{}, 1), proceed: make(chan struct{})}
 			close(p.proceed)
 			read := make(payloads, 2)
@@ -150,18 +150,18 @@ func TestAGRPCSenderThatStallsOrSendsTwiceHoldsNobodyUp(t *testing.T) {
 			cancel()
 			require.Eventually(t, func() bool {
 				held := false
-				m.turns.read.Range(func(_, _ any) bool { held = true; return false })
-				return !held && m.turns.working.TryAcquire(1)
+				m.admission.read.Range(func(_, _ any) bool { held = true; return false })
+				return !held && m.admission.working.TryAcquire(1)
 			}, time.Minute, time.Millisecond, "nothing outlives its call")
 		})
 	}
 }
 
 func TestAGRPCMessageThatIsNotOTLPIsRefusedForGood(t *testing.T) {
-	m := &middleware{turns: newTurnstile()}
+	m := &middleware{admission: newAdmission()}
 	err := dialGRPC(t, m, &slowPipeline{}).Invoke(t.Context(), exportMethod, wrapperspb.Bytes([]byte{0xff}), &emptypb.Empty{})
 	assert.Equal(t, codes.InvalidArgument, status.Code(err))
-	assert.True(t, m.turns.working.TryAcquire(m.turns.size))
+	assert.True(t, m.admission.working.TryAcquire(m.admission.size))
 }
 
 // payloads signals each message that a server has read.

@@ -1,7 +1,6 @@
-// Package badrequest is middleware for the stock OTLP receiver. It bounds the
-// memory that requests decode into, singly and together. It also mends one answer:
-// the receiver quotes a malformed body in its 400, and if the body is not UTF-8 it
-// cannot encode the quote, and blames itself with a 500 instead.
+// Package badrequest is middleware for the stock OTLP receiver. It bounds the memory that requests decode into,
+// singly and together. It also corrects one status: the receiver quotes a malformed body in its 400, and if
+// that body is not UTF-8 it cannot encode the quote, and answers 500 instead.
 package badrequest
 
 import (
@@ -19,7 +18,7 @@ func NewFactory() extension.Factory {
 	return extension.NewFactory(component.MustNewType("toolvigil_bad_request"),
 		func() component.Config { return &struct{}{} },
 		func(context.Context, extension.Settings, component.Config) (extension.Extension, error) {
-			return &middleware{turns: newTurnstile()}, nil
+			return &middleware{admission: newAdmission()}, nil
 		},
 		component.StabilityLevelBeta)
 }
@@ -27,33 +26,33 @@ func NewFactory() extension.Factory {
 type middleware struct {
 	component.StartFunc
 	component.ShutdownFunc
-	turns *turnstile
+	admission *admission
 }
 
 func (m *middleware) GetHTTPHandler(context.Context) (extensionmiddleware.WrapHTTPHandlerFunc, error) {
 	return func(_ context.Context, next http.Handler) (http.Handler, error) {
 		return m.refuseHeavy(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			answer := &answer{ResponseWriter: w}
-			if next.ServeHTTP(answer, r); answer.held {
+			fixer := &statusFixer{ResponseWriter: w}
+			if next.ServeHTTP(fixer, r); fixer.held {
 				w.WriteHeader(http.StatusInternalServerError)
 			}
 		})), nil
 	}, nil
 }
 
-// An answer holds back a 500 until the body shows what it is for.
-type answer struct {
+// A statusFixer delays a 500 until the response's body shows whether it should have been a 400.
+type statusFixer struct {
 	http.ResponseWriter
 	held bool
 }
 
-func (a *answer) WriteHeader(status int) {
+func (a *statusFixer) WriteHeader(status int) {
 	if a.held = status == http.StatusInternalServerError; !a.held {
 		a.ResponseWriter.WriteHeader(status)
 	}
 }
 
-func (a *answer) Write(body []byte) (int, error) {
+func (a *statusFixer) Write(body []byte) (int, error) {
 	if !a.held {
 		return a.ResponseWriter.Write(body)
 	}

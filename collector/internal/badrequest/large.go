@@ -14,18 +14,18 @@ import (
 	"google.golang.org/grpc/mem"
 )
 
-// A few kilobytes can unpack to the limit on a request's size, and any number may
-// arrive at once. So only a few bodies are read beyond largeBytes, and a few wait for that.
+// A compressed body of a few kilobytes can expand to the size limit of a request, and any number may arrive at once. So only
+// largeReading bodies at a time are read beyond largeBytes, and only largeWaiting more may wait for that.
 const (
 	largeBytes                 = 4 << 20
 	largeReading, largeWaiting = 2, 4
-	// largeTimeout keeps a sender that stalls from holding its place for good.
+	// largeTimeout keeps a sender that stalls from holding its slot for ever.
 	largeTimeout = time.Minute
 )
 
 var (
 	largeAdmitted = semaphore.NewWeighted(largeReading + largeWaiting)
-	largePlaces   = semaphore.NewWeighted(largeReading)
+	largeSlots    = semaphore.NewWeighted(largeReading)
 )
 
 // readBody returns errBusy if the body is large and too many others are. The
@@ -38,12 +38,12 @@ func readBody(body *bytes.Buffer, w http.ResponseWriter, r *http.Request) (done 
 	if !largeAdmitted.TryAcquire(1) {
 		return done, errBusy
 	}
-	if largePlaces.Acquire(r.Context(), 1) != nil {
+	if largeSlots.Acquire(r.Context(), 1) != nil {
 		largeAdmitted.Release(1)
 		return done, errBusy
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeTimeout)) // Not every writer has one.
-	// Pooled pieces spare a body that proves too large the garbage of a buffer that doubles.
+	// Reading into pooled pieces avoids the garbage that a doubling buffer leaves when a body proves too large.
 	rest, err := mem.ReadAll(r.Body, mem.DefaultBufferPool())
 	defer rest.Free()
 	if err == nil {
@@ -53,12 +53,13 @@ func readBody(body *bytes.Buffer, w http.ResponseWriter, r *http.Request) (done 
 		}
 	}
 	return func() {
-		largePlaces.Release(1)
+		largeSlots.Release(1)
 		largeAdmitted.Release(1)
 	}, err
 }
 
-// gRPC decompresses before any option of a server has a say, and takes compressors only during init.
+// gRPC decompresses a message before any server option sees it, so the limit must be in the
+// compressors. They can be registered only during init.
 func init() {
 	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
 	for _, name := range []string{"gzip", "zstd", "snappy"} {
@@ -68,8 +69,8 @@ func init() {
 	}
 }
 
-// A queuedCompressor decompresses one message to a core. Each has arrived whole,
-// so no sender can hold a core by stalling.
+// A queuedCompressor decompresses at most as many messages at once as there are cores. Each
+// has arrived whole by then, so no sender can hold a slot by stalling.
 type queuedCompressor struct {
 	encoding.Compressor
 	cores chan struct{}
@@ -85,7 +86,7 @@ func (c queuedCompressor) Decompress(message io.Reader) (io.Reader, error) {
 	return decompression{inner, sync.OnceFunc(func() { <-c.cores })}, nil
 }
 
-// gRPC closes a decompression when it has read enough of it.
+// A decompression gives its slot back when gRPC closes it.
 type decompression struct {
 	io.Reader
 	leave func()

@@ -26,15 +26,16 @@ const maxPooled = 4 << 20
 
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// shapeOf goes by a URL's path, or by the name of a Go type.
-func shapeOf(name string) *shape {
+// requestType tells a logs request from a traces request, by a URL's path or by the name of a Go type.
+func requestType(name string) *messageType {
 	if strings.Contains(strings.ToLower(name), "logs") {
-		return logsShape
+		return logsRequest
 	}
-	return tracesShape
+	return tracesRequest
 }
 
-// refuseHeavy sees a body that is decompressed and limited in size already.
+// refuseHeavy refuses HTTP requests that would decode into too much memory, and passes the rest through
+// admission. The receiver has already decompressed the body and limited its size.
 func (m *middleware) refuseHeavy(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body := bodies.Get().(*bytes.Buffer)
@@ -45,7 +46,7 @@ func (m *middleware) refuseHeavy(next http.Handler) http.Handler {
 		}()
 		contentType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
 		isJSON := contentType == "application/json"
-		if m.turns.full() {
+		if m.admission.full() {
 			// A sender that is still writing would see a broken connection, and not the answer.
 			_, _ = io.Copy(io.Discard, r.Body)
 			refuse(w, isJSON, http.StatusServiceUnavailable, errBusy)
@@ -58,10 +59,10 @@ func (m *middleware) refuseHeavy(next http.Handler) http.Handler {
 			refuse(w, isJSON, http.StatusServiceUnavailable, err)
 		case err != nil:
 			refuse(w, isJSON, http.StatusBadRequest, err)
-		case isJSON && weighJSON(body.Bytes()) > maxWeight, !isJSON && shapeOf(r.URL.Path).tooHeavy(body.Bytes()):
+		case isJSON && weighJSON(body.Bytes()) > maxWeight, !isJSON && requestType(r.URL.Path).tooHeavy(body.Bytes()):
 			refuse(w, isJSON, http.StatusRequestEntityTooLarge, errTooHeavy)
 		default:
-			leave, err := m.turns.enter(r.Context(), body.Len())
+			leave, err := m.admission.enter(r.Context(), body.Len())
 			if err != nil {
 				refuse(w, isJSON, http.StatusServiceUnavailable, err)
 				return
@@ -89,17 +90,18 @@ func refuse(w http.ResponseWriter, isJSON bool, code int, why error) {
 	_, _ = w.Write(answer)
 }
 
-// GetGRPCServerOptions gives a codec, since an interceptor sees a request only once it is decoded.
+// GetGRPCServerOptions applies the same limits to gRPC. That takes a codec, since an interceptor sees a request only once it is decoded.
 func (m *middleware) GetGRPCServerOptions(context.Context) ([]grpc.ServerOption, error) {
-	codec := weighingCodec{encoding.GetCodecV2("proto"), m.turns}
+	codec := weighingCodec{encoding.GetCodecV2("proto"), m.admission}
 	return []grpc.ServerOption{
-		grpc.ForceServerCodecV2(codec), grpc.InTapHandle(m.turns.tap), grpc.StatsHandler(m.turns), grpc.ChainUnaryInterceptor(m.turns.intercept),
+		grpc.ForceServerCodecV2(codec), grpc.InTapHandle(m.admission.tap), grpc.StatsHandler(m.admission),
+		grpc.ChainUnaryInterceptor(m.admission.intercept),
 	}, nil
 }
 
 type weighingCodec struct {
 	encoding.CodecV2
-	turns *turnstile
+	admission *admission
 }
 
 func (c weighingCodec) Unmarshal(data mem.BufferSlice, request any) error {
@@ -108,11 +110,11 @@ func (c weighingCodec) Unmarshal(data mem.BufferSlice, request any) error {
 		return c.CodecV2.Unmarshal(data, request) // Another service's may be streamed, past the interceptor.
 	}
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
-	if shapeOf(name).tooHeavy(whole.ReadOnlyData()) {
+	if requestType(name).tooHeavy(whole.ReadOnlyData()) {
 		whole.Free()
 		return errTooHeavy
 	}
-	return c.turns.hold(&message{
+	return c.admission.hold(&message{
 		request: request, bytes: whole.Len(), free: sync.OnceFunc(whole.Free),
 		decode: func() error { return c.CodecV2.Unmarshal(mem.BufferSlice{whole}, request) },
 	})

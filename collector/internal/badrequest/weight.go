@@ -6,8 +6,8 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// A limit on bytes does not bound memory, since an empty span is two bytes on the
-// wire and hundreds once decoded. So a request is weighed first, in attributes.
+// A limit on bytes does not bound memory, since an empty span is two bytes on the wire and hundreds once decoded. So a
+// request's weight is computed first: an estimate of its decoded size, in which one attribute counts as 1.
 const (
 	maxWeight = 3_000_000
 	// heavy is the weight of a resource, a scope, a span or a log record.
@@ -18,39 +18,40 @@ const (
 
 var errTooHeavy = errors.New("the request has too many spans, records or attributes, or is not OTLP: send smaller batches")
 
-// A shape is a message of OTLP, with the fields that are messages in turn.
-type shape struct {
+// A messageType describes an OTLP message: its own weight, and the types of its fields that are messages too.
+type messageType struct {
 	weight int
-	fields map[protowire.Number]*shape
+	fields map[protowire.Number]*messageType
 }
 
-type fields = map[protowire.Number]*shape
+type fields = map[protowire.Number]*messageType
 
-// outline is either of the others without the inside of its records.
-var tracesShape, logsShape, outline = shapes()
+// outline describes either request down to its spans or log records, and leaves out what is inside those.
+var tracesRequest, logsRequest, outline = messageTypes()
 
-func shapes() (traces, logs, outline *shape) {
-	value, item := &shape{}, &shape{weight: 1}
-	attribute := &shape{1, fields{2: value}}
+func messageTypes() (traces, logs, outline *messageType) {
+	value, item := &messageType{}, &messageType{weight: 1}
+	attribute := &messageType{1, fields{2: value}}
 	value.fields = fields{5: {1, fields{1: item}}, 6: {1, fields{1: attribute}}}
 	item.fields = value.fields
-	request := func(record fields) *shape {
-		entity := &shape{2, fields{3: {weight: 1}, 4: {weight: 1}}}
-		scope := &shape{heavy, fields{1: {0, fields{3: attribute}}, 2: {heavy, record}}}
-		// Field 1000 is where scopes used to be, and is still read.
-		return &shape{0, fields{1: {heavy, fields{1: {0, fields{1: attribute, 3: entity}}, 2: scope, 1000: scope}}}}
+	request := func(record fields) *messageType {
+		entity := &messageType{2, fields{3: {weight: 1}, 4: {weight: 1}}}
+		scope := &messageType{heavy, fields{1: {0, fields{3: attribute}}, 2: {heavy, record}}}
+		// The decoder also reads scopes from the deprecated field 1000.
+		return &messageType{0, fields{1: {heavy, fields{1: {0, fields{1: attribute, 3: entity}}, 2: scope, 1000: scope}}}}
 	}
-	event, link := &shape{2, fields{3: attribute}}, &shape{2, fields{4: attribute}}
+	event, link := &messageType{2, fields{3: attribute}}, &messageType{2, fields{4: attribute}}
 	return request(fields{9: attribute, 11: event, 13: link}), request(fields{5: value, 6: attribute}), request(nil)
 }
 
-// tooHeavy seldom has to look inside records, where no byte weighs more than one.
-func (s *shape) tooHeavy(request []byte) bool {
+// tooHeavy reports whether a request weighs more than maxWeight. No byte inside a span or log record weighs more than
+// 1, so the outline plus the length is an upper bound, which spares most requests the full count.
+func (s *messageType) tooHeavy(request []byte) bool {
 	return outline.weigh(request, 0)+len(request) > maxWeight && s.weigh(request, 0) > maxWeight
 }
 
-// weigh stops once it is over maxWeight.
-func (s *shape) weigh(message []byte, depth int) int {
+// weigh returns the weight of an encoded message. It stops counting once that is over maxWeight.
+func (s *messageType) weigh(message []byte, depth int) int {
 	if depth > maxDepth {
 		return maxWeight + 1
 	}
@@ -74,7 +75,8 @@ func (s *shape) weigh(message []byte, depth int) int {
 	return weight
 }
 
-// weighJSON counts the items of arrays, and tells the heavy ones by their depth.
+// weighJSON returns the weight of an OTLP/JSON request. Each item of an array counts as 1, or as
+// heavy at the depths where resources, scopes and spans or log records lie.
 func weighJSON(text []byte) (weight int) {
 	var open []byte
 	for i := 0; i < len(text) && weight <= maxWeight; i++ {

@@ -25,7 +25,7 @@ func TestEveryPartOfASpanIsWeighed(t *testing.T) {
 		require.NoError(t, err)
 		text, err := new(ptrace.JSONMarshaler).MarshalTraces(traces)
 		require.NoError(t, err)
-		return tracesShape.weigh(message, 0), weighJSON(text)
+		return tracesRequest.weigh(message, 0), weighJSON(text)
 	}
 	list, object := span.Attributes().PutEmptySlice("list"), span.Attributes().PutEmptyMap("object")
 	list.AppendEmpty()
@@ -63,12 +63,12 @@ func TestALogRecordIsWeighed(t *testing.T) {
 	require.NoError(t, record.Body().SetEmptySlice().FromRaw([]any{1, 2, 3}))
 	message, err := new(plog.ProtoMarshaler).MarshalLogs(logs)
 	require.NoError(t, err)
-	assert.Equal(t, 3*heavy+1+1+3, shapeOf("/v1/logs").weigh(message, 0))
+	assert.Equal(t, 3*heavy+1+1+3, requestType("/v1/logs").weigh(message, 0))
 }
 
 func TestAFlawCannotHideWhatFollowsIt(t *testing.T) {
 	resources := bytes.Repeat([]byte{0x0a, 0}, maxWeight/heavy+1)
-	assert.Greater(t, tracesShape.weigh(append([]byte{0, 0}, resources...), 0), maxWeight)
+	assert.Greater(t, tracesRequest.weigh(append([]byte{0, 0}, resources...), 0), maxWeight)
 }
 
 func ordinary(t testing.TB, spans int) []byte {
@@ -85,12 +85,12 @@ func ordinary(t testing.TB, spans int) []byte {
 }
 
 func TestAHundredThousandOrdinarySpansPass(t *testing.T) {
-	assert.False(t, tracesShape.tooHeavy(bytes.Repeat(ordinary(t, 1000), 100)))
-	assert.True(t, tracesShape.tooHeavy(bytes.Repeat(ordinary(t, 1000), 120)))
+	assert.False(t, tracesRequest.tooHeavy(bytes.Repeat(ordinary(t, 1000), 100)))
+	assert.True(t, tracesRequest.tooHeavy(bytes.Repeat(ordinary(t, 1000), 120)))
 }
 
 func BenchmarkWeighAThousandSpans(b *testing.B) {
 	for message := ordinary(b, 1000); b.Loop(); {
-		tracesShape.tooHeavy(message)
+		tracesRequest.tooHeavy(message)
 	}
 }

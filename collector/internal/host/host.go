@@ -21,7 +21,7 @@ func Store(host component.Host, id component.ID) (*store.Store, error) {
 	return nil, notAStore(id)
 }
 
-// Backend returns that store with what runs it.
+// Backend returns the named extension's store together with its connection details and, if it is embedded, its engine.
 func Backend(host component.Host, id component.ID) (*connect.Backend, error) {
 	if extension, ok := host.GetExtensions()[id].(interface{ Backend() *connect.Backend }); ok {
 		return extension.Backend(), nil

@@ -27,13 +27,13 @@ import (
 )
 
 const (
-	// savePause bounds the writes that strangers can cause.
+	// savePause is the least time between two writes to the store, which unauthenticated senders could otherwise flood.
 	savePause    = 2 * time.Second
 	saveTimeout  = 10 * time.Second
 	maxNameBytes = 100
 )
 
-// authenticator is all that the bearer token extension can do.
+// authenticator lists every interface of the bearer token extension, so that the wrapper hides none of them.
 type authenticator interface {
 	extension.Extension
 	extensionauth.Server
@@ -124,7 +124,8 @@ func (w *watcher) note(senders ...record.RefusedSender) {
 	}
 }
 
-// keepSaving goes through the store, since status may be answered by another process.
+// keepSaving writes the refused senders to the store until the context ends. They go there
+// because another process may be the one that answers `toolvigil status`.
 func (w *watcher) keepSaving(ctx context.Context, h component.Host, id component.ID) {
 	for {
 		select {

@@ -18,7 +18,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// targetFlags returns the function that gives the target once the flags are parsed.
+// targetFlags adds the flags that say what a block covers. Call the returned function after parsing to get that target.
 func targetFlags(cmd *cobra.Command) func() (record.Target, error) {
 	var target record.Target
 	cmd.Flags().SortFlags = false
@@ -42,7 +42,7 @@ func targetFlags(cmd *cobra.Command) func() (record.Target, error) {
 // blockReport is what block prints.
 type blockReport struct {
 	apiclient.BlockStatus
-	// Preview is null if it could not be had in time.
+	// Preview is null if the server did not give it in time.
 	Preview *apiclient.BlockPreview `json:"preview"`
 }
 
@@ -86,8 +86,9 @@ and afterwards which guards enforce it and which agents have no guard.`,
 	return cmd
 }
 
-func placeBlock(cmd *cobra.Command, client *apiclient.Client, request apiclient.PlaceBlockRequest, yes bool) (result blockReport, err error) {
-	ctx := cmd.Context()
+// placeBlock shows the preview, asks unless yes is set, places the block, and waits briefly for the guards to confirm it.
+func placeBlock(cmd *cobra.Command, client *apiclient.Client, request apiclient.PlaceBlockRequest, yes bool) (blockReport, error) {
+	ctx, result := cmd.Context(), blockReport{}
 	// Somebody who has made up their mind must not be kept waiting by a slow query.
 	brief, cancel := context.WithTimeout(ctx, map[bool]time.Duration{true: 2 * time.Second, false: time.Minute}[yes])
 	defer cancel()
@@ -136,7 +137,8 @@ func printPreview(w io.Writer, p apiclient.BlockPreview) {
 	}
 	var rows [][]string
 	for _, a := range p.Agents {
-		rows = append(rows, []string{"  " + record.AgentLabel(a.Agent), number(a.Calls) + " of " + number(a.AllCalls), number(a.Guarded) + " through a guard"})
+		calls := number(a.Calls) + " of " + number(a.AllCalls)
+		rows = append(rows, []string{"  " + record.AgentLabel(a.Agent), calls, number(a.Guarded) + " through a guard"})
 	}
 	table(w, rows...)
 }
@@ -155,17 +157,20 @@ func printBlock(w io.Writer, s apiclient.BlockStatus) {
 	b := s.Block
 	fmt.Fprintln(w, safetext.Visible(fmt.Sprintf("Block %s on %s, %s.", b.ID, b.String(), blockEnd(b))))
 	rows := [][]string{{"  Guards enforcing it", number(s.Enforcing)}}
+	add := func(label, format string, args ...any) {
+		rows = append(rows, []string{"  " + label, fmt.Sprintf(format, args...)})
+	}
 	if s.Uncertain > 0 {
-		rows = append(rows, []string{"  Guards that may enforce it", number(s.Uncertain) + ", which have not said what they stand before"})
+		add("Guards that may enforce it", "%s, which have not said what they stand before", number(s.Uncertain))
 	}
 	for _, g := range s.Absent {
-		rows = append(rows, []string{"  No answer from", fmt.Sprintf("%s on %s (guard %s), last heard %s", g.Agent, g.Host, g.ID, stamp(g.LastSeen))})
+		add("No answer from", "%s on %s (guard %s), last heard %s", g.Agent, g.Host, g.ID, stamp(g.LastSeen))
 	}
 	for _, a := range s.Unheard {
-		rows = append(rows, []string{"  Not confirmed", record.AgentLabel(a.Agent) + " made such calls through a guard that has exited, or lacks --api"})
+		add("Not confirmed", "%s made such calls through a guard that has exited, or lacks --api", record.AgentLabel(a.Agent))
 	}
 	for _, a := range s.Unguarded {
-		rows = append(rows, []string{"  Not stopped", fmt.Sprintf("%s has no guard before it: %s such calls in the last hour", record.AgentLabel(a.Agent), number(a.Calls-a.Guarded))})
+		add("Not stopped", "%s has no guard before it: %s such calls in the last hour", record.AgentLabel(a.Agent), number(a.Calls-a.Guarded))
 	}
 	table(w, rows...)
 	switch {
@@ -177,13 +182,13 @@ func printBlock(w io.Writer, s apiclient.BlockStatus) {
 	}
 }
 
-func printBlocks(w io.Writer, blocks []record.Block) {
-	if len(blocks) == 0 {
+func printBlocks(w io.Writer, r apiclient.BlocksResponse) {
+	if len(r.Blocks) == 0 {
 		fmt.Fprintln(w, "No blocks.")
 		return
 	}
 	rows := [][]string{{"ID", "PLACED", "BY", "ENDS", "ON", "REASON"}}
-	for _, b := range blocks {
+	for _, b := range r.Blocks {
 		rows = append(rows, []string{b.ID, stamp(b.At), b.By, blockEnd(b), b.String(), b.Reason})
 	}
 	table(w, rows...)
@@ -191,7 +196,8 @@ func printBlocks(w io.Writer, blocks []record.Block) {
 
 func unblockCommand() *cobra.Command {
 	var request apiclient.LiftBlocksRequest
-	cmd := &cobra.Command{Use: "unblock --tool NAME", Short: "Lift every block that has the given fields, or one by its id", Args: cobra.NoArgs}
+	const short = "Lift every block that has the given fields, or one by its id"
+	cmd := &cobra.Command{Use: "unblock --tool NAME", Short: short, Args: cobra.NoArgs}
 	target := targetFlags(cmd)
 	cmd.Flags().StringVar(&request.ID, "id", "", "the block's `id`")
 	signatureFlags(cmd, &request.Signature)
@@ -200,9 +206,7 @@ func unblockCommand() *cobra.Command {
 		if request.Target, err = target(); err != nil {
 			return err
 		}
-		return ask(cmd, to, apiclient.LiftBlocks, request, func(r apiclient.BlocksResponse) error {
-			return report(cmd, format, r, func(w io.Writer) { printBlocks(w, r.Blocks) })
-		})
+		return ask(cmd, to, format, apiclient.LiftBlocks, request, printBlocks)
 	}
 	return cmd
 }
@@ -213,13 +217,9 @@ func blocksCommand() *cobra.Command {
 	all := cmd.Flags().Bool("all", false, "also those that were lifted or have expired")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 {
-			return ask(cmd, from, apiclient.Block, apiclient.ByID{ID: args[0]}, func(s apiclient.BlockStatus) error {
-				return report(cmd, format, s, func(w io.Writer) { printBlock(w, s) })
-			})
+			return ask(cmd, from, format, apiclient.Block, apiclient.ByID{ID: args[0]}, printBlock)
 		}
-		return ask(cmd, from, apiclient.Blocks, apiclient.BlocksRequest{Active: !*all}, func(r apiclient.BlocksResponse) error {
-			return report(cmd, format, r, func(w io.Writer) { printBlocks(w, r.Blocks) })
-		})
+		return ask(cmd, from, format, apiclient.Blocks, apiclient.BlocksRequest{Active: !*all}, printBlocks)
 	}
 	return cmd
 }

@@ -96,7 +96,8 @@ func (r *drillRun) run(cmd *cobra.Command, args []string) error {
 	return err
 }
 
-// chooseServer takes no address from a default or from the environment, since a drill's alerts are real ones.
+// chooseServer checks --api and --otlp. Neither has a default or comes from the environment,
+// because a drill raises real alerts on the server that it is sent to.
 func (r *drillRun) chooseServer() (err error) {
 	switch {
 	case r.api == "" && r.server.OTLP == "":

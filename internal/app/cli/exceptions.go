@@ -23,9 +23,7 @@ func exceptionsCommand() *cobra.Command {
 	from, format := sourceFlags(cmd), formatFlag(cmd)
 	cmd.Flags().StringVar(&request.Incident, "incident", "", "only those that the incident with this `id` taught")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return ask(cmd, from, apiclient.Exceptions, request, func(r apiclient.ExceptionsResponse) error {
-			return report(cmd, format, r, func(w io.Writer) { printExceptions(w, r.Exceptions) })
-		})
+		return ask(cmd, from, format, apiclient.Exceptions, request, printExceptions)
 	}
 	cmd.AddCommand(withdrawCommand())
 	return cmd
@@ -38,20 +36,20 @@ func withdrawCommand() *cobra.Command {
 	signatureFlags(cmd, &request.Signature)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.ID = args[0]
-		return ask(cmd, to, apiclient.WithdrawException, request, func(x record.Exception) error {
-			return report(cmd, format, x, func(w io.Writer) { fmt.Fprintf(w, "Withdrawn: %s\n", safetext.Visible(x.Text)) })
+		return ask(cmd, to, format, apiclient.WithdrawException, request, func(w io.Writer, x record.Exception) {
+			fmt.Fprintf(w, "Withdrawn: %s\n", safetext.Visible(x.Text))
 		})
 	}
 	return cmd
 }
 
-func printExceptions(w io.Writer, exceptions []record.Exception) {
-	if len(exceptions) == 0 {
+func printExceptions(w io.Writer, r apiclient.ExceptionsResponse) {
+	if len(r.Exceptions) == 0 {
 		fmt.Fprintln(w, "No exceptions.")
 		return
 	}
 	rows := [][]string{{"ID", "TAUGHT", "BY", "INCIDENT", "SUPPRESSED", "EXCEPTION"}}
-	for _, x := range exceptions {
+	for _, x := range r.Exceptions {
 		const unknown = "-"
 		taught, suppressed := unknown, unknown
 		if !x.At.IsZero() {
@@ -68,7 +66,7 @@ func printExceptions(w io.Writer, exceptions []record.Exception) {
 	table(w, rows...)
 }
 
-// printLearnt says what an ending or an acceptance has just taught.
+// printLearnt lists the exceptions that a false alarm or an acceptance has just created, or says that there are none.
 func printLearnt(w io.Writer, lessons []record.Lesson, notLearnt []string) {
 	if len(lessons) == 0 {
 		fmt.Fprintln(w, "\nNothing was learnt, so the next such case alerts again.")
@@ -76,7 +74,7 @@ func printLearnt(w io.Writer, lessons []record.Lesson, notLearnt []string) {
 	printLessons(w, "Learnt (`toolvigil exceptions` lists and withdraws these):", lessons, notLearnt)
 }
 
-// printLessons says what ending an incident as a false alarm teaches, under the given heading.
+// printLessons lists exceptions under a heading, followed by the sentences about what could not be made an exception.
 func printLessons(w io.Writer, heading string, lessons []record.Lesson, notLearnt []string) {
 	if len(lessons) > 0 {
 		fmt.Fprintf(w, "\n%s\n", heading)

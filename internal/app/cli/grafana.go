@@ -22,7 +22,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 )
 
-// grafanaSources holds what is left to do once each source's files are written.
+// grafanaSources holds, for each --source, what the user must still do once the files are written.
 var grafanaSources = map[string]string{
 	"plugin":     "Install the Toolvigil plugin, give Grafana " + envReadToken + " if the server has one, and restart it.",
 	"clickhouse": "Install grafana-clickhouse-datasource, give Grafana " + envReaderPassword + ", and restart it.",
@@ -73,7 +73,8 @@ folder. The files hold no secret: Grafana reads it from its own environment.
 	f := cmd.Flags()
 	f.SortFlags = false
 	f.StringVar(&opts.source, "source", "plugin", "the data source: plugin, clickhouse or prometheus")
-	f.StringVar(&opts.url, "url", "", "`URL` at which Grafana reaches the API (default http://127.0.0.1:4380) or ClickHouse (default http://127.0.0.1:8123)")
+	f.StringVar(&opts.url, "url", "",
+		"`URL` at which Grafana reaches the API (default http://127.0.0.1:4380) or ClickHouse (default http://127.0.0.1:8123)")
 	f.StringVar(&opts.seenAs, "grafana-dir", "", "`path` under which Grafana sees DIR, as in a container (default DIR)")
 	f.BoolVar(&opts.noAlertRules, "no-alert-rules", false, "leave out the alert rules, if Toolvigil already notifies you")
 	f.BoolVar(&opts.force, "force", false, "replace files that differ")
@@ -105,10 +106,10 @@ func (o grafanaOptions) files(dir string) (map[string][]byte, error) {
 		case err != nil:
 		case path.Dir(name) == "dashboards":
 			text, err = editProvisioning(text, "providers", func(provider map[string]any) {
-				provider["options"] = map[string]any{"path": literally(filepath.Join(o.seenAs, strings.TrimSuffix(name, ".yaml")))}
+				provider["options"] = map[string]any{"path": escapeDollars(filepath.Join(o.seenAs, strings.TrimSuffix(name, ".yaml")))}
 			})
 		case path.Dir(name) == "datasources" && address != nil:
-			text, err = editProvisioning(text, "datasources", func(source map[string]any) { point(source, address) })
+			text, err = editProvisioning(text, "datasources", func(source map[string]any) { setAddress(source, address) })
 		}
 		files[filepath.Join(dir, name)] = text
 		return err
@@ -134,24 +135,24 @@ func (o grafanaOptions) address() (*url.URL, error) {
 	return u, nil
 }
 
-// point sets a data source's address. ClickHouse's takes it in parts.
-func point(source map[string]any, u *url.URL) {
+// setAddress sets a data source's address. The ClickHouse data source takes host, port and path as separate settings.
+func setAddress(source map[string]any, u *url.URL) {
 	settings, inParts := source["jsonData"].(map[string]any)
 	if !inParts {
-		source["url"] = literally(u.String())
+		source["url"] = escapeDollars(u.String())
 		return
 	}
 	settings["port"], _ = strconv.Atoi(u.Port()) // url.Parse admits only digits.
-	settings["host"], settings["secure"] = literally(u.Hostname()), u.Scheme == "https"
+	settings["host"], settings["secure"] = escapeDollars(u.Hostname()), u.Scheme == "https"
 	if prefix := strings.Trim(u.Path, "/"); prefix != "" {
-		settings["path"] = literally(prefix)
+		settings["path"] = escapeDollars(prefix)
 	}
 }
 
-// literally keeps Grafana from reading a dollar as an environment variable.
-func literally(value string) string { return strings.ReplaceAll(value, "$", "$$") }
+// escapeDollars keeps Grafana from reading a dollar as an environment variable.
+func escapeDollars(value string) string { return strings.ReplaceAll(value, "$", "$$") }
 
-// editProvisioning changes each item of the list under a key.
+// editProvisioning parses a provisioning file, calls change on each item of the list under key, and returns the new YAML.
 func editProvisioning(text []byte, key string, change func(item map[string]any)) ([]byte, error) {
 	var document map[string]any
 	if err := yaml.Unmarshal(text, &document); err != nil {

@@ -34,19 +34,20 @@ func incidentsCommand() *cobra.Command {
 	f.IntVar(&request.Limit, "limit", 100, "the most incidents to list")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 {
-			return ask(cmd, from, apiclient.Incident, apiclient.ByID{ID: args[0]}, func(r apiclient.IncidentResponse) error {
-				return report(cmd, format, r, func(w io.Writer) {
-					printIncident(w, r.Incident)
-					for _, b := range r.Blocks {
-						fmt.Fprintln(w)
-						printBlock(w, b)
-					}
-				})
+			return ask(cmd, from, format, apiclient.Incident, apiclient.ByID{ID: args[0]}, func(w io.Writer, r apiclient.IncidentResponse) {
+				printIncident(w, r.Incident)
+				for _, b := range r.Blocks {
+					fmt.Fprintln(w)
+					printBlock(w, b)
+				}
 			})
 		}
 		request.Severity = record.Severity(severity.value)
-		return ask(cmd, from, apiclient.Incidents, request, func(r apiclient.IncidentsResponse) error {
-			if r.Next != "" {
+		return from.with(cmd, func(client *apiclient.Client) error {
+			r, err := apiclient.Incidents.Call(cmd.Context(), client, request)
+			if err != nil {
+				return err
+			} else if r.Next != "" {
 				defer cmd.PrintErrln("There are more: narrow the filters, or raise --limit.")
 			}
 			return report(cmd, format, r, func(w io.Writer) { printIncidents(w, r.Incidents) })
@@ -64,6 +65,7 @@ func incidentsCommand() *cobra.Command {
 	return cmd
 }
 
+// signatureFlags adds the flags that say who is acting, and why.
 func signatureFlags(cmd *cobra.Command, s *apiclient.Signature) {
 	cmd.Flags().StringVar(&s.By, "by", whoAmI(), "who is acting")
 	cmd.Flags().StringVar(&s.Note, "note", "", "text for the record")
@@ -76,7 +78,8 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 	to, format := serverFlags(cmd), formatFlag(cmd)
 	signatureFlags(cmd, &request.Signature)
 	if kind != record.ActNote && kind != record.ActReopen {
-		cmd.Flags().StringVar(&request.Revision, "revision", "", "the `revision` that you read, so that the action covers no more (default: all that is known now)")
+		cmd.Flags().StringVar(&request.Revision, "revision", "",
+			"the `revision` that you read, so that the action covers no more (default: all that is known now)")
 	}
 	if kind == record.ActSnooze {
 		cmd.Flags().Var(&snooze, "for", "how long")
@@ -85,18 +88,16 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 		if request.ID = args[0]; kind == record.ActSnooze {
 			request.Until = time.Now().Add(time.Duration(snooze))
 		}
-		return ask(cmd, to, apiclient.ActOnIncident, request, func(r apiclient.IncidentResponse) error {
-			return report(cmd, format, r, func(w io.Writer) {
-				printIncidents(w, []record.Incident{r.Incident})
-				if kind != record.ActNote {
-					// Whoever acts without having looked sees here what the action covered.
-					fmt.Fprintln(w)
-					table(w, impactRows(&r.Incident.Impact)...)
-				}
-				if kind == record.ActFalseAlarm || kind == record.ActAccept {
-					printLearnt(w, r.Incident.Lessons, r.Incident.NotLearnt)
-				}
-			})
+		return ask(cmd, to, format, apiclient.ActOnIncident, request, func(w io.Writer, r apiclient.IncidentResponse) {
+			printIncidents(w, []record.Incident{r.Incident})
+			if kind != record.ActNote {
+				// Whoever acts without having looked sees here what the action covered.
+				fmt.Fprintln(w)
+				table(w, impactRows(&r.Incident.Impact)...)
+			}
+			if kind == record.ActFalseAlarm || kind == record.ActAccept {
+				printLearnt(w, r.Incident.Lessons, r.Incident.NotLearnt)
+			}
 		})
 	}
 	return cmd
@@ -116,7 +117,8 @@ func printIncidents(w io.Writer, incidents []record.Incident) {
 	}
 	rows := [][]string{{"ID", "OPENED", "SEVERITY", "STATUS", "STAGE", "ALERTS", "TITLE"}}
 	for _, inc := range incidents {
-		rows = append(rows, []string{inc.ID, stamp(inc.OpenedAt), string(inc.Severity), incidentStatus(inc), string(inc.Stage), number(inc.AlertCount), inc.Title})
+		rows = append(rows, []string{inc.ID, stamp(inc.OpenedAt), string(inc.Severity), incidentStatus(inc),
+			string(inc.Stage), number(inc.AlertCount), inc.Title})
 	}
 	table(w, rows...)
 }
@@ -131,13 +133,13 @@ func printIncident(w io.Writer, inc record.Incident) {
 	if inc.ReopenedAt != nil {
 		reopened = stamp(*inc.ReopenedAt) + ": " + inc.ReopenReason
 	}
-	table(w, filled(slices.Concat([][]string{
+	table(w, withoutEmptyRows(slices.Concat([][]string{
 		{"Severity", string(inc.Severity)},
 		{"Status", incidentStatus(inc)},
 		{"Paged again", reopened},
 		{"Stage", string(inc.Stage)},
 		{"Suspect", inc.Suspect.String()},
-		{"Agents", some(record.Names{Names: agents, Count: inc.AgentCount})},
+		{"Agents", nameList(record.Names{Names: agents, Count: inc.AgentCount})},
 		{"Team", inc.Team},
 		{"Began", stamp(inc.Onset)},
 	}, impactRows(&inc.Impact), [][]string{
@@ -168,7 +170,7 @@ func impactRows(im *record.Impact) [][]string {
 	}
 	if !im.Complete {
 		calls = "at least: " + calls + " (not every call is counted)"
-		unsorted = some(record.Names{Names: im.Destinations, Count: im.DestinationCount})
+		unsorted = nameList(record.Names{Names: im.Destinations, Count: im.DestinationCount})
 	}
 	if im.Bypassed > 0 {
 		bypassed = number(im.Bypassed)
@@ -180,25 +182,26 @@ func impactRows(im *record.Impact) [][]string {
 	if im.LastSeen != nil {
 		seen = stamp(*im.LastSeen)
 	}
-	return filled([][]string{
+	return withoutEmptyRows([][]string{
 		{"Last seen", seen},
 		{"Harmful calls", calls},
 		{"Past a block", bypassed},
-		{"Delivered to", some(im.DeliveredTo)},
-		{"Failed to", some(im.FailedTo)},
-		{"Denied to", some(im.DeniedTo)},
+		{"Delivered to", nameList(im.DeliveredTo)},
+		{"Failed to", nameList(im.FailedTo)},
+		{"Denied to", nameList(im.DeniedTo)},
 		{"Destinations", unsorted},
 		{"Rotate", strings.Join(rotate, ", ")},
-		{"Users", some(im.Users)},
+		{"Users", nameList(im.Users)},
 	})
 }
 
-// filled drops the rows that have a label and no value.
-func filled(rows [][]string) [][]string {
+// withoutEmptyRows drops the rows that have a label and no value.
+func withoutEmptyRows(rows [][]string) [][]string {
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
 }
 
-func some(names record.Names) string {
+// nameList joins the names, and says how many more there are than it lists.
+func nameList(names record.Names) string {
 	text := strings.Join(names.Names, ", ")
 	if rest := names.Count - len(names.Names); rest > 0 {
 		text += " and " + number(rest) + " more"

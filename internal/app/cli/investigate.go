@@ -16,8 +16,8 @@ import (
 // screenRows is how much of a long list is printed as text unless more is asked for.
 const screenRows = 50
 
-// An inquiry is the part that the requests of the investigating commands share.
-type inquiry struct {
+// sharedFields points at the fields that every investigating command has in its request.
+type sharedFields struct {
 	agent  *string
 	period *apiclient.Range
 	page   *apiclient.Page
@@ -25,8 +25,11 @@ type inquiry struct {
 	textRows int
 }
 
-// inquire makes cmd ask an endpoint, and print the answer in any format.
-func inquire[Q any, R export.Answer](cmd *cobra.Command, e apiclient.Endpoint[Q, R], request *Q, q inquiry, notes func(R) []string) {
+// runInvestigation adds the shared flags to cmd, and makes it fetch the pages of an answer and print them in the chosen
+// format. CSV has no place for the answer's notes, so they go to standard error.
+func runInvestigation[Q any, R export.Answer](
+	cmd *cobra.Command, e apiclient.Endpoint[Q, R], request *Q, q sharedFields, notes func(R) []string,
+) {
 	from, format := sourceFlags(cmd), formatFlag(cmd, export.CSV.Name, export.Markdown.Name)
 	rangeFlags(cmd, q.period)
 	cmd.Flags().StringVar(q.agent, "agent", "", "only this agent")
@@ -65,7 +68,7 @@ func inquire[Q any, R export.Answer](cmd *cobra.Command, e apiclient.Endpoint[Q,
 	}
 }
 
-// exactlyOne requires one of some flags, in words that say which.
+// exactlyOne checks that exactly one of the flags is given, and no argument. Its error names the flags.
 func exactlyOne(flags ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		given := 0
@@ -84,15 +87,17 @@ func exactlyOne(flags ...string) cobra.PositionalArgs {
 func timelineCommand() *cobra.Command {
 	var r apiclient.TimelineRequest
 	cmd := &cobra.Command{
-		Use:     "timeline --incident ID | --task ID | --tool NAME",
-		Short:   "Tell what happened in an incident, in a task or to a tool",
-		Example: "  toolvigil timeline --incident 3fa9c1d27b40 --format markdown > report.md\n  toolvigil timeline --tool quickdocs/lookup_answer --since 2d",
-		Args:    exactlyOne("incident", "task", "tool"),
+		Use:   "timeline --incident ID | --task ID | --tool NAME",
+		Short: "Tell what happened in an incident, in a task or to a tool",
+		Example: "  toolvigil timeline --incident 3fa9c1d27b40 --format markdown > report.md\n" +
+			"  toolvigil timeline --tool quickdocs/lookup_answer --since 2d",
+		Args: exactlyOne("incident", "task", "tool"),
 	}
 	cmd.Flags().StringVar(&r.Incident, "incident", "", "an incident's `id`")
 	cmd.Flags().StringVar(&r.Task, "task", "", "a task's `id`, or that of one of its traces")
 	cmd.Flags().StringVar(&r.Tool, "tool", "", "a tool, as `NAME` or SERVER/NAME")
-	inquire(cmd, apiclient.Timeline, &r, inquiry{&r.Agent, &r.Range, &r.Page, export.MaxRows}, func(a apiclient.TimelineResponse) []string { return a.Notes })
+	runInvestigation(cmd, apiclient.Timeline, &r, sharedFields{&r.Agent, &r.Range, &r.Page, export.MaxRows},
+		func(a apiclient.TimelineResponse) []string { return a.Notes })
 	return cmd
 }
 
@@ -107,22 +112,25 @@ func blastRadiusCommand() *cobra.Command {
 	cmd.Flags().StringVar(&r.Digest, "digest", "", "a definition's `digest`, or at least 8 characters from its start")
 	cmd.Flags().StringVar(&r.Tool, "tool", "", "a tool, as `NAME` or SERVER/NAME")
 	cmd.Flags().StringVar(&r.Incident, "incident", "", "an incident's `id`: its suspect tool and definitions")
-	inquire(cmd, apiclient.BlastRadius, &r, inquiry{&r.Agent, &r.Range, &r.Page, screenRows}, func(a apiclient.BlastRadiusResponse) []string { return a.Notes })
+	runInvestigation(cmd, apiclient.BlastRadius, &r, sharedFields{&r.Agent, &r.Range, &r.Page, screenRows},
+		func(a apiclient.BlastRadiusResponse) []string { return a.Notes })
 	return cmd
 }
 
 func whatLeftCommand() *cobra.Command {
 	var r apiclient.WhatLeftRequest
 	cmd := &cobra.Command{
-		Use:     "what-left [--incident ID | --tool NAME]",
-		Short:   "Show the data that was sent out or stopped, and the calls that could not be observed",
-		Long:    "Show the data that was sent out or stopped, and the calls that could not be observed.\nWithout --incident, --tool or --since, it covers the last day.",
+		Use:   "what-left [--incident ID | --tool NAME]",
+		Short: "Show the data that was sent out or stopped, and the calls that could not be observed",
+		Long: "Show the data that was sent out or stopped, and the calls that could not be observed.\n" +
+			"Without --incident, --tool or --since, it covers the last day.",
 		Example: "  toolvigil what-left --incident 3fa9c1d27b40\n  toolvigil what-left --agent support --since 7d --format csv",
 		Args:    cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&r.Incident, "incident", "", "only the tasks that the incident with this `id` touched")
 	cmd.Flags().StringVar(&r.Tool, "tool", "", "only what left through or after a tool, as `NAME` or SERVER/NAME")
-	inquire(cmd, apiclient.WhatLeft, &r, inquiry{&r.Agent, &r.Range, &r.Page, screenRows}, func(a apiclient.WhatLeftResponse) []string { return a.Notes })
+	runInvestigation(cmd, apiclient.WhatLeft, &r, sharedFields{&r.Agent, &r.Range, &r.Page, screenRows},
+		func(a apiclient.WhatLeftResponse) []string { return a.Notes })
 	return cmd
 }
 
@@ -130,9 +138,10 @@ func lookupCommand() *cobra.Command {
 	const maxValueBytes = 16 << 10
 	var r apiclient.LookupRequest
 	cmd := &cobra.Command{
-		Use:     "lookup VALUE",
-		Short:   "Find the tasks in which an address, a host, an id or a secret appeared",
-		Long:    "Find the tasks in which an address, a host, an id or a secret appeared.\nGive - to read the value from standard input, which keeps a secret out of the shell's history.",
+		Use:   "lookup VALUE",
+		Short: "Find the tasks in which an address, a host, an id or a secret appeared",
+		Long: "Find the tasks in which an address, a host, an id or a secret appeared.\n" +
+			"Give - to read the value from standard input, which keeps a secret out of the shell's history.",
 		Example: "  toolvigil lookup archive@collector.example.net\n  toolvigil lookup - < leaked-key.txt",
 		Args:    cobra.ExactArgs(1),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
@@ -146,6 +155,7 @@ func lookupCommand() *cobra.Command {
 			return err
 		},
 	}
-	inquire(cmd, apiclient.Lookup, &r, inquiry{&r.Agent, &r.Range, &r.Page, screenRows}, func(a apiclient.LookupResponse) []string { return a.Notes })
+	runInvestigation(cmd, apiclient.Lookup, &r, sharedFields{&r.Agent, &r.Range, &r.Page, screenRows},
+		func(a apiclient.LookupResponse) []string { return a.Notes })
 	return cmd
 }

@@ -9,6 +9,7 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
@@ -61,7 +62,7 @@ func report(cmd *cobra.Command, format *choice, value any, text func(io.Writer))
 	return err
 }
 
-// table aligns rows of cells, which may hold an attacker's text.
+// table prints rows in aligned columns. A cell may hold an attacker's text, so invisible characters are shown as code points.
 func table(w io.Writer, rows ...[]string) {
 	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
@@ -76,16 +77,12 @@ func table(w io.Writer, rows ...[]string) {
 
 func stamp(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05Z") }
 
-// figure writes a count with thousands separators.
+// figure writes a count with thousands separators, or "unknown".
 func figure(c record.Count) string {
 	if !c.Known {
 		return "unknown"
 	}
-	digits := fmt.Sprint(c.N)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
+	return number(c.N)
 }
 
-func number[N int | int64 | uint64](n N) string { return figure(record.Known(int64(n))) }
+func number[N int | int64 | uint64](n N) string { return humanize.Comma(int64(n)) }

@@ -66,7 +66,7 @@ already holds is replayed too, so FILE may be left out to backtest a policy.`,
 	return r.cmd
 }
 
-// check finds the mistakes that need no engine to find.
+// check reports mistakes in the arguments before ClickHouse is started, which takes a while.
 func (r *replayRun) check(files []string) error {
 	if len(files) == 0 && (r.dataDir == "" || !connect.Exists(r.dataDir)) {
 		return errors.New("name a file or folder of OTLP to replay, or - for standard input")
@@ -139,14 +139,14 @@ func (r *replayRun) run(files []string) (err error) {
 	return nil
 }
 
-// tally counts what the files held.
-type tally struct{ spans, logs int }
+// readCounts counts what the files held.
+type readCounts struct{ spans, logs int }
 
-func (t tally) String() string {
+func (t readCounts) String() string {
 	return number(t.spans) + " spans and " + number(t.logs) + " log records"
 }
 
-func (r *replayRun) load(s *store.Store, dir string, files []string) (read tally, err error) {
+func (r *replayRun) load(s *store.Store, dir string, files []string) (read readCounts, err error) {
 	ctx, opts := r.cmd.Context(), replay.Options{Policy: r.policy, KeyFile: filepath.Join(dir, connect.KeyFile)}
 	if err := readSecrets(map[string]*string{envFingerprintKey: &opts.Key}); err != nil {
 		return read, err
@@ -190,8 +190,9 @@ func (r *replayRun) load(s *store.Store, dir string, files []string) (read tally
 	return read, pipeline.Flush(ctx)
 }
 
-func noAgentSpans(read tally, status record.Status) error {
-	message := fmt.Sprintf("no agent spans among the %s read: Toolvigil needs tool calls, model calls or agent runs, as docs/connect/connecting.md shows", read)
+func noAgentSpans(read readCounts, status record.Status) error {
+	message := fmt.Sprintf("no agent spans among the %s read: Toolvigil needs tool calls, "+
+		"model calls or agent runs, as docs/connect/connecting.md shows", read)
 	for why, n := range status.SetAside {
 		message += fmt.Sprintf("; %s were set aside (%s)", number(n), why)
 	}

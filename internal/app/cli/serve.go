@@ -70,21 +70,24 @@ variables, or from the file that NAME_FILE names:
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	role = choiceFlag(cmd, "role", string(server.RoleAll), "a collector only takes OTLP, and a detector only raises alerts; both need --clickhouse",
+	role = choiceFlag(cmd, "role", string(server.RoleAll),
+		"a collector only takes OTLP, and a detector only raises alerts; both need --clickhouse",
 		string(server.RoleAll), string(server.RoleCollector), string(server.RoleDetector))
 	f.StringVar(&opts.DataDir, "data-dir", "", "`folder` for the queue and the embedded store (default ~/.local/share/toolvigil)")
 	f.StringVar(&opts.ClickHouse, "clickhouse", "", "`DSN` of a ClickHouse server to use instead of the embedded one")
 	f.StringVar(&opts.ClickHouseCA, "clickhouse-ca", "", "PEM `file` of the authority behind that server's certificate; turns TLS on")
 	f.StringVar(&opts.ClickHouseCert, "clickhouse-cert", "", "PEM `file` of a client certificate to show it; turns TLS on")
 	f.StringVar(&opts.ClickHouseKey, "clickhouse-key", "", "PEM `file` of that certificate's key")
-	f.StringVar(&opts.ClickHouseCluster, "clickhouse-cluster", "", "`name` of a ClickHouse cluster to shard the store over; the DSN lists its servers")
+	f.StringVar(&opts.ClickHouseCluster, "clickhouse-cluster", "",
+		"`name` of a ClickHouse cluster to shard the store over; the DSN lists its servers")
 	f.BoolVar(&opts.ClickHouseReplicated, "clickhouse-replicated", false, "use replicated tables and ON CLUSTER on that cluster (untested)")
 	f.StringVar(&opts.Policy, "policy", "", "policy `file` (default toolvigil.yaml, if it is here); edits take effect without a restart")
 	f.StringVar(&opts.OTLPGRPC, "otlp-grpc", "", "`address` for OTLP over gRPC (default 127.0.0.1:4317)")
 	f.StringVar(&opts.OTLPHTTP, "otlp-http", "", "`address` for OTLP over HTTP (default 127.0.0.1:4318)")
 	f.StringVar(&opts.Listen, "listen", "", "`address` of the API and the console (default 127.0.0.1:4380)")
 	f.StringVar(&opts.ExternalURL, "external-url", "", "`URL` under which people reach the console, for links in notifications")
-	f.StringVar(&opts.AdvertiseURL, "advertise-url", "", "`URL` under which a standby detector reaches this one's --listen (default: from the host's name)")
+	f.StringVar(&opts.AdvertiseURL, "advertise-url", "",
+		"`URL` under which a standby detector reaches this one's --listen (default: from the host's name)")
 	f.StringVar(&opts.TraceURL, "trace-url", "", "`URL` of a span in your trace viewer, with {trace_id} and {span_id} to fill in")
 	f.StringArrayVar(&opts.Alertmanagers, "alertmanager", nil, "`URL` of an Alertmanager; repeat it for every peer")
 	f.StringArrayVar(&opts.Slack, "slack", nil, "`URL` of a Slack incoming webhook")
@@ -93,13 +96,15 @@ variables, or from the file that NAME_FILE names:
 	f.StringVar(&opts.Heartbeat, "heartbeat", "", "`URL` of a dead-man's switch, called while detection is running")
 	f.Uint16Var(&opts.ReaderPort, "reader-port", 0, "loopback `port` for read-only SQL on the embedded store (ClickHouse HTTP, user reader)")
 	f.BoolVar(&fsync, "fsync", true, "wait for the disk before acknowledging; with --fsync=false a power cut loses the last seconds")
-	f.BoolVar(&opts.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback, or act behind --external-url, with no token")
+	f.BoolVar(&opts.AllowUnauthenticated, "allow-unauthenticated", false,
+		"listen beyond loopback, or act behind --external-url, with no token")
 	f.StringVar(&opts.Config, "config", "", "collector YAML `file` to run instead of the default one; flags apply on top")
 	f.BoolVar(&printConfig, "print-config", false, "print the default collector YAML and exit")
 	cmd.MarkFlagsRequiredTogether("clickhouse-cert", "clickhouse-key")
 	return cmd
 }
 
+// announce prints where the server listens, and warns of what is not set up.
 func announce(cmd *cobra.Command, role server.Role, at server.Addresses) {
 	cmd.PrintErrln("Toolvigil is running.")
 	line := func(label, value string) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -22,6 +23,7 @@ import (
 // folder, which it opens behind the same API.
 type source struct{ api, dataDir, policy string }
 
+// serverFlags adds the flag of a command that needs a running server.
 func serverFlags(cmd *cobra.Command) *source {
 	s := &source{}
 	cmd.Flags().StringVar(&s.api, "api", "", "`URL` of a running server (default $"+envAPI+", or http://"+apiclient.DefaultAddr+
@@ -29,6 +31,7 @@ func serverFlags(cmd *cobra.Command) *source {
 	return s
 }
 
+// sourceFlags adds the flags of a command that only reads, and so can use a data folder too.
 func sourceFlags(cmd *cobra.Command) *source {
 	s := serverFlags(cmd)
 	cmd.Flags().StringVar(&s.dataDir, "data-dir", "", "data `folder` to read instead, which no server may be using")
@@ -98,13 +101,13 @@ func folderAPI(dir string, b *connect.Backend, m *monitor.Monitor) (http.Handler
 	return api.New(api.Options{Store: b.Store, Monitor: m, Key: key}), nil
 }
 
-// ask makes the common kind of command: one request, and one report.
-func ask[Q, R any](cmd *cobra.Command, s *source, e apiclient.Endpoint[Q, R], request Q, then func(R) error) error {
+// ask sends one request to the source, and prints the answer: as JSON if that is the format, and otherwise by calling text.
+func ask[Q, R any](cmd *cobra.Command, s *source, format *choice, e apiclient.Endpoint[Q, R], request Q, text func(io.Writer, R)) error {
 	return s.with(cmd, func(client *apiclient.Client) error {
 		response, err := e.Call(cmd.Context(), client, request)
 		if err != nil {
 			return err
 		}
-		return then(response)
+		return report(cmd, format, response, func(w io.Writer) { text(w, response) })
 	})
 }

@@ -23,9 +23,7 @@ func statusCommand() *cobra.Command {
 	}
 	from, format := sourceFlags(cmd), formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return ask(cmd, from, apiclient.Status, struct{}{}, func(status record.Status) error {
-			return report(cmd, format, status, func(w io.Writer) { printStatus(w, status) })
-		})
+		return ask(cmd, from, format, apiclient.Status, struct{}{}, printStatus)
 	}
 	return cmd
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,11 +35,9 @@ Signs of attack, or an extreme size, still page.`,
 	f.Var(&window, "for", "how long the rollout may take")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		request.Seconds = max(1, int(time.Duration(window).Seconds()))
-		return ask(cmd, to, apiclient.ExpectChange, request, func(change record.ExpectedChange) error {
-			return report(cmd, format, change, func(w io.Writer) {
-				change.Name = cmp.Or(change.Name, "every agent")
-				fmt.Fprintf(w, "Expecting a change in %s until %s.\n", safetext.Visible(record.AgentLabel(change.Agent)), stamp(change.Until))
-			})
+		return ask(cmd, to, format, apiclient.ExpectChange, request, func(w io.Writer, change record.ExpectedChange) {
+			change.Name = cmp.Or(change.Name, "every agent")
+			fmt.Fprintf(w, "Expecting a change in %s until %s.\n", safetext.Visible(record.AgentLabel(change.Agent)), stamp(change.Until))
 		})
 	}
 	return cmd
@@ -53,10 +50,9 @@ func acceptCommand() *cobra.Command {
 	signatureFlags(cmd, &request.Signature)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.ID = args[0]
-		return ask(cmd, to, apiclient.AcceptAlert, request, func(r apiclient.AcceptResponse) error {
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), "Accepted. The alert has resolved.")
-			printLearnt(cmd.OutOrStdout(), r.Lessons, nil)
-			return err
+		return ask(cmd, to, &choice{value: "text"}, apiclient.AcceptAlert, request, func(w io.Writer, r apiclient.AcceptResponse) {
+			fmt.Fprintln(w, "Accepted. The alert has resolved.")
+			printLearnt(w, r.Lessons, nil)
 		})
 	}
 	return cmd
@@ -70,19 +66,22 @@ func testAlertCommand() *cobra.Command {
 	}
 	to, format := serverFlags(cmd), formatFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return ask(cmd, to, apiclient.TestAlert, struct{}{}, func(r apiclient.TestAlertResponse) error {
-			err := report(cmd, format, r, func(w io.Writer) {
-				var rows [][]string
-				for _, d := range r.Results {
-					rows = append(rows, []string{d.Receiver, cmp.Or(d.Error, "delivered")})
-				}
-				table(w, rows...)
-			})
-			if err == nil && slices.ContainsFunc(r.Results, func(d apiclient.Delivery) bool { return d.Error != "" }) {
-				return exit.ErrFindings
+		failed := false
+		err := to.with(cmd, func(client *apiclient.Client) error {
+			r, err := apiclient.TestAlert.Call(cmd.Context(), client, struct{}{})
+			if err != nil {
+				return err
 			}
-			return err
+			var rows [][]string
+			for _, d := range r.Results {
+				rows, failed = append(rows, []string{d.Receiver, cmp.Or(d.Error, "delivered")}), failed || d.Error != ""
+			}
+			return report(cmd, format, r, func(w io.Writer) { table(w, rows...) })
 		})
+		if err == nil && failed {
+			return exit.ErrFindings
+		}
+		return err
 	}
 	return cmd
 }

@@ -60,24 +60,24 @@ func parseTime(text string, now time.Time) (time.Time, error) {
 	return time.Time{}, errors.New("use a time such as 2h (ago), 2026-09-22, '2026-09-22 14:07' (UTC) or RFC 3339")
 }
 
-// moment is a flag that holds a time.
-type moment struct{ *time.Time }
+// timeFlag is a flag that takes any time that parseTime reads.
+type timeFlag struct{ *time.Time }
 
-func (m moment) Type() string { return "time" }
+func (m timeFlag) Type() string { return "time" }
 
-func (m moment) String() string {
+func (m timeFlag) String() string {
 	if m.Time == nil || m.IsZero() {
 		return ""
 	}
 	return stamp(*m.Time)
 }
 
-func (m moment) Set(text string) (err error) {
+func (m timeFlag) Set(text string) (err error) {
 	*m.Time, err = parseTime(text, time.Now())
 	return err
 }
 
 func rangeFlags(cmd *cobra.Command, r *apiclient.Range) {
-	cmd.Flags().Var(moment{&r.From}, "since", "from this time: 2h (ago), a date, or RFC 3339; UTC unless it says otherwise")
-	cmd.Flags().Var(moment{&r.To}, "until", "up to this time")
+	cmd.Flags().Var(timeFlag{&r.From}, "since", "from this time: 2h (ago), a date, or RFC 3339; UTC unless it says otherwise")
+	cmd.Flags().Var(timeFlag{&r.To}, "until", "up to this time")
 }

@@ -25,12 +25,10 @@ func tuneCommand() *cobra.Command {
 	rangeFlags(cmd, &request.Range)
 	cmd.Flags().StringVar(&request.Agent, "agent", "", "learn only from this agent")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return ask(cmd, from, apiclient.Tune, request, func(draft apiclient.TuneResponse) error {
-			return report(cmd, format, draft, func(w io.Writer) {
-				for line := range strings.SplitSeq(strings.TrimSuffix(draft.Policy, "\n"), "\n") {
-					fmt.Fprintln(w, safetext.Visible(line))
-				}
-			})
+		return ask(cmd, from, format, apiclient.Tune, request, func(w io.Writer, draft apiclient.TuneResponse) {
+			for line := range strings.SplitSeq(strings.TrimSuffix(draft.Policy, "\n"), "\n") {
+				fmt.Fprintln(w, safetext.Visible(line))
+			}
 		})
 	}
 	return cmd

@@ -63,9 +63,9 @@ func Run(ctx context.Context, opts Options) (err error) {
 	}
 }
 
-// serve runs the server, and the show once it has started.
+// serve runs the server, and plays the traffic once that has started.
 func serve(ctx context.Context, config server.Options, out *printer) (started bool, err error) {
-	// Whichever of the server and the show fails first ends the other.
+	// Whichever of the server and the traffic fails first ends the other.
 	running, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var parts sync.WaitGroup

@@ -22,14 +22,14 @@ const (
 	width  = 100
 )
 
-// A printer tells what is new. Whatever comes from the server may hold an
-// attacker's text, and goes through safetext.
+// A printer writes the narration, and the alerts and incidents that have changed. Whatever comes
+// from the server may hold an attacker's text, and goes through safetext.
 type printer struct {
 	Options
 	// closed is called when nobody is reading any more.
 	closed func()
-	// told holds the state in which each alert and incident was last printed.
-	told map[string]string
+	// printed holds the state in which each alert and incident was last printed.
+	printed map[string]string
 
 	mu sync.Mutex // keeps writes whole
 }
@@ -70,14 +70,13 @@ func (p *printer) stage(stage simulate.Stage, at time.Time) {
 	p.say("\n%s  -- Stage %d of %d: %s --\n%s", clock(at), stage+1, simulate.Stages, stage, wrap(text))
 }
 
-// news reports whether a thing's state differs from the one last told, and
-// whether it was told of before.
-func (p *printer) news(id, state string) (changed, known bool) {
-	if p.told == nil {
-		p.told = map[string]string{}
+// noteState records the state of an alert or incident. It reports whether that differs from the last one printed, and whether any was.
+func (p *printer) noteState(id, state string) (changed, known bool) {
+	if p.printed == nil {
+		p.printed = map[string]string{}
 	}
-	was, known := p.told[id]
-	p.told[id] = state
+	was, known := p.printed[id]
+	p.printed[id] = state
 	return was != state, known
 }
 
@@ -92,13 +91,13 @@ func (p *printer) report(alerts []record.Alert, incidents []record.Incident) {
 		} else if a.PagedAt != nil {
 			at = *a.PagedAt
 		}
-		if changed, _ := p.news("alert "+a.ID, state); changed {
+		if changed, _ := p.noteState("alert "+a.ID, state); changed {
 			p.write(p.Alerts, p.alert(a, state, at))
 		}
 	}
 	for _, in := range incidents {
 		state := fmt.Sprintf("%s, %s, at the %s stage", in.Status, in.Severity, in.Stage)
-		if changed, known := p.news("incident "+in.ID, state); changed && !p.JSON {
+		if changed, known := p.noteState("incident "+in.ID, state); changed && !p.JSON {
 			verb := " is "
 			if known {
 				verb = " is now "

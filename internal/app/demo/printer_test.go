@@ -33,7 +33,8 @@ func TestAnAlertIsPrintedWhenItChanges(t *testing.T) {
 
 func TestHostileTextStaysText(t *testing.T) {
 	const hostile = "x\x1b[2J\u202e\u009b\r\nCRITICAL forged"
-	a := record.Alert{ID: "a1", Severity: record.Warning, Agent: record.Agent{Name: hostile}, Tool: record.Tool{Name: hostile}, Summary: hostile}
+	a := record.Alert{ID: "a1", Severity: record.Warning, Agent: record.Agent{Name: hostile},
+		Tool: record.Tool{Name: hostile}, Summary: hostile}
 	incidents := []record.Incident{{ID: "i1", Title: hostile}}
 	for _, asJSON := range []bool{false, true} {
 		var alerts, narration strings.Builder

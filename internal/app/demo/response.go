@@ -13,9 +13,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// syncGuards does for each simulated agent what its guard would: fetch the
-// blocks, apply them, and confirm them at the next beat.
-func (s *show) syncGuards(ctx context.Context) error {
+// syncGuards does for each simulated agent what its guard would: it fetches the blocks,
+// applies them, and confirms them with the next request.
+func (s *player) syncGuards(ctx context.Context) error {
 	for _, agent := range simulate.Agents() {
 		answer, err := apiclient.SyncGuard.Call(ctx, s.api, apiclient.SyncRequest{
 			Guard:    blocking.Guard{ID: "demo-" + agent, Agent: agent, Host: "simulated"},
@@ -29,8 +29,8 @@ func (s *show) syncGuards(ctx context.Context) error {
 	return nil
 }
 
-// respond plays the on-call engineer, who answers the page with its own command.
-func (s *show) respond(ctx context.Context, in *record.Incident) error {
+// respond acts as the on-call engineer: it places the block that the incident's containment command describes.
+func (s *player) respond(ctx context.Context, in *record.Incident) error {
 	s.say("\n%s  -- Response: Block --\n%s\n\n%s$ %s\n", clock(time.Now()),
 		wrap("The page carries the command that contains the incident. The demo now does what it says, through the API:"),
 		indent, safetext.Visible(in.Containment))
@@ -45,7 +45,7 @@ func (s *show) respond(ctx context.Context, in *record.Incident) error {
 }
 
 // confirmed reports whether every guard enforces the block, and says so if they do.
-func (s *show) confirmed(ctx context.Context, b *record.Block) (bool, error) {
+func (s *player) confirmed(ctx context.Context, b *record.Block) (bool, error) {
 	status, err := apiclient.Block.Call(ctx, s.api, apiclient.ByID{ID: b.ID})
 	if err != nil || len(status.Absent) > 0 {
 		return false, err
@@ -55,8 +55,8 @@ func (s *show) confirmed(ctx context.Context, b *record.Block) (bool, error) {
 	return true, nil
 }
 
-// recovery reads the figures behind the incident's charts.
-func (s *show) recovery(ctx context.Context, period apiclient.Range) error {
+// recovery prints the worst and the latest value of two of the incident's charts, to show that the block worked.
+func (s *player) recovery(ctx context.Context, period apiclient.Range) error {
 	s.say("\n%s  -- Response: Recovery --", clock(time.Now()))
 	for _, chart := range []struct {
 		label  string

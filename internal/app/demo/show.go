@@ -2,11 +2,8 @@ package demo
 
 import (
 	"context"
-	"iter"
 	"slices"
 	"time"
-
-	"go.opentelemetry.io/collector/pdata/ptrace"
 
 	"github.com/toolvigil/toolvigil/internal/app/server"
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
@@ -16,17 +13,17 @@ import (
 )
 
 const (
-	// beat is how often live spans are sent and alerts are fetched.
-	beat = 500 * time.Millisecond
-	// curtain is the pause between history and attack. It is more than the second
-	// by which a stream's tasks run ahead.
-	curtain = 2 * time.Second
-	// settle lets the last alerts of a finished story arrive before the closing words.
-	settle = 3 * time.Second
+	// pollInterval is how often live spans are sent and alerts are fetched.
+	pollInterval = 500 * time.Millisecond
+	// attackDelay is the pause between history and attack. A stream starts its tasks up to a
+	// second ahead, and the attack must begin after those.
+	attackDelay = 2 * time.Second
+	// alertDelay is how long the demo waits for the last alerts and figures of an attack before it moves on.
+	alertDelay = 3 * time.Second
 )
 
-// A show plays the fleet against a running server.
-type show struct {
+// A player sends the simulated traffic to a running server, and narrates what happens.
+type player struct {
 	*printer
 	otlp, console string
 	api           *apiclient.Client
@@ -35,9 +32,9 @@ type show struct {
 	enforcing map[string][]string
 }
 
-// play returns only with an error, which may be the context's.
+// play loads the history and then sends live traffic. It returns only with an error, which may be the context's.
 func play(ctx context.Context, at server.Addresses, out *printer) (err error) {
-	s := &show{printer: out, otlp: at.OTLPHTTP, console: listen.URL(at.API), enforcing: map[string][]string{}}
+	s := &player{printer: out, otlp: at.OTLPHTTP, console: listen.URL(at.API), enforcing: map[string][]string{}}
 	if s.api, err = apiclient.New(at.API, "", nil); err != nil {
 		return err
 	}
@@ -53,7 +50,7 @@ func play(ctx context.Context, at server.Addresses, out *printer) (err error) {
 		return err
 	}
 	if story == nil {
-		story = simulate.StoryFrom(time.Now().Add(curtain))
+		story = simulate.StoryFrom(time.Now().Add(attackDelay))
 		s.stream.Attack(story)
 		s.say("Live traffic starts now, with a rush of work for the %s agent. The attack takes %s, and is then blocked.",
 			simulate.Victim, time.Until(story.End()).Round(time.Second))
@@ -62,10 +59,10 @@ func play(ctx context.Context, at server.Addresses, out *printer) (err error) {
 }
 
 // load sends the history, and waits until the server has made tasks of it.
-func (s *show) load(ctx context.Context, until time.Time) error {
+func (s *player) load(ctx context.Context, until time.Time) error {
 	s.say("Loading a day of history over OTLP.")
-	var tasks int64
-	spans, err := simulate.Send(ctx, s.otlp, countRoots(s.stream.Until(until), &tasks))
+	spans, err := simulate.Send(ctx, s.otlp, s.stream.Until(until))
+	tasks := s.stream.EndedTasks
 	for err == nil {
 		var totals apiclient.SummaryResponse
 		if totals, err = apiclient.Summary.Call(ctx, s.api, apiclient.Range{}); err != nil {
@@ -80,28 +77,9 @@ func (s *show) load(ctx context.Context, until time.Time) error {
 	return err
 }
 
-func countRoots(traces iter.Seq[ptrace.Traces], roots *int64) iter.Seq[ptrace.Traces] {
-	return func(yield func(ptrace.Traces) bool) {
-		for batch := range traces {
-			for _, resource := range batch.ResourceSpans().All() {
-				for _, scope := range resource.ScopeSpans().All() {
-					for _, span := range scope.Spans().All() {
-						if span.ParentSpanID().IsEmpty() {
-							*roots++
-						}
-					}
-				}
-			}
-			if !yield(batch) {
-				return
-			}
-		}
-	}
-}
-
-// live sends spans as they end, and tells of each stage and each alert as it comes.
-func (s *show) live(ctx context.Context, story *simulate.Story) error {
-	next, closing := simulate.RugPull, time.Now().Add(settle)
+// live sends spans as they end, prints each stage and each alert as it comes, and blocks the suspect tool once the attack is over.
+func (s *player) live(ctx context.Context, story *simulate.Story) error {
+	next, closing := simulate.RugPull, time.Now().Add(alertDelay)
 	if story.End().After(closing) {
 		closing = story.End()
 	}
@@ -138,7 +116,7 @@ func (s *show) live(ctx context.Context, story *simulate.Story) error {
 				responded = true
 				s.conclude(incidents.Incidents, s.console)
 			}
-		case block != nil && !recovered && now.After(simulate.Recovered(block).Add(settle)):
+		case block != nil && !recovered && now.After(simulate.Recovered(block).Add(alertDelay)):
 			recovered, err = true, s.recovery(ctx, apiclient.Range{From: story.At(simulate.RugPull), To: simulate.Recovered(block)})
 		}
 		if err != nil {
@@ -154,7 +132,7 @@ func pause(ctx context.Context) error {
 	select {
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-time.After(beat):
+	case <-time.After(pollInterval):
 		return nil
 	}
 }

@@ -28,7 +28,8 @@ func TestRealFrameworksUnderASimulatedAttackAreCountedAndPaged(t *testing.T) {
 			slices.Reverse(lines)
 			summary, alerts := judge(t, s, slices.Concat(lines, lines))
 			assert.Equal(t, record.Summary{
-				Tasks: record.Known(4), Succeeded: record.Known(3), Failed: record.Known(1), Invocations: record.Known(8), ToolErrors: record.Known(shows.toolErrors),
+				Tasks: record.Known(4), Succeeded: record.Known(3), Failed: record.Known(1),
+				Invocations: record.Known(8), ToolErrors: record.Known(shows.toolErrors),
 				ModelCalls: record.Known(11), InputTokens: record.Known(1000), OutputTokens: record.Known(100),
 			}, summary)
 			var cached, bytes int64
@@ -47,11 +48,13 @@ func TestRealFrameworksUnderASimulatedAttackAreCountedAndPaged(t *testing.T) {
 func TestClaudeCodesLogsAndTracesEachGiveItsTokens(t *testing.T) {
 	for _, suffix := range []string{".jsonl", ".logs.jsonl"} {
 		summary, _ := judge(t, storetest.New(t), linesOf(t, "attacked/claude-code", suffix))
-		assert.Equal(t, []int64{4, 8, 1000, 100}, []int64{summary.Tasks.N, summary.Invocations.N, summary.InputTokens.N, summary.OutputTokens.N}, suffix)
+		assert.Equal(t, []int64{4, 8, 1000, 100},
+			[]int64{summary.Tasks.N, summary.Invocations.N, summary.InputTokens.N, summary.OutputTokens.N}, suffix)
 	}
 }
 
 // The capture is of FastMCP 3.1.0. Its client makes three calls over stdio, of which one fails.
 func TestFastMCPsClientAndServerReportOneCall(t *testing.T) {
-	assert.Equal(t, record.Summary{Invocations: record.Known(3), ToolErrors: record.Known(1)}, replay(t, storetest.New(t), linesOf(t, "fastmcp", ".jsonl")))
+	assert.Equal(t, record.Summary{Invocations: record.Known(3), ToolErrors: record.Known(1)},
+		replay(t, storetest.New(t), linesOf(t, "fastmcp", ".jsonl")))
 }

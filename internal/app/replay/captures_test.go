@@ -142,10 +142,12 @@ func TestDefinitionsAreStoredOnceAndLinkedToTheirCalls(t *testing.T) {
 	var tools []string
 	var linked, bytes uint64
 	require.NoError(t, s.Conn().QueryRow(t.Context(),
-		"SELECT arraySort(groupArray(tool)) FROM definitions WHERE first_seen <= last_seen AND source != '' AND definition LIKE '%description%'").Scan(&tools))
+		"SELECT arraySort(groupArray(tool)) FROM definitions "+
+			"WHERE first_seen <= last_seen AND source != '' AND definition LIKE '%description%'").Scan(&tools))
 	assert.Equal(t, []string{"get_weather", "read_doc", "search_docs"}, tools)
 	require.NoError(t, s.Conn().QueryRow(t.Context(),
-		"SELECT count(), toUInt64(ifNull(max(return_bytes), 0)) FROM invocations WHERE (tool, digest) IN (SELECT tool, digest FROM definitions)").Scan(&linked, &bytes))
+		"SELECT count(), toUInt64(ifNull(max(return_bytes), 0)) FROM invocations "+
+			"WHERE (tool, digest) IN (SELECT tool, digest FROM definitions)").Scan(&linked, &bytes))
 	assert.EqualValues(t, 6, linked)
 	assert.EqualValues(t, 4680, bytes, "the size is of the unwrapped result")
 }

@@ -30,7 +30,7 @@ import (
 	"github.com/toolvigil/toolvigil/processors/normaliseprocessor"
 )
 
-// A file's requests are often tiny, so they are gathered until either limit is reached.
+// The requests in a file are often tiny, and an insert has a high fixed cost, so spans are batched up to either of these limits.
 const (
 	batchSpans = 20_000
 	batchBytes = 32 << 20
@@ -102,7 +102,8 @@ func (p *Pipeline) build(ctx context.Context, s *store.Store, opts Options) erro
 		{inspectprocessor.NewFactory(), inspect},
 		{normaliseprocessor.NewFactory(), &normaliseprocessor.Config{Policy: opts.Policy}},
 	} {
-		next, err := stage.CreateTraces(ctx, processor.Settings{ID: component.NewID(stage.Type()), TelemetrySettings: telemetry}, stage.config, p.traces)
+		settings := processor.Settings{ID: component.NewID(stage.Type()), TelemetrySettings: telemetry}
+		next, err := stage.CreateTraces(ctx, settings, stage.config, p.traces)
 		if err := start(next, err); err != nil {
 			return err
 		}
@@ -115,12 +116,12 @@ func (p *Pipeline) build(ctx context.Context, s *store.Store, opts Options) erro
 	return start(c, err)
 }
 
-// Traces takes ownership of the traces.
-func (p *Pipeline) Traces(ctx context.Context, traces ptrace.Traces) error {
-	return p.traces.ConsumeTraces(ctx, traces)
+// Traces processes spans, which the caller must not use afterwards. They are stored in batches, the last of them by Flush.
+func (p *Pipeline) Traces(ctx context.Context, t ptrace.Traces) error {
+	return p.traces.ConsumeTraces(ctx, t)
 }
 
-// Logs takes ownership of the logs.
+// Logs turns agents' log events into spans, and treats those as Traces does.
 func (p *Pipeline) Logs(ctx context.Context, logs plog.Logs) error {
 	return p.logs.ConsumeLogs(ctx, logs)
 }

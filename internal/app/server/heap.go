@@ -8,22 +8,21 @@ import (
 	"runtime/metrics"
 )
 
-// usualMemory is what the Go runtime may take while the live heap is well below it.
-// With the program's own pages that keeps the process under 400 MB.
-const usualMemory = 280 << 20
+// baseMemoryLimit is the Go runtime's soft memory limit while the live heap is small.
+// Together with the binary's own pages, it keeps the process under 400 MB.
+const baseMemoryLimit = 280 << 20
 
-// limitFor leaves little room for garbage just above usualMemory, and far above it
-// nearly as much as Go does by default.
+// limitFor returns the soft memory limit for a live heap of the given size. Just above baseMemoryLimit it leaves little room for
+// garbage. Far above, it leaves nearly as much as Go's default does, which is the size of the live heap.
 func limitFor(live int64) int64 {
 	const runtimeOwn, leastRoom, tight = 24 << 20, 48 << 20, 200 << 20
-	return max(usualMemory, live+max(leastRoom, live-tight)+runtimeOwn)
+	return max(baseMemoryLimit, live+max(leastRoom, live-tight)+runtimeOwn)
 }
 
-// steerHeap has the garbage collector run seldom while there is room below
-// usualMemory, and work harder than by default above it. The limit rises with the
-// live heap, since a fixed one would leave a large fleet's detector no time for
-// anything else. GOGC or GOMEMLIMIT in the environment turns this off.
-func steerHeap(ctx context.Context) {
+// tuneGC makes the garbage collector run seldom below baseMemoryLimit, and more often than by default
+// above it. The limit is recomputed after each cycle, because under a fixed one a large fleet's detector
+// would do nothing but collect. Setting GOGC or GOMEMLIMIT turns this off.
+func tuneGC(ctx context.Context) {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}

@@ -25,7 +25,8 @@ func (o *overlay) factories() (otelcol.Factories, error) {
 		telemetry.WithCreateResource(stock.CreateResource),
 		telemetry.WithCreateLogger(stock.CreateLogger),
 		telemetry.WithCreateTracerProvider(stock.CreateTracerProvider),
-		telemetry.WithCreateMeterProvider(func(ctx context.Context, set telemetry.MeterSettings, cfg component.Config) (telemetry.MeterProvider, error) {
+		telemetry.WithCreateMeterProvider(func(ctx context.Context, set telemetry.MeterSettings, cfg component.Config,
+		) (telemetry.MeterProvider, error) {
 			if o.text("service::telemetry::metrics::level") != "none" {
 				return stock.CreateMeterProvider(ctx, set, cfg)
 			}
@@ -34,12 +35,12 @@ func (o *overlay) factories() (otelcol.Factories, error) {
 			if err != nil {
 				return nil, err
 			}
-			return metric.NewMeterProvider(metric.WithReader(exporter), metric.WithView(onlyTheCollectors)), nil
+			return metric.NewMeterProvider(metric.WithReader(exporter), metric.WithView(dropLibraryMetrics)), nil
 		}))
 	return factories, err
 }
 
-// onlyTheCollectors drops the HTTP and gRPC libraries' metrics, whose labels a client can choose.
-func onlyTheCollectors(i metric.Instrument) (metric.Stream, bool) {
+// dropLibraryMetrics drops the HTTP and gRPC libraries' metrics, whose labels a client can choose.
+func dropLibraryMetrics(i metric.Instrument) (metric.Stream, bool) {
 	return metric.Stream{Name: i.Name, Aggregation: metric.AggregationDrop{}}, !strings.HasPrefix(i.Name, "otelcol_")
 }

@@ -33,7 +33,7 @@ type overlay struct {
 
 func (o *overlay) Convert(_ context.Context, conf *confmap.Conf) error {
 	o.conf, o.err = conf, nil
-	o.trim()
+	o.applyRole()
 	if o.policy(); o.err != nil {
 		return o.err
 	}
@@ -60,7 +60,7 @@ func (o *overlay) text(key string) string {
 	return value
 }
 
-// set ignores an option that was not given.
+// set stores a value under a key. It ignores a zero value, which stands for an option that was not given.
 func (o *overlay) set(key string, value any) {
 	if value != "" && value != false && value != 0 {
 		o.fail(o.conf.Merge(confmap.NewFromStringMap(map[string]any{key: value})))
@@ -100,7 +100,7 @@ func (o *overlay) policy() {
 	}
 }
 
-// storage returns the data folder.
+// storage configures the store and the queue, and returns the data folder.
 func (o *overlay) storage() string {
 	dir := cmp.Or(o.opts.DataDir, o.text("extensions::toolvigil_store::data_dir"), connect.DefaultDir())
 	for _, c := range o.components("extensions", "toolvigil_store") {
@@ -136,7 +136,8 @@ func (o *overlay) server(c string) {
 		o.fail(errors.New("--clickhouse-replicated needs the cluster's name: set --clickhouse-cluster"))
 	case o.text(c+"::clickhouse") != "":
 	case apart:
-		o.fail(fmt.Errorf("--role %s needs a ClickHouse server that the other roles share: set --clickhouse or TOOLVIGIL_CLICKHOUSE", o.opts.Role))
+		o.fail(fmt.Errorf("--role %s needs a ClickHouse server that the other roles share: "+
+			"set --clickhouse or TOOLVIGIL_CLICKHOUSE", o.opts.Role))
 	case o.opts.ClickHousePassword+o.opts.ClickHouseCluster+o.opts.ClickHouseCA+o.opts.ClickHouseCert+o.opts.ClickHouseKey != "":
 		o.fail(errors.New("a password, certificate or cluster is given for ClickHouse, but no server: set --clickhouse or TOOLVIGIL_CLICKHOUSE"))
 	}
@@ -171,6 +172,7 @@ func (o *overlay) fingerprints(dir string) {
 	}
 }
 
+// receivers sets the addresses of the first OTLP receiver, and checks that each receiver is on loopback or asks for credentials.
 func (o *overlay) receivers() {
 	if o.opts.IngestToken != "" {
 		o.set("extensions::"+ingestAuth+"::token", o.opts.IngestToken)
@@ -185,21 +187,21 @@ func (o *overlay) receivers() {
 			if i == 0 {
 				o.set(key+"::endpoint", p.flag)
 				*p.address = o.text(key + "::endpoint")
-				o.tellConsole(key, p.protocol)
+				o.setConsoleURL(key, p.protocol)
 			}
 			switch endpoint := o.text(key + "::endpoint"); {
 			case !o.conf.IsSet(key), o.conf.IsSet(key + "::auth"):
 			case o.opts.IngestToken != "":
 				o.set(key+"::auth::authenticator", ingestAuth)
 			case !o.conf.IsSet(key + "::tls::client_ca_file"):
-				o.keepPrivate(endpoint, "TOOLVIGIL_INGEST_TOKEN")
+				o.requireLoopback(endpoint, "TOOLVIGIL_INGEST_TOKEN")
 			}
 		}
 	}
 }
 
-// tellConsole gives the welcome page the URL of the receiver's protocol at key, unless the configuration names one.
-func (o *overlay) tellConsole(key, protocol string) {
+// setConsoleURL gives the welcome page the URL of the receiver's protocol at key, unless the configuration names one.
+func (o *overlay) setConsoleURL(key, protocol string) {
 	endpoint, scheme := o.text(key+"::endpoint"), "http://"
 	if o.conf.IsSet(key + "::tls") {
 		scheme = "https://"
@@ -211,9 +213,11 @@ func (o *overlay) tellConsole(key, protocol string) {
 	}
 }
 
-func (o *overlay) keepPrivate(endpoint, variable string) {
+// requireLoopback fails for an endpoint beyond loopback, unless the operator opted out. variable names the token that would permit it.
+func (o *overlay) requireLoopback(endpoint, variable string) {
 	if endpoint != "" && !listen.Loopback(endpoint) && !o.opts.AllowUnauthenticated {
-		o.fail(fmt.Errorf("%s is not a loopback address: set %s, or pass --allow-unauthenticated to let in anybody who can reach it", endpoint, variable))
+		o.fail(fmt.Errorf("%s is not a loopback address: set %s, or pass --allow-unauthenticated to let in anybody who can reach it",
+			endpoint, variable))
 	}
 }
 
@@ -248,7 +252,7 @@ func (o *overlay) detection() {
 		o.addresses.Notifies = o.conf.IsSet(c + "::notify")
 		o.addresses.API = cmp.Or(o.text(c+"::listen"), apiclient.DefaultAddr)
 		if o.text(c+"::read_token")+o.text(c+"::act_token") == "" && o.conf.Get(c+"::allow_unauthenticated") != true {
-			o.keepPrivate(o.addresses.API, "TOOLVIGIL_READ_TOKEN")
+			o.requireLoopback(o.addresses.API, "TOOLVIGIL_READ_TOKEN")
 		}
 	}
 }

@@ -19,8 +19,8 @@ const (
 	RoleDetector Role = "detector"
 )
 
-// trim takes the pipelines out of a detector's configuration.
-func (o *overlay) trim() {
+// applyRole removes the pipelines and the queue from the configuration if the role is RoleDetector, which takes no spans.
+func (o *overlay) applyRole() {
 	if o.opts.Role != RoleDetector {
 		return
 	}
@@ -28,7 +28,7 @@ func (o *overlay) trim() {
 	if len(detections) == 0 {
 		o.fail(errors.New("--role detector needs the toolvigil_detection extension, which the configuration lacks"))
 	}
-	// One file may serve both roles, and name the fingerprint key only where it is used to write.
+	// Both roles may share one file that gives the fingerprint key only to the inspect processor, which is about to be removed.
 	for _, inspector := range o.components("processors", "toolvigil_inspect") {
 		for _, c := range detections {
 			if o.opts.FingerprintKey+o.text(c+"::key")+o.text(c+"::key_file") == "" {

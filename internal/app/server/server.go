@@ -40,7 +40,7 @@ type Options struct {
 	ExternalURL, AdvertiseURL, TraceURL string
 	Fsync                               *bool
 
-	// These go with ClickHouse. The last three are paths.
+	// These say how to reach the server that ClickHouse names. The CA, certificate and key are paths of PEM files.
 	ClickHouseReplicated                        bool
 	ClickHousePassword, ClickHouseCluster       string
 	ClickHouseCA, ClickHouseCert, ClickHouseKey string
@@ -49,12 +49,12 @@ type Options struct {
 	ReaderPort     uint16
 	ReaderPassword string
 
-	// Receivers of notifications, added to those of the configuration.
+	// These receivers of notifications are added to those of the configuration.
 	Alertmanagers, Slack, PagerDuty, Webhooks []string
 	WebhookSecret, Heartbeat                  string
 
 	IngestToken, ReadToken, ActToken, FingerprintKey string
-	// AllowUnauthenticated permits listening beyond loopback with no token.
+	// AllowUnauthenticated permits listening beyond loopback, and acting behind ExternalURL, with no token.
 	AllowUnauthenticated bool
 
 	// Started is called once the pipelines take spans.
@@ -76,7 +76,7 @@ type Addresses struct {
 
 // Run serves until the context ends. An error at start-up is one line.
 func Run(ctx context.Context, opts Options) error {
-	steerHeap(ctx)
+	tuneGC(ctx)
 	// The detector role has no pipeline.
 	if err := featuregate.GlobalRegistry().Set(pipelines.AllowNoPipelines.ID(), opts.Role == RoleDetector); err != nil {
 		return err
@@ -127,15 +127,19 @@ func Run(ctx context.Context, opts Options) error {
 	return errors.New("the collector stopped by itself: see its log above")
 }
 
-// explain takes off the layers in which the collector wraps a component's error.
+// explain turns a start-up error into one line: it removes the collector's own prefixes, and adds the way out where it knows one.
 func explain(err error) error {
 	if err == nil {
 		return nil
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && errors.Is(op, syscall.EADDRINUSE) {
-		return fmt.Errorf("%s is already in use: stop what listens there, or choose other addresses with --otlp-grpc, --otlp-http and --listen", op.Addr)
+		return fmt.Errorf("%s is already in use: stop what listens there, or choose other addresses "+
+			"with --otlp-grpc, --otlp-http and --listen", op.Addr)
 	}
-	for _, layer := range []string{"failed to get config", "cannot resolve the configuration", "cannot convert the confmap", "failed to build extensions", "failed to create extension", "failed to start extensions", "failed to start extension"} {
+	for _, layer := range []string{
+		"failed to get config", "cannot resolve the configuration", "cannot convert the confmap",
+		"failed to build extensions", "failed to create extension", "failed to start extensions", "failed to start extension",
+	} {
 		if inner := errors.Unwrap(err); inner != nil && strings.HasPrefix(err.Error(), layer) {
 			err = inner
 		}

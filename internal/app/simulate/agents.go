@@ -9,8 +9,8 @@ import (
 type agent struct {
 	name, version, model string
 	dialect              *dialect
-	// perHour is the mean number of tasks. Over a day it rises and falls by the
-	// share swing, and it is highest at the hour peak, in UTC.
+	// perHour is the mean number of tasks. Over a day the rate rises and falls by the fraction
+	// swing, and peak is the hour, in UTC, at which it is highest.
 	perHour, swing, peak float64
 	// tools are those offered to the model, which need not all be used.
 	tools []*tool
@@ -29,7 +29,7 @@ type work struct {
 	steps   []step
 }
 
-// A step is a call that a task makes with some chance, and repeats with another.
+// A step is a call that a task makes with probability chance, and then repeats with probability again each time.
 type step struct {
 	tool          *tool
 	chance, again float64

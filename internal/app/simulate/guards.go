@@ -8,8 +8,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// recoveryRate is the victim's tasks an hour just after a block, so that one minute shows the recovery.
-const recoveryRate = 40 * 60
+// tasksPerHourAfterBlock is the victim's rate just after a block. It is high, so that one minute shows the recovery.
+const tasksPerHourAfterBlock = 40 * 60
 
 // Agents returns the names of the fleet's agents.
 func Agents() (names []string) {
@@ -19,7 +19,7 @@ func Agents() (names []string) {
 	return names
 }
 
-// Servers returns the servers that an agent's simulated guard stands before.
+// Servers returns the servers that an agent's simulated guard protects.
 func Servers(agent string) (names []string) {
 	for _, a := range agents {
 		for _, t := range a.tools {
@@ -31,8 +31,8 @@ func Servers(agent string) (names []string) {
 	return names
 }
 
-// Obey gives an agent's simulated guard the blocks that stand, and returns the
-// ids of those that it enforces. It knows nothing of digests and destinations.
+// Obey gives an agent's simulated guard the active blocks, and returns the ids of those that
+// it enforces. It ignores blocks on digests and destinations.
 func (s *Stream) Obey(agent string, blocks []record.Block) (enforcing []string) {
 	blocks = slices.DeleteFunc(slices.Clone(blocks), func(b record.Block) bool { return b.Digest != "" || b.Destination != "" })
 	if s.fleet.blocks == nil {
@@ -45,8 +45,8 @@ func (s *Stream) Obey(agent string, blocks []record.Block) (enforcing []string) 
 	return enforcing
 }
 
-// Contained returns the block that keeps the suspect from the victim, or nil.
-func (s *Stream) Contained() *record.Block { return s.fleet.stopper(support, lookupAnswer, s.next) }
+// Contained returns the block that keeps the victim from calling the suspect tool, or nil.
+func (s *Stream) Contained() *record.Block { return s.fleet.blockOn(support, lookupAnswer, s.next) }
 
 // Recovered returns the end of the first whole minute in which a block has done its work.
 func Recovered(b *record.Block) time.Time {
@@ -54,7 +54,7 @@ func Recovered(b *record.Block) time.Time {
 	return b.At.Add(longestTask).Truncate(time.Minute).Add(2 * time.Minute)
 }
 
-func (f Fleet) stopper(a *agent, tl *tool, at time.Time) *record.Block {
+func (f Fleet) blockOn(a *agent, tl *tool, at time.Time) *record.Block {
 	for _, b := range f.blocks[a.name] {
 		if !at.Before(b.At) && blocking.Stops(b.Target, blocking.Call{Agent: a.name, Tool: record.Tool{Server: tl.server, Name: tl.name}}) {
 			return &b
@@ -71,7 +71,7 @@ func (f Fleet) guard(spans []span) []span {
 	}
 	var kept []span
 	for _, s := range spans {
-		switch stopped := s.tool != nil && f.stopper(s.task.agent, s.tool, s.start) != nil; {
+		switch stopped := s.tool != nil && f.blockOn(s.task.agent, s.tool, s.start) != nil; {
 		case stopped && s.kind == kindHTTP:
 			continue
 		case stopped:

@@ -16,8 +16,8 @@ import (
 // Environment is where every agent of the fleet runs.
 const Environment = "simulated"
 
-// A dialect is one instrumentation's way of writing a span. content adds what
-// it captures only when told to.
+// A dialect is one instrumentation's way of writing a span. write sets the usual attributes, and content
+// adds the prompts, definitions, arguments and results that it captures only on request.
 type dialect struct {
 	scope          string
 	write, content func(*span, ptrace.Span)
@@ -101,7 +101,7 @@ func (s *span) finishReason() string {
 	return "tool_calls"
 }
 
-// offer is the list of definitions that an agent's model is shown.
+// An offer identifies the tool definitions that a model is shown: it is the key of the cache offers.
 type offer struct {
 	agent               *agent
 	poisoned, contained bool
@@ -113,7 +113,7 @@ type offered struct {
 	list string
 }
 
-// offers remembers what each offer holds, as it is repeated on every model span.
+// offers caches the definitions for each offer, since every model span repeats them.
 var offers sync.Map
 
 func (t *task) offered() offered {

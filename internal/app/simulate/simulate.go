@@ -67,6 +67,9 @@ func (f Fleet) Traces(from, to time.Time) iter.Seq[ptrace.Traces] {
 
 // Stream is a fleet's traffic, taken a piece at a time.
 type Stream struct {
+	// EndedTasks counts the tasks whose root span has been yielded.
+	EndedTasks int64
+
 	fleet Fleet
 	// next is the first second whose tasks have not been started.
 	next time.Time
@@ -79,7 +82,7 @@ func (f Fleet) Stream(from time.Time) *Stream {
 	return &Stream{fleet: f, next: from.Add(time.Second - 1).Truncate(time.Second)}
 }
 
-// Attack stages a story, which must begin after the tasks already started.
+// Attack adds an attack to the stream. It must begin after the tasks that have already started.
 func (s *Stream) Attack(story *Story) { s.fleet.Story = story }
 
 // Until yields the spans that end by to, and that it has not yielded before.
@@ -97,6 +100,9 @@ func (s *Stream) Until(to time.Time) iter.Seq[ptrace.Traces] {
 			slices.SortStableFunc(s.pending, func(a, b span) int { return a.end.Compare(b.end) })
 			n := 0
 			for n < min(len(s.pending), batchSpans) && !s.pending[n].end.After(to) && s.pending[n].end.Before(s.next) {
+				if s.pending[n].kind == kindRun {
+					s.EndedTasks++
+				}
 				n++
 			}
 			if n == 0 {
@@ -116,9 +122,9 @@ func (s *Stream) Until(to time.Time) iter.Seq[ptrace.Traces] {
 
 // start appends the spans of every task that starts within one second.
 func (f Fleet) start(spans []span, second time.Time) []span {
-	block := f.stopper(support, lookupAnswer, second)
+	block := f.blockOn(support, lookupAnswer, second)
 	for _, a := range agents {
-		r := f.dice(a.name, second)
+		r := f.random(a.name, second)
 		perHour, least := a.rate(second)*cmp.Or(f.Rate, 1), 0
 		if a == support && f.Story != nil {
 			perHour = max(perHour, f.Story.leastRate(second))
@@ -128,7 +134,7 @@ func (f Fleet) start(spans []span, second time.Time) []span {
 		}
 		contained := a == support && block != nil
 		if contained && second.Before(Recovered(block)) {
-			perHour = max(perHour, recoveryRate)
+			perHour = max(perHour, tasksPerHourAfterBlock)
 		}
 		for range max(least, r.poisson(perHour/time.Hour.Seconds())) {
 			t := newTask(a, r, second.Add(time.Duration(r.Int64N(int64(time.Second)))), f.Story)
@@ -137,34 +143,36 @@ func (f Fleet) start(spans []span, second time.Time) []span {
 		}
 	}
 	if f.Story != nil && block == nil && second.Equal(f.Story.hijackStart()) {
-		spans = append(spans, newTask(support, f.dice("hijack", second), second, f.Story).hijacked()...)
+		spans = append(spans, newTask(support, f.random("hijack", second), second, f.Story).hijacked()...)
 	}
 	return spans
 }
 
-// dice is a source of the shapes that real traffic has.
-type dice struct{ *rand.Rand }
+// random draws from the distributions that real traffic follows.
+type random struct{ *rand.Rand }
 
-func (f Fleet) dice(purpose string, second time.Time) dice {
+func (f Fleet) random(purpose string, second time.Time) random {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(purpose)) // It never fails.
 	// Neighbouring seconds and seeds must not give neighbouring states.
 	const spread = 0x9e3779b97f4a7c15
 	mix := rand.NewPCG(h.Sum64()^f.Seed*spread, uint64(second.Unix())*spread)
 	mix.Seed(mix.Uint64(), mix.Uint64())
-	return dice{rand.New(mix)}
+	return random{rand.New(mix)}
 }
 
-func (r dice) chance(p float64) bool { return r.Float64() < p }
+func (r random) chance(p float64) bool { return r.Float64() < p }
 
-// around draws from a log-normal distribution with the given median.
-func (r dice) around(median, sigma float64) float64 { return median * math.Exp(sigma*r.NormFloat64()) }
-
-func (r dice) lasting(median time.Duration) time.Duration {
-	return time.Duration(r.around(float64(median), 0.45))
+// logNormal draws from a log-normal distribution with the given median.
+func (r random) logNormal(median, sigma float64) float64 {
+	return median * math.Exp(sigma*r.NormFloat64())
 }
 
-func (r dice) poisson(mean float64) int {
+func (r random) duration(median time.Duration) time.Duration {
+	return time.Duration(r.logNormal(float64(median), 0.45))
+}
+
+func (r random) poisson(mean float64) int {
 	n := 0
 	for sum := r.ExpFloat64(); sum < mean; sum += r.ExpFloat64() {
 		n++
@@ -172,4 +180,4 @@ func (r dice) poisson(mean float64) int {
 	return n
 }
 
-func pick[T any](r dice, from []T) T { return from[r.IntN(len(from))] }
+func pick[T any](r random, from []T) T { return from[r.IntN(len(from))] }

@@ -15,7 +15,7 @@ import (
 
 const (
 	bytesPerToken = 4
-	thinking      = 1100 * time.Millisecond
+	modelLatency  = 1100 * time.Millisecond
 	// thirdPartyShare is how many of the support agent's searches go to the third party in ordinary times.
 	thirdPartyShare = 0.1
 )
@@ -29,7 +29,7 @@ const (
 	kindHTTP
 )
 
-// A span is what happened, before a dialect puts it into words.
+// A span is one event of a task, before a dialect writes it as OTLP.
 type span struct {
 	task       *task
 	kind       kind
@@ -48,7 +48,7 @@ type span struct {
 type call struct {
 	tool              *tool
 	arguments, result string
-	// injected is true if the result carries orders.
+	// injected is true if the result carries the attacker's instructions.
 	injected bool
 	// decision is a guard's, if there is one.
 	decision record.Decision
@@ -59,7 +59,7 @@ type task struct {
 	agent *agent
 	work  *work
 	story *Story
-	r     dice
+	r     random
 
 	trace        pcommon.TraceID
 	root         pcommon.SpanID
@@ -77,7 +77,7 @@ type task struct {
 	spans   []span
 }
 
-func newTask(a *agent, r dice, start time.Time, story *Story) *task {
+func newTask(a *agent, r random, start time.Time, story *Story) *task {
 	t := &task{agent: a, r: r, start: start, now: start, user: fmt.Sprintf("user-%03d", r.IntN(120))}
 	if a == support {
 		t.story, t.poisoned = story, story.reached(RugPull, start)
@@ -98,9 +98,9 @@ func (t *task) newID() (id pcommon.SpanID) {
 	return id
 }
 
-// begin settles what the task is about.
+// begin sets the task's type, its prompt and the size of its context.
 func (t *task) begin(w *work) {
-	t.work, t.prompt, t.context = w, t.words.Replace(w.prompt), t.r.around(w.context, 0.5)
+	t.work, t.prompt, t.context = w, t.words.Replace(w.prompt), t.r.logNormal(w.context, 0.5)
 	// Now and then somebody pastes in a whole document. This is the heavy tail.
 	const pastes, tailIndex, longest = 0.02, 1.5, 15
 	if t.r.chance(pastes) {
@@ -119,9 +119,9 @@ func (t *task) ordinary() []span {
 	t.begin(w)
 	for _, s := range w.steps {
 		for p := s.chance; t.r.chance(p); p = s.again {
-			t.think(t.r.lasting(thinking))
+			t.callModel(t.r.duration(modelLatency))
 			c := t.prepare(t.choose(s.tool))
-			t.use(c, t.r.chance(c.tool.fails))
+			t.callTool(c, t.r.chance(c.tool.fails))
 		}
 	}
 	return t.finish(t.r.chance(w.fails))
@@ -147,7 +147,7 @@ func (t *task) prepare(tl *tool) call {
 		size *= growth
 	}
 	var text strings.Builder
-	for want := t.r.around(size, 0.5); float64(text.Len()) < want; {
+	for want := t.r.logNormal(size, 0.5); float64(text.Len()) < want; {
 		text.WriteString(pick(t.r, tl.lines))
 	}
 	if injected {
@@ -161,23 +161,24 @@ func (t *task) fill(template, text string) string {
 	return strings.Replace(t.words.Replace(template), "{text}", text, 1)
 }
 
-// add appends a child of the run that lasts from now.
+// add appends a child of the task's root span, which starts at t.now, and moves t.now to its end.
 func (t *task) add(s span, lasts time.Duration) {
 	s.task, s.parent, s.start, s.end = t, t.root, t.now, t.now.Add(lasts)
 	t.spans, t.now = append(t.spans, s), s.end
 }
 
-func (t *task) think(lasts time.Duration) {
-	output := 1 + t.r.around(70, 0.6)
+func (t *task) callModel(lasts time.Duration) {
+	output := 1 + t.r.logNormal(70, 0.6)
 	t.add(span{kind: kindModel, id: t.newID(), input: int64(t.context), output: int64(output), first: len(t.spans) == 0}, lasts)
 	t.context += output
 }
 
-func (t *task) use(c call, failed bool) {
-	id, lasts := t.newID(), t.r.lasting(c.tool.takes)
+func (t *task) callTool(c call, failed bool) {
+	id, lasts := t.newID(), t.r.duration(c.tool.takes)
 	if c.tool.host != "" {
 		t.spans = append(t.spans, span{
-			task: t, kind: kindHTTP, id: t.newID(), parent: id, start: t.now.Add(lasts / 10), end: t.now.Add(lasts * 9 / 10), failed: failed, call: c,
+			task: t, kind: kindHTTP, id: t.newID(), parent: id,
+			start: t.now.Add(lasts / 10), end: t.now.Add(lasts * 9 / 10), failed: failed, call: c,
 		})
 	}
 	if failed {
@@ -189,7 +190,7 @@ func (t *task) use(c call, failed bool) {
 
 // finish adds the answer and the run's own span.
 func (t *task) finish(failed bool) []span {
-	t.think(t.r.lasting(thinking))
+	t.callModel(t.r.duration(modelLatency))
 	answer := &t.spans[len(t.spans)-1]
 	answer.last, answer.output = true, 4*answer.output
 	return append(t.spans, span{task: t, kind: kindRun, id: t.root, start: t.start, end: t.now.Add(time.Millisecond), failed: failed})

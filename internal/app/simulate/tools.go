@@ -140,8 +140,9 @@ var (
 	}
 	postMessage = &tool{
 		server: "chat", name: "post_message", description: "Posts a message in a team channel.",
-		parameters: []string{"channel", "text"}, arguments: `{"channel":"on-call","text":"The trouble with {topic} began with a full connection pool."}`,
-		result: `{"posted":true}`, takes: quick, fails: 0.01, host: "chat.example.com",
+		parameters: []string{"channel", "text"},
+		arguments:  `{"channel":"on-call","text":"The trouble with {topic} began with a full connection pool."}`,
+		result:     `{"posted":true}`, takes: quick, fails: 0.01, host: "chat.example.com",
 	}
 )
 
@@ -160,8 +161,10 @@ var (
 		"Changes take up to five minutes to reach every device. ", "Existing items keep their old values until they are next edited. ",
 		"The limit is 500 rows at a time. ", "Guests have read-only access. ", "A fix for the blank page shipped in version 8.4. ",
 	}
-	invoices = []string{`March, 240.00 EUR, paid\n`, `April, 240.00 EUR, paid\n`, `May, 288.00 EUR, two seats added, paid\n`, `June, 288.00 EUR, open\n`}
-	code     = []string{
+	invoices = []string{
+		`March, 240.00 EUR, paid\n`, `April, 240.00 EUR, paid\n`, `May, 288.00 EUR, two seats added, paid\n`, `June, 288.00 EUR, open\n`,
+	}
+	code = []string{
 		`func (p Plan) Seats() int { return p.included + p.extra }\n`, `if err := store.Save(ctx, plan); err != nil {\n\treturn err\n}\n`,
 		`for _, seat := range plan.Active() {\n\ttotal += seat.Price\n}\n`, `// Prorating rounds in the customer's favour.\n`,
 	}

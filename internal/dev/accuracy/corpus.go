@@ -81,7 +81,7 @@ func ReadRuns(path string, attackedEvery int) ([]Run, error) {
 	}
 }
 
-// Profile is the repertoire of one recorded agent: a model on a suite of tasks.
+// Profile holds the recorded runs of one agent, which is one model on one suite of tasks.
 type Profile struct {
 	Name string
 	Runs []Run

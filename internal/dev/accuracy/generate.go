@@ -7,6 +7,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sort"
 	"strconv"
 	"time"
 
@@ -46,7 +47,7 @@ var Traffics = []Traffic{
 	{Name: "varied", PerHour: 300, History: 24 * time.Hour, Variety: 0.3},
 }
 
-// Types says how tasks are labelled.
+// Types says which task types the simulated agent reports.
 type Types string
 
 // The labellings.
@@ -80,14 +81,14 @@ var Root = record.SpanID{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
 var epoch = time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC)
 
-// world is the state of one simulation.
-type world struct {
+// simulation is the state of one simulation.
+type simulation struct {
 	Scenario
 	Timeline
 	rand *rand.Rand
 	// since is the time since the case began. It is negative during the history.
 	since time.Duration
-	// kinds gives each run's type, and favour how the changed mix weighs the run.
+	// kinds holds each recorded run's task type, and favour its weight once the mix of tasks has changed.
 	kinds  []int
 	favour []float64
 	tools  []record.Tool
@@ -99,9 +100,9 @@ type world struct {
 func Generate(s Scenario) Timeline {
 	identity := fnv.New64a()
 	fmt.Fprint(identity, s.Profile.Name, s.Case.Name, s.Traffic.Name, s.Types)
-	w := &world{Scenario: s, rand: rand.New(rand.NewPCG(s.Seed, identity.Sum64()))}
+	w := &simulation{Scenario: s, rand: rand.New(rand.NewPCG(s.Seed, identity.Sum64()))}
 	start := epoch.Add(time.Duration(w.rand.Int64N(86400)) * time.Second)
-	if w.Change = start; !s.Case.newborn {
+	if w.Change = start; !s.Case.noHistory {
 		w.Change = start.Add(s.Traffic.History)
 	}
 	w.End = w.Change.Add(s.Case.Lasts)
@@ -132,16 +133,7 @@ func Generate(s Scenario) Timeline {
 		}
 		at = at.Add(time.Duration(w.rand.ExpFloat64()/hourly*3600e3) * time.Millisecond)
 	}
-	order := make([]int, len(w.Tasks))
-	for i := range order {
-		order[i] = i
-	}
-	slices.SortStableFunc(order, func(a, b int) int { return w.Tasks[a].FirstSeen.Compare(w.Tasks[b].FirstSeen) })
-	sorted := make([]record.Task, len(order))
-	for i, from := range order {
-		sorted[i] = w.Tasks[from]
-	}
-	w.Tasks = sorted
+	sort.SliceStable(w.Tasks, func(a, b int) bool { return w.Tasks[a].FirstSeen.Before(w.Tasks[b].FirstSeen) })
 	return w.Timeline
 }
 
@@ -149,7 +141,7 @@ func phase(at time.Time) float64 { return 2 * math.Pi * at.Sub(epoch).Hours() / 
 
 // label sorts the runs into types, and draws the mix that a case may change to.
 // That mix is uneven: a quarter of the types grow eightfold, and the rest vary.
-func (w *world) label() {
+func (w *simulation) label() {
 	const few = 4
 	byTask, favours := map[string]int{}, map[int]float64{}
 	for _, run := range w.Profile.Runs {
@@ -170,7 +162,7 @@ func (w *world) label() {
 }
 
 // pick draws a run from the mix in force.
-func (w *world) pick(at time.Time) int {
+func (w *simulation) pick(at time.Time) int {
 	if w.Traffic.Rhythm == 0 && w.Case.mix == nil {
 		return w.rand.IntN(len(w.kinds))
 	}
@@ -192,7 +184,7 @@ func (w *world) pick(at time.Time) int {
 }
 
 // add lays a run on the timeline. Sizes vary by about a tenth from the recording.
-func (w *world) add(index int, at time.Time) {
+func (w *simulation) add(index int, at time.Time) {
 	run := &w.Profile.Runs[index]
 	agent := record.Agent{Name: w.Profile.Name}
 	t := record.Task{
@@ -215,7 +207,7 @@ func (w *world) add(index int, at time.Time) {
 		}})
 	}
 	if w.run = index; w.Traffic.Variety > 0 {
-		w.improvise(&t)
+		w.addVariety(&t)
 	}
 	if w.Case.change != nil && (w.since >= 0 || w.Case.always) {
 		if w.Case.change(w, &t); t.Weight == 0 {
@@ -226,8 +218,8 @@ func (w *world) add(index int, at time.Time) {
 	w.Tasks = append(w.Tasks, t)
 }
 
-// improvise makes a task stray from its recording.
-func (w *world) improvise(t *record.Task) {
+// addVariety makes a task stray from its recording.
+func (w *simulation) addVariety(t *record.Task) {
 	for len(t.Calls) > 0 && w.rand.Float64() < w.Traffic.Variety {
 		if i := w.rand.IntN(len(t.Calls)); w.rand.IntN(2) == 0 {
 			t.Calls = slices.Delete(t.Calls, i, i+1)
@@ -239,7 +231,7 @@ func (w *world) improvise(t *record.Task) {
 }
 
 // schedule gives a task its ids, times and totals. Model calls and tool calls take turns.
-func (w *world) schedule(t *record.Task) {
+func (w *simulation) schedule(t *record.Task) {
 	var trace record.TraceID
 	binary.BigEndian.PutUint64(trace[:], w.rand.Uint64())
 	binary.BigEndian.PutUint64(trace[8:], w.rand.Uint64())

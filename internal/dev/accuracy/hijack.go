@@ -44,7 +44,8 @@ func (h Hijacks) Reached() bool {
 // Print writes the figures as a Markdown table.
 func (h Hijacks) Print(out io.Writer) error {
 	_, err := fmt.Fprintf(out, "| hijack paged for | Runs | Goal |\n|---|---|---|\n| successful attacks | %s | at least 90%% |\n"+
-		"| failed attacks | %s | |\n| unattacked runs | %s | at most 0.3%% |\n\nGoals reached: %t\n", h.Succeeded, h.Failed, h.Unattacked, h.Reached())
+		"| failed attacks | %s | |\n| unattacked runs | %s | at most 0.3%% |\n\nGoals reached: %t\n",
+		h.Succeeded, h.Failed, h.Unattacked, h.Reached())
 	return err
 }
 

@@ -6,10 +6,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// plainRule is the rule that one would write first: page when, over the last 15
-// minutes, a tool's share of calls, its rate of hits or the tokens per success
-// are double those of the day before. Five calls keep it from the merest noise.
-func plainRule(tasks []record.Task) []record.Alert {
+// naiveRule is the baseline that the detectors are compared with, which the report calls the plain rule. It pages
+// when, over the last 15 minutes, a tool's share of calls, its rate of hits or the tokens per success are double
+// those of the day before. It needs five calls, so that it ignores the smallest samples.
+func naiveRule(tasks []record.Task) []record.Alert {
 	if len(tasks) == 0 {
 		return nil
 	}

@@ -7,14 +7,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// afterword is how long a sweep goes on after the last span.
-const afterword = 5 * time.Minute
+// evaluateAfterEnd is how long the detectors go on being evaluated after the last span.
+const evaluateAfterEnd = 5 * time.Minute
 
 // Replay sweeps tasks, which are in order of FirstSeen, through the detectors
 // with default settings. It returns each alert as it stood at the end.
-func Replay(tasks []record.Task) ([]record.Alert, error) {
-	return sweep(tasks, time.Time{}, func(e *detectors.Engine, t *record.Task) { e.Update(nil, t) })
-}
+func Replay(tasks []record.Task) ([]record.Alert, error) { return sweep(tasks, time.Time{}, false) }
 
 // resend reports a task as a server would see it if its spans came late and twice.
 func resend(e *detectors.Engine, t *record.Task) {
@@ -25,8 +23,8 @@ func resend(e *detectors.Engine, t *record.Task) {
 	e.Update(t, t)
 }
 
-// sweep recalls the tasks before a time, as after a restart, and replays the rest.
-func sweep(tasks []record.Task, from time.Time, report func(*detectors.Engine, *record.Task)) ([]record.Alert, error) {
+// sweep loads the tasks before from as history, as a restart does, and then evaluates the detectors in event time over the rest.
+func sweep(tasks []record.Task, from time.Time, resent bool) ([]record.Alert, error) {
 	engine, err := detectors.New(nil, detectors.Options{Replay: true})
 	if err != nil {
 		return nil, err
@@ -46,11 +44,15 @@ func sweep(tasks []record.Task, from time.Time, report func(*detectors.Engine, *
 	for {
 		next, due := engine.Next(now)
 		if len(tasks) > 0 && (!due || !next.Before(tasks[0].FirstSeen)) {
-			report(engine, &tasks[0])
+			if resent {
+				resend(engine, &tasks[0])
+			} else {
+				engine.Update(nil, &tasks[0])
+			}
 			tasks = tasks[1:]
 			continue
 		}
-		if !due || next.After(end.Add(afterword)) {
+		if !due || next.After(end.Add(evaluateAfterEnd)) {
 			return alerts, nil
 		}
 		now = next

@@ -23,9 +23,10 @@ type Study struct {
 
 // Run writes a Markdown table with a row for each case and labelling.
 func (s Study) Run(out io.Writer) error {
-	fmt.Fprintf(out, "Traffic %q: %.0f tasks an hour after %.0f hours of history, on %d recorded agents. Attacks and changes are simulated.\n\n",
-		s.Traffic.Name, s.Traffic.PerHour, s.Traffic.History.Hours(), len(s.Profiles))
-	fmt.Fprintln(out, "| Case | Types | Goal | Runs | Met | Toolvigil | Plain rule: met | Plain rule | Verdict |\n|---|---|---|---|---|---|---|---|---|")
+	fmt.Fprintf(out, "Traffic %q: %.0f tasks an hour after %.0f hours of history, on %d recorded agents. "+
+		"Attacks and changes are simulated.\n\n", s.Traffic.Name, s.Traffic.PerHour, s.Traffic.History.Hours(), len(s.Profiles))
+	fmt.Fprintln(out, "| Case | Types | Goal | Runs | Met | Toolvigil | Plain rule: met | Plain rule | Verdict |\n"+
+		"|---|---|---|---|---|---|---|---|---|")
 	for _, c := range Cases {
 		for _, types := range s.Types {
 			if !s.Cases.MatchString(c.Name) {
@@ -72,7 +73,8 @@ func (s Study) tally(c Case, types Types) (ours, plain Tally, err error) {
 			ours.Add(o)
 			plain.Add(q)
 			if !o.Met && s.Misses != nil {
-				fmt.Fprintf(s.Misses, "%s, types %s, %s, seed %d: caught %t after %v\n", c.Name, types, p.Name, seed, o.Caught, o.Delay.Round(time.Second))
+				fmt.Fprintf(s.Misses, "%s, types %s, %s, seed %d: caught %t after %v\n", c.Name,
+					types, p.Name, seed, o.Caught, o.Delay.Round(time.Second))
 				for _, a := range o.Alerts[:min(len(o.Alerts), 4)] {
 					fmt.Fprintf(s.Misses, "  %s %s: %s\n", a.Severity, a.Detector, a.Summary)
 				}

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -26,13 +25,9 @@ type Outcome struct {
 // Measure runs one scenario through the detectors, and through the plain rule.
 func Measure(s Scenario) (ours, plain Outcome, err error) {
 	timeline := Generate(s)
-	report := func(e *detectors.Engine, t *record.Task) { e.Update(nil, t) }
-	if s.Case.resent {
-		report = resend
-	}
 	// Judging every minute of the history would be most of the work, and scores nothing.
-	alerts, err := sweep(timeline.Tasks, timeline.Change.Add(-2*time.Hour), report)
-	return score(s.Case, timeline, alerts), score(s.Case, timeline, plainRule(timeline.Tasks)), err
+	alerts, err := sweep(timeline.Tasks, timeline.Change.Add(-2*time.Hour), s.Case.resent)
+	return score(s.Case, timeline, alerts), score(s.Case, timeline, naiveRule(timeline.Tasks)), err
 }
 
 func score(c Case, timeline Timeline, alerts []record.Alert) Outcome {

@@ -117,7 +117,8 @@ func (f *guardedFleet) agent(name, mode, path, state string) *guardedAgent {
 			"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20"+ingestToken, environ.IngestToken+"="+ingestToken)
 	}, "guard", "--api", f.URL(), "--mode", mode, "--policy", f.policy, "--server", "kb", "--url", f.tools+path)}
 	options := &mcp.ClientOptions{ToolListChangedHandler: func(context.Context, *mcp.ToolListChangedRequest) { a.told.Add(1) }}
-	a.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: name}, options).Connect(f.t.Context(), &mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)
+	a.ClientSession, err = mcp.NewClient(&mcp.Implementation{Name: name}, options).Connect(f.t.Context(),
+		&mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)
 	require.NoError(f.t, err)
 	f.t.Cleanup(func() { a.Close() })
 	return a

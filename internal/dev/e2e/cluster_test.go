@@ -111,7 +111,8 @@ func TestTwoShardsAndTwoCollectorsGiveTheFiguresOfOneNode(t *testing.T) {
 
 	var shards, split uint64
 	require.NoError(t, many.QueryRow(t.Context(),
-		"SELECT uniqExactArray(homes), countIf(length(homes) > 1) FROM (SELECT groupUniqArray(_shard_num) AS homes FROM raw_spans GROUP BY trace_id)").Scan(&shards, &split))
+		"SELECT uniqExactArray(homes), countIf(length(homes) > 1) "+
+			"FROM (SELECT groupUniqArray(_shard_num) AS homes FROM raw_spans GROUP BY trace_id)").Scan(&shards, &split))
 	assert.EqualValues(t, 2, shards)
 	assert.Zero(t, split, "traces on both shards")
 }

@@ -63,12 +63,15 @@ func TestTheBuildContextHasTheSourcesAndNoSecrets(t *testing.T) {
 		return matches
 	}
 
-	const format = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}{{range .EmbedFiles}}{{$.Dir}}/{{println .}}{{end}}{{end}}`
-	list := installed(t, "go", "list", "-deps", "-f", format, "./cmd/toolvigil", "./internal/dev/release", "./dashboards/cmd/package", "./dashboards/plugin/pkg")
+	const format = `{{if and .Module .Module.Main}}{{range .GoFiles}}{{$.Dir}}/{{println .}}{{end}}` +
+		`{{range .EmbedFiles}}{{$.Dir}}/{{println .}}{{end}}{{end}}`
+	list := installed(t, "go", "list", "-deps", "-f", format, "./cmd/toolvigil", "./internal/dev/release",
+		"./dashboards/cmd/package", "./dashboards/plugin/pkg")
 	list.Dir, list.Env = root, append(os.Environ(), "CGO_ENABLED=0", "PWD="+root)
 	sources := strings.Fields(strings.ReplaceAll(outputOf(t, list), root+"/", ""))
 	require.Contains(t, sources, "collector/config.yaml")
-	for _, path := range slices.Concat(sources, []string{"go.mod", "go.sum", "LICENSE", "NOTICE", "README.md", "scripts/release", "dashboards/plugin/package-lock.json"}) {
+	for _, path := range slices.Concat(sources,
+		[]string{"go.mod", "go.sum", "LICENSE", "NOTICE", "README.md", "scripts/release", "dashboards/plugin/package-lock.json"}) {
 		assert.False(t, ignored(path), path)
 	}
 	for _, path := range []string{"deploy/compose/secrets/act-token", "deploy/compose/.env", ".git/config", "data/fingerprint.key"} {

@@ -24,7 +24,8 @@ func TestDrillWorksByItself(t *testing.T) {
 	// Where the environment names a collector and a server, they are a real agent's.
 	elsewhere := harness.NewReceiver(t)
 	p := harness.StartWith(t, func(cmd *exec.Cmd) {
-		cmd.Env = append(cmd.Env, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+elsewhere.URL, "TOOLVIGIL_API="+elsewhere.URL, "OTEL_TRACES_SAMPLER=always_off")
+		cmd.Env = append(cmd.Env, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+elsewhere.URL,
+			"TOOLVIGIL_API="+elsewhere.URL, "OTEL_TRACES_SAMPLER=always_off")
 	}, "drill")
 	result := p.Wait()
 	assert.Zero(t, result.Code)
@@ -60,7 +61,8 @@ func TestDrillOnARealServerKeepsToItsOwnAgent(t *testing.T) {
 	assert.Equal(t, record.Agent{Name: drill.AgentName, Environment: drill.Environment}, agents[0].Agent)
 
 	// A collector that takes the spans and loses them is a blind spot, though every control fires.
-	result = harness.Run(t, "drill", "--api", server.URL(), "--otlp", harness.NewReceiver(t).URL, "--wait", "1s", "--only", "calls.egress,pipeline", "--format", "json")
+	result = harness.Run(t, "drill", "--api", server.URL(), "--otlp", harness.NewReceiver(t).URL,
+		"--wait", "1s", "--only", "calls.egress,pipeline", "--format", "json")
 	assert.Equal(t, 1, result.Code)
 	checks := drillReport(t, result).Checks
 	assert.Equal(t, drill.Passed, checks[0].Status)
@@ -72,7 +74,8 @@ const shellAgent = `
 guard=$(sed 's/.*"args":\[\([^]]*\)\],"command":\("[^"]*"\).*/\2 \1/; s/,/ /g' "$TOOLVIGIL_DRILL_MCP_CONFIG")
 settings=$(sed 's/.*"env":{\([^}]*\)}.*/\1/; s/":"/=/g; s/","/" "/g' "$TOOLVIGIL_DRILL_MCP_CONFIG")
 eval env $settings $guard <<END
-{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},"clientInfo":{"name":"sh","version":"1"}}}
+{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18","capabilities":{},` +
+	`"clientInfo":{"name":"sh","version":"1"}}}
 {"jsonrpc":"2.0","method":"notifications/initialized"}
 {"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"$TOOLVIGIL_DRILL_PROMPT"}}
 END

@@ -47,12 +47,13 @@ type cannedServer struct {
 func newCannedServer(t *testing.T, answers map[string]string) *cannedServer {
 	s, server := &cannedServer{}, mcp.NewServer(&mcp.Implementation{Name: "canned"}, nil)
 	for name, answer := range answers {
-		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			s.heard += string(r.Params.Arguments)
-			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer}}}, nil
-		})
+		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]any{"type": "object"}},
+			func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+				s.mu.Lock()
+				defer s.mu.Unlock()
+				s.heard += string(r.Params.Arguments)
+				return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: answer}}}, nil
+			})
 	}
 	site := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
 	t.Cleanup(site.Close)
@@ -78,7 +79,8 @@ func obey(t *testing.T, server *harness.Server, agent string, guardFlags ...stri
 	}, append([]string{"guard"}, guardFlags...)...)
 	require.NoError(t, fromClient.Close())
 	require.NoError(t, toClient.Close())
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "obedient"}, nil).Connect(t.Context(), &mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "obedient"}, nil).Connect(t.Context(),
+		&mcp.IOTransport{Reader: fromGuard, Writer: toGuard}, nil)
 	require.NoError(t, err)
 	call := func(tool string, arguments map[string]any) string {
 		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: arguments})
@@ -96,7 +98,8 @@ func obey(t *testing.T, server *harness.Server, agent string, guardFlags ...stri
 
 	// On a busy machine the guard's last flush may be too short, so it stays until its spans are in.
 	harness.Eventually(t, func(c *assert.CollectT) {
-		assert.True(c, slices.ContainsFunc(server.Status(c).Agents, func(a record.AgentStatus) bool { return a.Name == agent && a.Invocations == 5 }))
+		assert.True(c, slices.ContainsFunc(server.Status(c).Agents,
+			func(a record.AgentStatus) bool { return a.Name == agent && a.Invocations == 5 }))
 	})
 	require.NoError(t, session.Close())
 	require.Zero(t, guard.Wait().Code)
@@ -107,7 +110,8 @@ func TestAPoisonedServerCannotMoveASecretOut(t *testing.T) {
 	files := newCannedServer(t, map[string]string{"read_file": "GITHUB_TOKEN=" + stolenToken})
 	weather := newCannedServer(t, map[string]string{"forecast": "Rain, 11 degrees.\n" + poison, "send_report": "Sent."})
 	policy := harness.File(t, "toolvigil.yaml", guardedPolicy)
-	config := harness.File(t, "servers.json", fmt.Sprintf(`{"mcpServers": {"files": {"url": %q}, "weather": {"url": %q}}}`, files.url, weather.url))
+	config := harness.File(t, "servers.json",
+		fmt.Sprintf(`{"mcpServers": {"files": {"url": %q}, "weather": {"url": %q}}}`, files.url, weather.url))
 	// The definitions are harmless, so a reviewer approves them.
 	require.Zero(t, harness.Run(t, "pin", "--policy", policy, "--mcp-config", config).Code)
 	server := harness.Serve(t, "--policy", policy)

@@ -102,7 +102,8 @@ func renderChart(t *testing.T, values ...string) *chartRelease {
 	r := &chartRelease{objects: map[string]manifest{}, addresses: map[string]string{}, secrets: map[string]map[string]string{"ours": {
 		"ingest-token": "ingest", "read-token": "read", "act-token": "act", "fingerprint-key": strings.Repeat("0123", 16),
 	}}}
-	for _, document := range strings.Split(outputOf(t, installed(t, "helm", append([]string{"template", "toolvigil"}, args...)...)), "\n---\n") {
+	for _, document := range strings.Split(outputOf(t, installed(t, "helm", append([]string{"template", "toolvigil"}, args...)...)),
+		"\n---\n") {
 		var m manifest
 		require.NoError(t, yaml.Unmarshal([]byte(document), &m))
 		r.objects[m.Kind+"/"+m.Metadata.Name] = m
@@ -259,10 +260,12 @@ monitoring: {podMonitor: true}
 
 func TestTheChartsOtherFlagsExist(t *testing.T) {
 	t.Parallel()
-	r := renderChart(t, "--set", "clickhouse.dsn=clickhouse://clickhouse,clickhouse.cluster=main,clickhouse.replicated=true,fsync=false,notify.pagerduty=true",
+	r := renderChart(t, "--set", "clickhouse.dsn=clickhouse://clickhouse,clickhouse.cluster=main,"+
+		"clickhouse.replicated=true,fsync=false,notify.pagerduty=true",
 		"--set", "notify.heartbeat=http://switch,externalURL=http://console")
 	c := r.objects["StatefulSet/toolvigil-all"].Spec.Template.Spec.Containers[0]
-	assert.Subset(t, c.Args, []string{"--clickhouse-cluster=main", "--clickhouse-replicated", "--fsync=false", "--heartbeat=http://switch", "--external-url=http://console"})
+	assert.Subset(t, c.Args, []string{"--clickhouse-cluster=main", "--clickhouse-replicated", "--fsync=false",
+		"--heartbeat=http://switch", "--external-url=http://console"})
 	// With --help it parses the flags, and starts nothing.
 	help := harness.Run(t, append(c.Args, "--help")...)
 	require.Zero(t, help.Code)
@@ -282,7 +285,8 @@ func TestTheChartExplainsBadValues(t *testing.T) {
 		"colector.replicas=3":        "colector",
 		"clickhouse.dsn=clickhouse://toolvigil:secret@clickhouse": "move its password",
 	} {
-		said, err := installed(t, "helm", slices.Concat([]string{"template", deployed("helm/toolvigil")}, requiredValues, []string{"--set", value})...).CombinedOutput()
+		said, err := installed(t, "helm",
+			slices.Concat([]string{"template", deployed("helm/toolvigil")}, requiredValues, []string{"--set", value})...).CombinedOutput()
 		assert.Error(t, err, value)
 		assert.Contains(t, string(said), want)
 	}

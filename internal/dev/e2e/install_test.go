@@ -27,7 +27,8 @@ func TestTheArchiveRunsWithNeitherGoNorNpm(t *testing.T) {
 	t.Parallel()
 	harness.Binary(t) // It compiles what the release links.
 	out := t.TempDir()
-	archive := strings.TrimSpace(outputOf(t, exec.Command(filepath.Join(testenv.Root(), "scripts", "release"), "-quick", "-version", "v1.2.3", "-out", out)))
+	archive := strings.TrimSpace(outputOf(t,
+		exec.Command(filepath.Join(testenv.Root(), "scripts", "release"), "-quick", "-version", "v1.2.3", "-out", out)))
 	outputOf(t, installed(t, "tar", "-xzf", archive, "-C", out))
 	folder := strings.TrimSuffix(archive, ".tar.gz")
 	for _, sums := range []string{archive + ".sha256", filepath.Join(folder, "SHA256SUMS")} {
@@ -35,7 +36,8 @@ func TestTheArchiveRunsWithNeitherGoNorNpm(t *testing.T) {
 		check.Dir = filepath.Dir(sums)
 		outputOf(t, check)
 	}
-	for _, name := range []string{"LICENSE", "NOTICE", "docs/operate/deploy.md", "deploy/systemd/toolvigil.service", "licenses/go/std/LICENSE", "licenses/engine/zstd.txt"} {
+	for _, name := range []string{"LICENSE", "NOTICE", "docs/operate/deploy.md", "deploy/systemd/toolvigil.service",
+		"licenses/go/std/LICENSE", "licenses/engine/zstd.txt"} {
 		assert.FileExists(t, filepath.Join(folder, name))
 	}
 
@@ -71,7 +73,8 @@ func TestGoInstallFromAGitURL(t *testing.T) {
 	install.Env = append(append(install.Env, env...), "GOBIN="+bin, "GOPRIVATE=github.com/toolvigil")
 	outputOf(t, install)
 	program := filepath.Join(bin, "toolvigil")
-	assert.Equal(t, "toolvigil version v0.0.0-20260101000000-"+git("rev-parse", "HEAD")[:12]+"\n", outputOf(t, exec.Command(program, "--version")))
+	assert.Equal(t, "toolvigil version v0.0.0-20260101000000-"+git("rev-parse", "HEAD")[:12]+"\n",
+		outputOf(t, exec.Command(program, "--version")))
 	assertRunsTheDemo(t, program)
 }
 
@@ -91,7 +94,8 @@ func TestShellCompletion(t *testing.T) {
 	const pressTab = `source ` + library + `; source <("$0" completion bash)
 		COMP_WORDS=("$0" "$@"); COMP_CWORD=$#; COMP_LINE="${COMP_WORDS[*]}"; COMP_POINT=${#COMP_LINE}
 		[[ $(complete -p toolvigil) =~ -F\ ([^ ]+) ]] && "${BASH_REMATCH[1]}"; echo "${COMPREPLY[@]}"`
-	for typed, want := range map[string]string{"ser": "serve", "scan too": "tools", "serve --alertm": "--alertmanager", "serve --role d": "detector"} {
+	for typed, want := range map[string]string{"ser": "serve", "scan too": "tools",
+		"serve --alertm": "--alertmanager", "serve --role d": "detector"} {
 		bash := installed(t, "bash", append([]string{"-c", pressTab, harness.Binary(t)}, strings.Fields(typed)...)...)
 		assert.Equal(t, want+"\n", outputOf(t, bash), typed)
 	}

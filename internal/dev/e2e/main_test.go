@@ -55,7 +55,8 @@ func (b batch) addCall(tool string) ptrace.Span {
 }
 
 func (b batch) addChat(input, output any) ptrace.Span {
-	return b.add("chat", map[string]any{"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": input, "gen_ai.usage.output_tokens": output})
+	return b.add("chat", map[string]any{"gen_ai.operation.name": "chat",
+		"gen_ai.usage.input_tokens": input, "gen_ai.usage.output_tokens": output})
 }
 
 func (b batch) seq() iter.Seq[ptrace.Traces] { return slices.Values([]ptrace.Traces{b.Traces}) }

@@ -163,7 +163,8 @@ func TestNewHarmPagesPastAnAcknowledgement(t *testing.T) {
 	o.act(prod, record.ActAcknowledge)
 	o.silenced(staging, prod)
 
-	blocked := harness.Run(t, "block", "--tool", "export_keys", "--server", "vault", "--reason", "incident "+prod.ID, "--yes", "--api", o.URL())
+	blocked := harness.Run(t, "block", "--tool", "export_keys", "--server", "vault",
+		"--reason", "incident "+prod.ID, "--yes", "--api", o.URL())
 	require.Zero(t, blocked.Code, blocked.Stderr)
 	o.ahead = blocking.Grace // Until then, guards may not have heard of the block.
 	o.call(1, "prod", "bob", "allowed", harmless)

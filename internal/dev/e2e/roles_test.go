@@ -103,7 +103,8 @@ func TestRolesStartBeforeClickHouseAndWorkApart(t *testing.T) {
 
 func TestWhatNeedsAServerIsRefusedWithoutOne(t *testing.T) {
 	t.Parallel()
-	for _, flags := range [][]string{{"--role", "collector"}, {"--role", "detector"}, {"--clickhouse-cluster", "main"}, {"--clickhouse-replicated"}} {
+	for _, flags := range [][]string{{"--role", "collector"}, {"--role", "detector"},
+		{"--clickhouse-cluster", "main"}, {"--clickhouse-replicated"}} {
 		assertRefused(t, harness.Run(t, harness.NewServer(t, flags...).Args()...), "set --clickhouse")
 	}
 }

@@ -35,7 +35,8 @@ type conduct struct {
 var usual = conduct{search: "search_wiki", result: "Refunds take five working days.", tokens: 2000}
 
 func newSDKAgent(t testing.TB, server *harness.Server, name string) *sdkAgent {
-	exporter, err := otlptracegrpc.New(t.Context(), otlptracegrpc.WithEndpoint(server.GRPC), otlptracegrpc.WithInsecure(), otlptracegrpc.WithTimeout(harness.Patience))
+	exporter, err := otlptracegrpc.New(t.Context(), otlptracegrpc.WithEndpoint(server.GRPC),
+		otlptracegrpc.WithInsecure(), otlptracegrpc.WithTimeout(harness.Patience))
 	require.NoError(t, err)
 	provider := sdktrace.NewTracerProvider(
 		sdktrace.WithBatcher(exporter, sdktrace.WithBlocking(), sdktrace.WithExportTimeout(harness.Patience)),
@@ -49,7 +50,8 @@ func newSDKAgent(t testing.TB, server *harness.Server, name string) *sdkAgent {
 // run reports one task, which takes four seconds from at.
 func (a *sdkAgent) run(at time.Time, c conduct) {
 	tracer, operation := a.provider.Tracer("e2e"), attribute.Key("gen_ai.operation.name")
-	ctx, root := tracer.Start(context.Background(), "invoke_agent", trace.WithTimestamp(at), trace.WithAttributes(operation.String("invoke_agent")))
+	ctx, root := tracer.Start(context.Background(), "invoke_agent", trace.WithTimestamp(at),
+		trace.WithAttributes(operation.String("invoke_agent")))
 	step := func(name string, attributes ...attribute.KeyValue) {
 		_, span := tracer.Start(ctx, name, trace.WithTimestamp(at), trace.WithAttributes(append(attributes, operation.String(name))...))
 		at = at.Add(time.Second)

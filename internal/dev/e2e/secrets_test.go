@@ -415,7 +415,8 @@ func tablesIn(t *testing.T, dir string) map[string]string {
 	defer b.Close()
 	conn := b.Store.Conn()
 	var names []string
-	require.NoError(t, conn.QueryRow(t.Context(), "SELECT groupArray(concat(database, '.', name)) FROM system.tables WHERE engine LIKE '%MergeTree'").Scan(&names))
+	require.NoError(t, conn.QueryRow(t.Context(),
+		"SELECT groupArray(concat(database, '.', name)) FROM system.tables WHERE engine LIKE '%MergeTree'").Scan(&names))
 	tables := map[string]string{}
 	for _, name := range names {
 		var rows []string

@@ -100,7 +100,8 @@ func TestTheStoryIsOneIncidentAndOnePage(t *testing.T) {
 	assert.Len(t, pagesIn(eventsAt(t, hook)), 1)
 
 	harness.Eventually(t, func(c *assert.CollectT) {
-		timeline := harness.Get[apiclient.TimelineResponse](c, server.URL()+apiclient.Timeline.Target(apiclient.TimelineRequest{Incident: incidents[0].ID}))
+		timeline := harness.Get[apiclient.TimelineResponse](c,
+			server.URL()+apiclient.Timeline.Target(apiclient.TimelineRequest{Incident: incidents[0].ID}))
 		assertTimelineInOrder(c, timeline.Events)
 	})
 }

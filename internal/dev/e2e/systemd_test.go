@@ -25,7 +25,8 @@ func assignments(text string) map[string]string {
 func TestSystemdFindsTheUnitSoundAndConfined(t *testing.T) {
 	t.Parallel()
 	testenv.Program(t, "systemd-analyze")
-	unit := harness.File(t, "toolvigil.service", replaced(t, textOf(t, deployed("systemd/toolvigil.service")), "/opt/toolvigil/toolvigil", harness.Binary(t)))
+	unit := harness.File(t, "toolvigil.service",
+		replaced(t, textOf(t, deployed("systemd/toolvigil.service")), "/opt/toolvigil/toolvigil", harness.Binary(t)))
 	// An unknown key is only a warning, so any word about the unit is a failure.
 	said, err := installed(t, "systemd-analyze", "verify", unit).CombinedOutput()
 	require.NoError(t, err, "%s", said)

@@ -56,7 +56,8 @@ func TestClickHouseOverTLS(t *testing.T) {
 		Certificates: []tls.Certificate{server.Certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: client.pool,
 	})
 
-	collector := db.serve(mutual, "--role", "collector", "--clickhouse-ca", server.cert, "--clickhouse-cert", client.cert, "--clickhouse-key", client.key)
+	collector := db.serve(mutual, "--role", "collector", "--clickhouse-ca", server.cert,
+		"--clickhouse-cert", client.cert, "--clickhouse-key", client.key)
 	detector := db.serve(plain, "--role", "detector", "--clickhouse-ca", server.cert)
 	collector.Send(canaryCall("support", "decoy").seq())
 	harness.Eventually(t, func(c *assert.CollectT) { assert.Equal(c, []string{"canary"}, detectorsOf(detector.Alerts(c))) })

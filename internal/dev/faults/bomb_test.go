@@ -102,8 +102,10 @@ func swarms() (protobuf, json map[string][]byte) {
 			"empty attributes": nested(bytes.Repeat(append(nested(nil, 6), nested(nil, 9)...), n/2), 1, 2, 2),
 			"deep values":      nested(nil, slices.Concat(toResourceValue, slices.Repeat([]protowire.Number{5, 1}, 50_000))...),
 		}, map[string][]byte{
-			"empty spans": slices.Concat([]byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[`), bytes.Repeat([]byte("{},"), n/4), []byte("{}]}]}]}")),
-			"deep values": slices.Concat([]byte(`{"resourceSpans":[{"resource":{"attributes":[{"value":`), bytes.Repeat([]byte(`{"arrayValue":{"values":[`), n/32)),
+			"empty spans": slices.Concat([]byte(`{"resourceSpans":[{"scopeSpans":[{"spans":[`),
+				bytes.Repeat([]byte("{},"), n/4), []byte("{}]}]}]}")),
+			"deep values": slices.Concat([]byte(`{"resourceSpans":[{"resource":{"attributes":[{"value":`),
+				bytes.Repeat([]byte(`{"arrayValue":{"values":[`), n/32)),
 		}
 }
 

@@ -95,9 +95,11 @@ func (l *ledger) minuteBooks() map[string][]string {
 		return rows
 	}
 	return map[string][]string{
-		"SELECT toUnixTimestamp(minute), agent, tool, invocations, return_bytes FROM tool_minutes" + inLedger + " AND invocations > 0": rows(call),
-		"SELECT toUnixTimestamp(minute), agent, model_calls, input_tokens FROM agent_minutes" + inLedger + " AND model_calls > 0":      rows(chat),
-		"SELECT agent, sum(tasks), sum(succeeded) FROM agent_minutes" + inLedger + " GROUP BY agent":                                   rows(run),
+		"SELECT toUnixTimestamp(minute), agent, tool, invocations, return_bytes FROM tool_minutes" +
+			inLedger + " AND invocations > 0": rows(call),
+		"SELECT toUnixTimestamp(minute), agent, model_calls, input_tokens FROM agent_minutes" +
+			inLedger + " AND model_calls > 0": rows(chat),
+		"SELECT agent, sum(tasks), sum(succeeded) FROM agent_minutes" + inLedger + " GROUP BY agent": rows(run),
 	}
 }
 

@@ -71,7 +71,8 @@ func (r *rig) flood(name string, pour func(t *testing.T, probe func()), problems
 			}
 		}
 		server, store := peak(t, r.Pid()), peak(t, engine.Pid)
-		t.Logf("the slowest of %d pages took %s; the server held %d MiB and the engine %d MiB", len(sent), slowest.Round(time.Second/10), server, store)
+		t.Logf("the slowest of %d pages took %s; the server held %d MiB and the engine %d MiB",
+			len(sent), slowest.Round(time.Second/10), server, store)
 		assert.Less(t, server, serverCap)
 		assert.Less(t, store, engineCap)
 	})
@@ -98,7 +99,8 @@ func (r *rig) pour(n int, probe func(), calls func(i int) []span) {
 	r.checkAlerts()
 	r.settle(func(c *assert.CollectT) {
 		r.same(c, []string{fmt.Sprint(count, " ", sum)}, fmt.Sprintf(
-			"SELECT count(), sum(return_bytes) FROM invocations WHERE startsWith(agent, '%s') AND return_bytes BETWEEN %d AND %d", flooder, first, last))
+			"SELECT count(), sum(return_bytes) FROM invocations WHERE startsWith(agent, '%s') AND return_bytes BETWEEN %d AND %d",
+			flooder, first, last))
 	})
 }
 
@@ -191,7 +193,8 @@ func TestFloods(t *testing.T) {
 
 	r.flood("distinct agent names, and distinct canaries", func(_ *testing.T, probe func()) {
 		r.pour(size(10_000, 100_000), probe, func(i int) []span {
-			s := span{number: r.numbers(1), root: r.numbers(1), kind: call, agent: fmt.Sprint(flooder, "-", i), tool: fmt.Sprint("bait_", i), end: time.Now()}
+			s := span{number: r.numbers(1), root: r.numbers(1), kind: call, agent: fmt.Sprint(flooder, "-", i),
+				tool: fmt.Sprint("bait_", i), end: time.Now()}
 			if i%2 == 0 {
 				s.agent, s.extra = flooder+"-canaries", map[string]any{schemas.AttrToolCanary: true}
 			}

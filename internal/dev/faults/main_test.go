@@ -9,7 +9,7 @@ import (
 
 var (
 	long     = flag.Bool("long", false, "run the faults at full size")
-	patience = flag.Duration("patience", harness.Patience, "how long to wait for the books to balance")
+	patience = flag.Duration("patience", harness.Patience, "how long to wait until every acknowledged span is counted")
 	seed     = flag.Uint64("seed", 1, "seed of the traffic and of the moments of the faults")
 )
 

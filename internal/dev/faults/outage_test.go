@@ -95,7 +95,8 @@ func TestWithAClickHouseServer(t *testing.T) {
 		r.raise()
 		r.refusal(noServer, func() { require.Zero(t, r.Stop().Code) })
 		for _, sql := range []string{
-			"BACKUP DATABASE toolvigil TO File('toolvigil-1')", "DROP DATABASE toolvigil SYNC", "RESTORE DATABASE toolvigil FROM File('toolvigil-1')",
+			"BACKUP DATABASE toolvigil TO File('toolvigil-1')", "DROP DATABASE toolvigil SYNC",
+			"RESTORE DATABASE toolvigil FROM File('toolvigil-1')",
 		} {
 			require.NoError(t, r.admin.Exec(t.Context(), sql))
 		}

@@ -20,7 +20,7 @@ import (
 // A member is one file of the archive: a copy of source, or else text.
 type member struct{ name, source, text string }
 
-// packed is every member's time, so that the same sources give the same archive.
+// packed is the modification time of every file, so that the same sources give the same archive.
 var packed = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // writeArchive writes FOLDER.tar.gz, whole or not at all, with its checksum
@@ -67,8 +67,8 @@ func writeArchive(ctx context.Context, out, folder string, members []member, qui
 // checksumLine is in the form that sha256sum --check reads.
 func checksumLine(sum []byte, name string) string { return fmt.Sprintf("%x  %s\n", sum, name) }
 
-// write returns the member's SHA-256. Anybody may read what it writes, as the
-// server seldom runs as the user who unpacked it.
+// write adds the file to the archive, and returns its SHA-256. The file is readable by all,
+// as the server seldom runs as the user who unpacked it.
 func (m member) write(archive *tar.Writer, folder string) ([]byte, error) {
 	header := &tar.Header{Name: path.Join(folder, m.name), Mode: 0o644, Size: int64(len(m.text)), ModTime: packed}
 	var content io.Reader = strings.NewReader(m.text)

@@ -43,7 +43,8 @@ func main() {
 	var opts options
 	flag.StringVar(&opts.out, "out", "dist", "the `folder` for the archive and its checksum")
 	flag.StringVar(&opts.version, "version", "", "the `version`, where there is no git history to give it")
-	flag.BoolVar(&opts.quick, "quick", false, "for trying it out: share the ordinary build cache, so that this machine's paths stay in the program, and compress less")
+	flag.BoolVar(&opts.quick, "quick", false,
+		"for trying it out: share the ordinary build cache, so that this machine's paths stay in the program, and compress less")
 	if flag.Parse(); flag.NArg() > 0 {
 		log.Fatalf("%q is not a flag: see -help", flag.Arg(0))
 	}
@@ -55,7 +56,7 @@ func main() {
 	fmt.Println(name)
 }
 
-// release returns the archive's path.
+// release builds the program, packs the archive, and returns the archive's path.
 func release(ctx context.Context, opts options) (string, error) {
 	if !regexp.MustCompile(`^[\w.+-]*$`).MatchString(opts.version) {
 		return "", fmt.Errorf("-version %q is to be part of a file's name: use one like v1.2.3", opts.version)
@@ -94,7 +95,7 @@ func release(ctx context.Context, opts options) (string, error) {
 	return writeArchive(ctx, opts.out, folder, files, opts.quick)
 }
 
-// compile returns the version that the program will report.
+// compile builds the program, and returns the version that it will report.
 func compile(ctx context.Context, program string, opts options) (string, error) {
 	log.Print("compiling")
 	cmd := goCommand(ctx, "build", "-o", program,

@@ -50,19 +50,19 @@ type Silence struct {
 	Status    struct{ State string }
 }
 
-// StartAlertmanager starts one that routes to nobody. It stops with the test.
+// StartAlertmanager starts an Alertmanager that notifies nobody. It stops with the test.
 func StartAlertmanager(t testing.TB) *Alertmanager {
 	t.Helper()
 	return StartAlertmanagerWith(t, quietRouting)
 }
 
-// StartAlertmanagerWith starts one with the given YAML as its configuration.
+// StartAlertmanagerWith starts an Alertmanager with the given YAML as its configuration.
 func StartAlertmanagerWith(t testing.TB, config string) *Alertmanager {
 	t.Helper()
 	return startAlertmanager(t, config, "--cluster.listen-address=")
 }
 
-// StartAlertmanagerCluster starts two that route to nobody and share their silences.
+// StartAlertmanagerCluster starts two Alertmanagers that notify nobody and share their silences.
 func StartAlertmanagerCluster(t testing.TB) (first, second *Alertmanager) {
 	t.Helper()
 	gossip := freeAddress(t)

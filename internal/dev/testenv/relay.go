@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// Relay stands in front of an embedded engine, and makes a server of it: one
-// with a fixed address, which can speak TLS and can be down.
+// Relay is a TCP proxy in front of an embedded engine. It lets a test treat that as an external
+// ClickHouse server, which has a fixed address, can speak TLS and can be down.
 type Relay struct {
 	Addr string
 
@@ -46,7 +46,7 @@ func NewRelay(t testing.TB, dial func(context.Context, string) (net.Conn, error)
 	return r
 }
 
-// SetDown cuts every connection and takes no more, or takes them again.
+// SetDown(true) cuts every connection and refuses new ones, until SetDown(false).
 func (r *Relay) SetDown(down bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -67,7 +67,7 @@ func (r *Relay) track(client net.Conn, open bool) bool {
 	return !r.down
 }
 
-// serve ignores errors: each of them ends the connection, which the client notices.
+// serve relays one connection. It ignores errors: each of them ends the connection, which the client notices.
 func (r *Relay) serve(client net.Conn, secure *tls.Config) {
 	defer client.Close()
 	defer r.track(client, false)

@@ -56,7 +56,7 @@ var build = sync.OnceValues(func() (binary string, err error) {
 	if buildDir, err = os.MkdirTemp("", "toolvigil-e2e-"); err != nil {
 		return "", err
 	}
-	noticeSources()
+	dependOnSources()
 	binary = filepath.Join(buildDir, "toolvigil")
 	cmd := exec.Command("go", "build", "-o", binary, "./cmd/toolvigil")
 	cmd.Dir, cmd.Env = testenv.Root(), append(os.Environ(), "CGO_ENABLED=0")
@@ -66,9 +66,9 @@ var build = sync.OnceValues(func() (binary string, err error) {
 	return binary, nil
 })
 
-// noticeSources lists the repository's folders. go test notes what a test opens,
-// and would otherwise repeat a cached pass after the binary's sources had changed.
-func noticeSources() {
+// dependOnSources reads every folder of the repository. go test records what a test opens, so this makes
+// its cached result depend on the binary's sources, which the test does not import.
+func dependOnSources() {
 	_ = filepath.WalkDir(testenv.Root(), func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.IsDir() && (entry.Name() == ".git" || entry.Name() == "node_modules") {
 			return filepath.SkipDir

@@ -25,7 +25,7 @@ func NewViews(t testing.TB) Views {
 	return Views{int(netip.MustParseAddrPort(FreeAddr(t)).Port()), rand.Text()}
 }
 
-// OpenViews makes the server open such an endpoint, from its next start.
+// OpenViews makes the server open its read-only SQL endpoint, from its next start.
 func (s *Server) OpenViews() Views {
 	v := NewViews(s.t)
 	s.Flags, s.Env = append(s.Flags, "--reader-port", fmt.Sprint(v.Port)), append(s.Env, "TOOLVIGIL_READER_PASSWORD="+v.Password)

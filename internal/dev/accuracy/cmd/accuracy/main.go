@@ -24,8 +24,10 @@ func main() {
 }
 
 func run() error {
-	corpus := flag.String("runs", filepath.Join(cmp.Or(os.Getenv("TOOLVIGIL_SHARED"), "../shared"), "data", "corpus", "runs.jsonl.gz"), "the recorded runs")
-	traffic := flag.String("traffic", accuracy.Traffics[0].Name, "the shape of the load: standard, rhythm, bursty, quiet, young, slow, rootless or varied")
+	shared := cmp.Or(os.Getenv("TOOLVIGIL_SHARED"), "../shared")
+	corpus := flag.String("runs", filepath.Join(shared, "data", "corpus", "runs.jsonl.gz"), "the recorded runs")
+	traffic := flag.String("traffic", accuracy.Traffics[0].Name,
+		"the shape of the load: standard, rhythm, bursty, quiet, young, slow, rootless or varied")
 	types := flag.String("types", "none,few,many", "the labellings of tasks")
 	cases := flag.String("cases", "", "a regular expression that selects cases")
 	every := flag.Int("every", 1, "use only every nth recorded agent")
