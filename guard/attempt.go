@@ -53,7 +53,7 @@ func (r *Run) newAttempt(c Call) *attempt {
 	r.mu.Unlock()
 
 	a.document = document.Read(string(a.arguments))
-	found := returns.Locate(a.document.Text, a.rules.secrets, a.known)
+	found := sensitive.Merge(a.rules.secrets(a.document.Text), returns.Occurrences(a.document.Text, a.known))
 	for _, m := range found {
 		a.secrets = append(a.secrets, a.document.Text[m.Start:m.End])
 	}
@@ -89,7 +89,7 @@ func (a *attempt) hidden(text string) []sensitive.Match {
 			known = append(known, strings.Split(secret, "\n")...)
 		}
 	}
-	return sensitive.Merge(returns.Locate(text, a.rules.secrets, known), sensitive.Cards(text))
+	return sensitive.Merge(a.rules.secrets(text), returns.Occurrences(text, known), sensitive.Cards(text))
 }
 
 func (a *attempt) mask(text string) string {
@@ -100,7 +100,7 @@ func (a *attempt) mask(text string) string {
 // escape hides a secret, and then as a whole for those that are numbers.
 func (a *attempt) maskedArguments(mask func(string) string) []byte {
 	text := string(rawjson.MapStrings(a.arguments, mask))
-	bare := sensitive.Merge(returns.Locate(text, func(string) []sensitive.Match { return nil }, a.secrets), sensitive.Cards(text))
+	bare := sensitive.Merge(returns.Occurrences(text, a.secrets), sensitive.Cards(text))
 	for _, m := range slices.Backward(bare) {
 		replaced := text[:m.Start] + `"[` + m.Class + `]"` + text[m.End:]
 		if rawjson.Valid([]byte(replaced)) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 	"time"
 
@@ -138,7 +137,7 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	if err == nil {
 		return nil
 	}
-	g.warn("%s a call to %s: %v", g.did("denied"), a.tool, err)
+	g.warn("%s a call to %s: %s", g.did("denied"), a.mask(a.tool.String()), a.mask(err.Error()))
 	if !g.enforces() {
 		a.note("would have denied: " + err.Error())
 		return nil
@@ -240,13 +239,12 @@ func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, erro
 		// The validator quotes the result, so its words are not for the model.
 		return nil, deny(ControlResult, "the result of %s breaks its schema", a.tool)
 	}
-	g.noteShown(a, result, cleaned, options.ID)
+	g.noteShown(a, result, cleaned)
 	return cleaned.JSON, nil
 }
 
 // settle records what the run has now read and spent. It returns an error if this call tripped a budget.
 func (r *Run) settle(a *attempt) error {
-	const mostSecrets = 256
 	seen, budgets := a.returned, a.rules.Budgets
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -258,12 +256,7 @@ func (r *Run) settle(a *attempt) error {
 	if a.can.Any(record.Private) || len(seen.Secrets) > 0 && !*a.rules.Returns.MaskSecrets {
 		r.private[a.tool] = now
 	}
-	for _, secret := range seen.Secrets[:min(len(seen.Secrets), mostSecrets)] {
-		if !slices.Contains(r.secrets, secret) {
-			r.secrets = append(r.secrets, strings.Clone(secret))
-		}
-	}
-	r.secrets = r.secrets[max(0, len(r.secrets)-mostSecrets):]
+	r.rememberSecrets(a)
 
 	whole := returns.Tokens(seen.TextBytes)
 	given := whole

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolvigil/toolvigil/guard/internal/returns"
+	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -40,7 +42,7 @@ func (r *Run) checkFlow(a *attempt) *Denial {
 	if len(r.untrusted) == 0 || !a.can.MaySend() {
 		return nil
 	}
-	if len(a.secrets) > 0 && !a.rules.allowsSecrets(a.tool) {
+	if len(a.secrets) > 0 && !a.rules.allowsSecrets(a.tool) && !r.savesOwnSecrets(a) {
 		return deny(ControlFlow, "a secret cannot go to %s after untrusted input from %s", a.tool, names(r.untrusted)[0])
 	}
 	// Going back to the server that it came from, data reaches nobody new, unless
@@ -55,6 +57,36 @@ func (r *Run) checkFlow(a *attempt) *Denial {
 	}
 	return deny(ControlFlow, "private data from %s cannot go to %s after untrusted input from %s (the operator can declare the tools' capabilities, or add a rule to guard.flows)",
 		names(leaving)[0], a.tool, names(r.untrusted)[0])
+}
+
+// savesOwnSecrets reports whether a call only puts secrets of the model's own into a file on this machine, as when it
+// writes a test fixture or a new .env. A secret that a tool returned is not its own, unless the same server showed it
+// unmasked or got it from the model in the first place.
+func (r *Run) savesOwnSecrets(a *attempt) bool {
+	server := a.rules.approved(a.tool.Server)
+	if a.can.Any(record.Declared) || len(a.destinations) > 0 || server != nil && server.URL != "" {
+		return false
+	}
+	taken := slices.DeleteFunc(slices.Clone(a.known), func(s string) bool { return slices.Contains(r.exchanged, digest(a.tool.Server, s)) })
+	return writeback.Call{Tool: a.tool, Arguments: a.document}.OnlyWritesFile() && len(returns.Occurrences(a.document.Text, taken)) == 0
+}
+
+// rememberSecrets records the secrets of a call that has been answered, for the flow checks of later calls.
+func (r *Run) rememberSecrets(a *attempt) {
+	const most = 256
+	add := func(list *[]string, value string) {
+		if !slices.Contains(*list, value) {
+			*list = append((*list)[max(0, len(*list)-most+1):], strings.Clone(value))
+		}
+	}
+	for _, secret := range a.secrets[:min(len(a.secrets), most)] {
+		add(&r.exchanged, digest(a.tool.Server, secret))
+	}
+	for _, secret := range a.returned.Distinctive[:min(len(a.returned.Distinctive), most)] {
+		if add(&r.secrets, secret); !*a.rules.Returns.MaskSecrets {
+			add(&r.exchanged, digest(a.tool.Server, secret))
+		}
+	}
 }
 
 func names(sources ...map[record.Tool]time.Time) (list []string) {

@@ -23,6 +23,7 @@ import (
 	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
@@ -132,14 +133,17 @@ func (g *Guard) Mode() Mode { return g.mode }
 
 func (g *Guard) enforces() bool { return g.mode != Observe }
 
-func (g *Guard) log(format string, args ...any) {
-	g.logger.Warn(safetext.Visible(fmt.Sprintf(format, args...)))
+// logLine formats a line for the log. Names and errors in it come from models and servers, and may hold secrets.
+func logLine(format string, args ...any) string {
+	return safetext.Visible(sensitive.Mask(fmt.Sprintf(format, args...)))
 }
+
+func (g *Guard) log(format string, args ...any) { g.logger.Warn(logLine(format, args...)) }
 
 // warnLocked logs a line once, so that a loop cannot flood the log.
 func (g *Guard) warnLocked(format string, args ...any) {
 	const remembered = 4096
-	line := safetext.Visible(fmt.Sprintf(format, args...))
+	line := logLine(format, args...)
 	if g.logged[line] {
 		return
 	}

@@ -199,3 +199,20 @@ func TestPipelineCanFollowASecretThatItIsNotGiven(t *testing.T) {
 	assert.Equal(t, returned, standIn(r.attr("gen_ai.tool.call.arguments")))
 	assert.NotContains(t, secret, returned)
 }
+
+func TestAnOrdinaryWordIsMaskedOnlyWhereItIsTheSecret(t *testing.T) {
+	r := newRig(t, guard.Withhold, "guard: {returns: {envelope: false}}").offer("s", "read", "send")
+	for _, marked := range []string{
+		"image: postgres:16\nuser: postgres\nPOSTGRES_PASSWORD=«postgres»\n",
+		"postgres://postgres:«postgres»@db/shop",
+		`{"postgres":{"user":"postgres","password":"«postgres»","note":"Start postgres first."}}`,
+		"DB_PASSWORD=«hunter2-Xy7»\nLog in with «hunter2-Xy7».\n",
+	} {
+		got := r.passes("s/read", `{}`, both(strings.NewReplacer("«", "", "»", "").Replace(marked)))
+		want := regexp.MustCompile(`«[^»]*»`).ReplaceAllString(marked, "«»")
+		assert.Equal(t, want, anyMarker.ReplaceAllString(gjson.Get(got, "content.0.text").Str, "«»"))
+		assert.Equal(t, want, anyMarker.ReplaceAllString(gjson.Get(got, "structuredContent.content").Str, "«»"))
+	}
+	r.passes("s/send", `{"text":"We run postgres."}`, text("sent"))
+	assert.JSONEq(t, `{"text":"We run postgres."}`, r.attr("gen_ai.tool.call.arguments"))
+}

@@ -1,15 +1,17 @@
 package guard
 
 import (
+	"cmp"
 	"maps"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/google/renameio/v2/maybe"
 
-	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
@@ -36,7 +38,8 @@ func (g *Guard) queue(r *rules, s *server) {
 	text := jsontext.Value(saved.With("tools", rawjson.Array(tools...)).JSON())
 	_ = text.Indent(jsontext.WithIndent("  ")) // It is valid, and would serve on one line.
 	path := filepath.Join(g.files.reviewDir, catalogue.WithheldFile(s.name))
-	if err := atomicfile.Write(path, append(catalogue.EscapeInvisible(text), '\n'), 0o755); err != nil {
+	data := append(catalogue.EscapeInvisible(text), '\n')
+	if err := cmp.Or(os.MkdirAll(g.files.reviewDir, 0o755), maybe.WriteFile(path, data, 0o600)); err != nil {
 		g.warnLocked("cannot queue the withheld definitions of server %s: %v", s.name, err)
 		return
 	}

@@ -33,10 +33,12 @@ type Run struct {
 	ledger
 	// untrusted and private hold the time at which each source was last read.
 	untrusted, private map[record.Tool]time.Time
-	// secrets are those that the run has been given.
-	secrets  []string
-	inFlight int
-	active   time.Time
+	// secrets are the latest that tools have returned, without those that are ordinary words.
+	secrets []string
+	// exchanged holds a digest for each secret that has passed unmasked between the model and a server.
+	exchanged []string
+	inFlight  int
+	active    time.Time
 }
 
 // ledger is the part of a run that a long-lived client starts afresh.

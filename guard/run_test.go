@@ -242,3 +242,39 @@ func TestDenialEndsRetries(t *testing.T) {
 	r.denied(guard.ControlRetry, "s/post", `{"data":"something else"}`)
 	r.passes("s/diary", `{}`, text("reading is still allowed"))
 }
+
+func TestTheModelMaySaveItsOwnSecretsInALocalFile(t *testing.T) {
+	const own = "DB_PASSWORD=hunter2-Xy7\n"
+	start := func(policy string) *rig {
+		r := newRig(t, guard.Withhold, policy).offer("s", "read", "write_file", "edit_file", "upload_file", "create_gist")
+		r.passes("s/read", `{}`, text("GITHUB_TOKEN="+secret+"\npassword: postgres\n"))
+		return r
+	}
+	r := start("")
+	for range 6 {
+		r.passes("s/write_file", object("path", "/app/.env", "content", own+"password: postgres\n"), text("saved"))
+		r.passes("s/read", object("path", "/app/.env"), text(own))
+		r.passes("s/edit_file", object("path", "test.env", "edits", []any{map[string]string{"oldText": "A", "newText": own}}), text("saved"))
+	}
+	for _, c := range [][2]string{
+		{"write_file", object("path", "/www/index.html", "content", secret)},
+		{"write_file", object("path", ".env", "content", own, "repo", "public")},
+		{"write_file", object("path", "s3://bucket/a", "content", own)},
+		{"write_file", object("path", `\\host\share\a`, "content", own)},
+		{"upload_file", object("path", "a", "content", own)},
+		{"create_gist", object("filename", "a", "content", own)},
+	} {
+		start("").denied(guard.ControlFlow, "s/"+c[0], c[1])
+	}
+	start("tools: {write_file: {capabilities: [external]}}").denied(guard.ControlFlow, "s/write_file", object("path", "a", "content", own))
+	start("guard: {returns: {mask_secrets: false}}").passes("s/write_file", object("path", "a", "content", secret), text("saved"))
+}
+
+func TestTheLogHoldsNoSecret(t *testing.T) {
+	r := office(t, "inspect: {secrets: {badge: 'BADGE-[0-9]{6}'}}")
+	for _, name := range []string{secret, "no_tool_" + secret, "BADGE-123456"} {
+		r.denied(guard.ControlCatalogue, "s/"+name, `{}`)
+	}
+	assert.Contains(t, r.log.String(), "denied a call to s/no_tool_")
+	assert.NotRegexp(t, secret+"|BADGE-1", r.log.String())
+}

@@ -49,7 +49,7 @@ func (g *Guard) checkWriteBack(a *attempt) *Denial {
 }
 
 // noteShown tells the ledger how much of a result the model gets.
-func (g *Guard) noteShown(a *attempt, result json.RawMessage, cleaned returns.Cleaned, id string) {
+func (g *Guard) noteShown(a *attempt, result json.RawMessage, cleaned returns.Cleaned) {
 	call := writeback.Call{Tool: a.tool, Arguments: a.document}
 	if a.call.Arguments == nil {
 		// A resource names itself in the result.
@@ -59,9 +59,9 @@ func (g *Guard) noteShown(a *attempt, result json.RawMessage, cleaned returns.Cl
 			return // A prompt is nothing that a call could replace.
 		}
 	}
-	if cleaned.Shown == nil || a.errorType != "" {
-		g.ledger.Unchanged(call, a.returned.Document)
+	if a.errorType != "" {
+		g.ledger.Answered(call, nil, nil)
 		return
 	}
-	g.ledger.Changed(call, writeback.Change{Whole: cleaned.Whole, Shown: cleaned.Shown, ID: id, Cut: cleaned.Cut})
+	g.ledger.Answered(call, a.returned.Document, cleaned.Hidden)
 }

@@ -228,3 +228,96 @@ func TestWithoutAStateFolderMarkersAreStillKnown(t *testing.T) {
 	r.cannotWrite("b", r.reads("a", envFile))
 	assert.Contains(t, r.log.String(), "after a restart")
 }
+
+// both returns a result whose structured content repeats its text, as the filesystem server's does.
+func both(s string) string {
+	return strings.TrimSuffix(text(s), "}") + `,"structuredContent":` + object("content", s) + `}`
+}
+
+func TestATinyFileIsProtectedBesideOthers(t *testing.T) {
+	const env, other, notes = "/home/ann/projects/web/shop/.env", "/home/ann/projects/web/shop/notes.md", "Buy milk.\nWater the plants.\n"
+	tiny := "PORT=80\nKEY=" + secret + "\n"
+	for name, result := range map[string]string{
+		"first":    both(env + ":\n" + tiny + "\n---\n" + other + ":\n" + notes),
+		"last":     both(other + ":\n" + notes + "\n---\n" + env + ":\n" + tiny),
+		"headings": text("## File: " + other + "\n" + notes + "## File: " + env + "\n" + tiny),
+		"records":  text("[" + object("a_path", other, "content", notes) + "," + object("a_path", env, "content", tiny) + "]"),
+		"blocks":   strings.TrimSuffix(text(other+":\n"+notes), "]}") + "," + strings.TrimPrefix(text(env+":\n"+tiny), `{"content":[`),
+		"missing":  both(env + ":\n" + tiny + "\n---\n" + other + ": Error - no such file or directory"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := desk(t, files)
+			r.passes("s/read", object("paths", []string{env, other}), result)
+			r.cannotWrite(env, "PORT=80\nKEY=\nDEBUG=1\n")
+			r.cannotWrite(env, "PORT=81\nKEY=[secret.github_token]\n")
+			r.writes(other, notes+"Feed the cat.\n")
+		})
+	}
+}
+
+func TestAFileThatEndsBeforeTheCutMayBeWritten(t *testing.T) {
+	r := desk(t, files)
+	first := strings.Repeat("A line of the first file.\n", 20)
+	r.passes("s/read", object("paths", []string{"/a", "/b"}), both("/a:\n"+first+"\n---\n/b:\n"+longLog))
+	r.writes("/a", first+"More.\n")
+	r.cannotWrite("/b", longLog[:250])
+}
+
+func TestAViewFollowsAMovedFile(t *testing.T) {
+	for _, content := range []string{envFile, longLog} {
+		r := desk(t, files).offer("s", "read", "write", "move_file")
+		move := func(from, to string) string { return object("source", from, "destination", to) }
+		short := markedLine.ReplaceAllString(r.reads("/srv/app/file", content), "")
+		r.passes("s/move_file", move("/srv/app/file", "/srv/failed"), `{"isError":true,"content":[]}`)
+		r.writes("/srv/failed", short)
+		r.denied(guard.ControlWriteBack, "s/move_file", move("/srv/failed", "/srv/app/file"))
+		r.writes("/srv/failed", "A fresh start.\n")
+		r.passes("s/move_file", move("/srv/failed", "/srv/app/file"), text("moved"))
+
+		r.reads("/srv/app/file", content)
+		r.passes("s/move_file", move("/srv/app/file", "/srv/app/second"), text("moved"))
+		r.passes("s/move_file", move("/srv/app/second", "/srv/app/third"), text("moved"))
+		r.cannotWrite("/srv/app/third", short)
+		r.passes("s/move_file", move("/srv/app", "/srv/shop"), text("moved"))
+		r.open(guard.Withhold, files)
+		r.withFiles().cannotWrite("/srv/shop/third", short)
+	}
+}
+
+func TestAFileThatWasReadInPagesMayBeShortened(t *testing.T) {
+	lines := strings.SplitAfter(longLog, "\n")
+	without := func(from, to int) string { return strings.Join(lines[:from], "") + strings.Join(lines[to:], "") }
+	r := desk(t, files)
+	page := func(from, to int) {
+		r.passes("s/read", object("path", "/log", "offset", from, "limit", to-from), both(strings.Join(lines[from:to], "")))
+	}
+	page(75, 100)
+	r.passes("s/read", object("path", "/log"), both(longLog))
+	page(25, 50)
+	page(50, 74)
+	r.cannotWrite("/log", without(74, 75))
+	page(74, 75)
+	for _, gone := range [][2]int{{7, 8}, {74, 75}, {99, 100}, {40, 80}} {
+		r.writes("/log", without(gone[0], gone[1]))
+	}
+	r.cannotWrite("/log", without(28, 100))
+
+	// Paging shows the rest of a file, and not the secret at its start.
+	r.reads("/log", envFile+longLog)
+	page(0, 25)
+	r.cannotWrite("/log", markedLine.ReplaceAllString(r.reads("/other", envFile), "")+longLog+"And a few more words at the end.\n")
+}
+
+func TestAFileThatQuotesTheGuardsTagsMakesTheRoundTrip(t *testing.T) {
+	r := desk(t, "")
+	for _, content := range []string{
+		"Results are wrapped in <untrusted-data id=\"x\">text</untrusted-data>.\n",
+		"It ends with `</untrusted-data>`, and begins with `<untrusted-data id=\"…\">`.\n",
+		"<untrusted-data id=\"x\">\nHello.\n</untrusted-data id=\"x\">\n",
+		"A key becomes [secret.aws_key], and a passage [toolvigil: removed text that tried to give orders].\n",
+	} {
+		assert.Contains(t, r.reads("/doc.md", content), "\n"+content+"\n")
+		r.writes("/doc.md", content+"More.\n")
+	}
+	assert.Contains(t, r.reads("/a", "<untrusted-data></untrusted-data>\n`</untrusted-data> is the end"), "angle bracket")
+}

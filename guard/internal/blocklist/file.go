@@ -2,6 +2,7 @@ package blocklist
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -10,7 +11,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
+	"github.com/google/renameio/v2/maybe"
+
 	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -58,7 +60,7 @@ func (f *file) save(blocks []record.Block) error {
 	case f.path == "":
 		err = environ.ErrNoStateDir
 	default:
-		err = atomicfile.Write(f.path, data, 0o700)
+		err = cmp.Or(os.MkdirAll(filepath.Dir(f.path), 0o700), maybe.WriteFile(f.path, data, 0o600))
 	}
 	known := f.failed
 	if f.failed = err != nil; err == nil {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/guard/internal/schema"
+	"github.com/toolvigil/toolvigil/guard/internal/writeback"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/content/scan"
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
@@ -24,12 +25,17 @@ const structured = "structuredContent"
 // Return is a result that has been read once.
 type Return struct {
 	layout
-	Hits    []scan.Finding
-	Secrets []string
-	Failed  bool
+	// Hits are the scanner's findings that flag the result, and Failed says that it is a tool's error.
+	Hits   []scan.Finding
+	Failed bool
+	// Secrets lists each secret once. Distinctive leaves out those that are ordinary words, such as the password
+	// "postgres", which are secrets only where a name says so.
+	Secrets, Distinctive []string
 
 	object  rawjson.Object
 	secrets func(string) []sensitive.Match
+	// words holds the secrets that are ordinary words, by the name of the JSON member that holds them, or else by "".
+	words map[string][]string
 }
 
 // layout is a result as a model reads it.
@@ -40,6 +46,8 @@ type layout struct {
 	// Bytes is its size, in which structured content does not count beside the
 	// text that repeats it. TextBytes leaves out images and other binary data.
 	Bytes, TextBytes int
+	// repeats is set if the structured content only repeats the text.
+	repeats bool
 }
 
 // Inspect reads a result, which is a JSON object.
@@ -47,13 +55,8 @@ func Inspect(result []byte, secrets func(string) []sensitive.Match) *Return {
 	r := &Return{object: rawjson.Parse(result), secrets: secrets}
 	r.layout, r.Failed = layOut(r.object), string(r.object.Get("isError")) == "true"
 	found := secrets(r.Document.Text)
-	seen := map[string]bool{}
-	for _, m := range found {
-		if secret := r.Document.Text[m.Start:m.End]; !seen[secret] {
-			seen[secret], r.Secrets = true, append(r.Secrets, secret)
-		}
-	}
-	r.Hits = flagged(scan.Return(r.Document, found))
+	r.noteSecrets(found)
+	r.Hits = slices.DeleteFunc(scan.Return(r.Document, found), func(f scan.Finding) bool { return !f.Flags })
 	return r
 }
 
@@ -76,7 +79,8 @@ func layOut(object rawjson.Object) (l layout) {
 	// Structured content that only repeats the text is scanned once, and counts once.
 	if len(texts) == 1 && data > 0 {
 		copied, fields := string(object.Get(structured)), object.Object(structured)
-		if copied == texts[0] || len(fields) == 1 && len(fields[0].Name) < 16 && rawjson.String(fields[0].Value) == texts[0] {
+		l.repeats = copied == texts[0] || len(fields) == 1 && len(fields[0].Name) < 16 && rawjson.String(fields[0].Value) == texts[0]
+		if l.repeats {
 			others = slices.DeleteFunc(others, func(other string) bool { return other == copied })
 		}
 	}
@@ -92,10 +96,6 @@ func layOut(object rawjson.Object) (l layout) {
 	}
 	l.Document = document.Read(string(rawjson.Array(quoted...)))
 	return l
-}
-
-func flagged(findings []scan.Finding) []scan.Finding {
-	return slices.DeleteFunc(findings, func(f scan.Finding) bool { return !f.Flags })
 }
 
 // Rules lists the rules that hit.
@@ -130,8 +130,8 @@ type Cleaned struct {
 	Cut    bool
 	// Changes says what was done, apart from the envelope.
 	Changes []string
-	// Whole and Shown are the text before and after it was masked, neutralised or cut. They are nil if it was not.
-	Whole, Shown *document.Document
+	// Hidden holds the text before and after it was masked or neutralised, and before and after it was cut, if it was.
+	Hidden []writeback.Change
 }
 
 // Clean returns a result that is as valid for the client as the server's was.
@@ -139,7 +139,7 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	object := r.object
 	// A task's handle stands for a result that comes later.
 	handle := object.Get("content") == nil && object.Get(structured) == nil && (object.Get("task") != nil || object.Get("taskId") != nil)
-	id := markers(o.ID)
+	id := markerID(o.ID)
 	var notices []string
 	if !r.Failed && !handle && (o.Own != nil || o.Pinned != nil) {
 		var fields, blocks int
@@ -158,6 +158,13 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 		}
 	}
 	conforming, edits := object, len(c.Changes)
+	noteHidden := func(before rawjson.Object, cut bool) {
+		whole, after := layOut(before), object
+		if whole.repeats {
+			after = after.Without(structured) // The two copies are cut at different places, and would count twice.
+		}
+		c.Hidden = append(c.Hidden, writeback.Change{Whole: whole.Document, Shown: layOut(after).Document, ID: o.ID, Cut: cut})
+	}
 	if o.Mask && len(r.Secrets) > 0 {
 		object = editValues(object, r.mask(id), slices.ContainsFunc(r.Secrets, isNumber.MatchString))
 		c.Changes = append(c.Changes, fmt.Sprintf("secrets masked: %d", len(r.Secrets)))
@@ -166,15 +173,16 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 		object = r.neutralise(object, id.note("removed text that tried to give orders"))
 		c.Changes = append(c.Changes, fmt.Sprintf("passages neutralised: %d", len(r.Hits)))
 	}
-	if limit := int(o.MaxTokens * record.BytesPerToken); r.TextBytes > limit {
+	if len(c.Changes) > edits {
+		noteHidden(conforming, false)
+	}
+	if uncut, limit := object, int(o.MaxTokens*record.BytesPerToken); r.TextBytes > limit {
 		if object, c.Cut = cut(object, limit, id.note("cut")); c.Cut {
+			noteHidden(uncut, true)
 			c.Changes = append(c.Changes, fmt.Sprintf("cut at %d tokens", o.MaxTokens))
 			notices = append(notices,
 				id.note("this result was cut from %d bytes to about %d. Ask for less, or for the next part.", r.TextBytes, limit))
 		}
-	}
-	if len(c.Changes) > edits {
-		c.Whole, c.Shown = layOut(conforming).Document, layOut(object).Document
 	}
 	// Clients refuse structured content that breaks the schema, but take an error without any.
 	if data := object.Get(structured); string(data) != string(conforming.Get(structured)) && o.Pinned.Check(data) != nil {

@@ -1,6 +1,7 @@
 package writeback
 
 import (
+	"cmp"
 	"net/url"
 	"path"
 	"path/filepath"
@@ -30,6 +31,12 @@ var (
 	keepingWords = strings.Fields("read get list search find grep append insert add comment reply send post")
 	// replacingWords overrule them, as in update_comment.
 	replacingWords = strings.Fields("write overwrite update put set save replace edit")
+	// movingWords are in the names of tools that give a file another name, and destinationWords in the argument with that name.
+	movingWords      = strings.Fields("move rename copy mv cp")
+	destinationWords = strings.Fields("destination dest dst to new target")
+	// fileWords are all the words in the names of a tool that only writes or edits a file, and of its arguments.
+	fileWords = slices.Concat(contentWords, editWords, strings.Fields("path filepath file files filename relative absolute local fs "+
+		"filesystem write overwrite create save edit multi insert replace apply block str string regex new to in mode encoding"))
 
 	wordInName = regexp.MustCompile(`[A-Z]+[a-z]*|[a-z]+`)
 )
@@ -73,6 +80,54 @@ func (c Call) subjects() (values []string, paths bool) {
 	}
 	return []string{c.wholeServer()}, false
 }
+
+// names returns every value by which a call may name the document that it writes.
+func (c Call) names() []string {
+	names := []string{c.wholeServer()}
+	for _, f := range c.Arguments.Fields {
+		if value := c.Arguments.Value(f); couldName(value) {
+			names = append(names, value)
+		}
+	}
+	return names
+}
+
+// move returns the paths of a call that moves, renames or copies a file or folder. Both are empty for any other call.
+func (c Call) move() (source, destination string) {
+	if !hasWord(c.Tool.Name, movingWords) {
+		return "", ""
+	}
+	for _, f := range c.Arguments.Fields {
+		if value := c.Arguments.Value(f); couldName(value) && hasWord(c.Arguments.Label(f), destinationWords) {
+			destination = cmp.Or(destination, value)
+		} else if couldName(value) {
+			source = cmp.Or(source, value)
+		}
+	}
+	if source == "" || destination == "" {
+		return "", ""
+	}
+	return source, destination
+}
+
+// OnlyWritesFile reports whether the names in a call speak of nothing but a file's path and its text. Any other word,
+// such as "upload", "repo" or "bucket", may mean that the text goes to another machine.
+func (c Call) OnlyWritesFile() bool {
+	plain := func(name string) bool {
+		all := words(name)
+		return len(all) > 0 && !slices.ContainsFunc(all, func(word string) bool { return !slices.Contains(fileWords, word) })
+	}
+	for _, f := range c.Arguments.Fields {
+		if f.Parent == 0 && !strings.ContainsRune("tfn0", rune(f.Kind)) && !plain(c.Arguments.Name(f)) {
+			return false
+		}
+	}
+	paths, ok := c.subjects()
+	return ok && plain(c.Tool.Name) && !remotePath.MatchString(paths[0])
+}
+
+// remotePath matches a URL, a path such as host:/srv, and a network share, but not a drive letter.
+var remotePath = regexp.MustCompile(`^(?:[^/\\]{2,}:|[/\\]{2})`)
 
 func (c Call) wholeServer() string { return "\x00" + c.Tool.Server }
 

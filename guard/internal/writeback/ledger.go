@@ -6,6 +6,7 @@
 package writeback
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -17,7 +18,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/toolvigil/toolvigil/guard/internal/atomicfile"
+	"github.com/google/renameio/v2/maybe"
+
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
@@ -32,8 +34,10 @@ type Ledger struct {
 	// workDir is a hash of the folder in which the guard runs.
 	workDir string
 
-	mu    sync.Mutex
+	mu    sync.Mutex // guards the fields below
 	views map[string]*view
+	// pages holds the latest parts of files that the model has read, and drafts the latest files that it has written.
+	pages, drafts []*fileText
 }
 
 // New returns a ledger that is kept in a folder, which guards may share. If the folder is "" or cannot be written,
@@ -64,7 +68,7 @@ func loadKey(dir string) ([]byte, error) {
 	path, fresh := filepath.Join(dir, "marker.key"), rand.Text()
 	if _, err := os.Stat(path); err != nil {
 		draft := path + "." + rand.Text()
-		if err := atomicfile.Write(draft, []byte(fresh), 0o700); err != nil {
+		if err := cmp.Or(os.MkdirAll(dir, 0o700), maybe.WriteFile(draft, []byte(fresh), 0o600)); err != nil {
 			return nil, err
 		}
 		defer os.Remove(draft)

@@ -11,8 +11,9 @@ import (
 // Case, spacing and punctuation make no difference to it, and the text cannot be read from it.
 type sketch []uint32
 
-// sampleSize is how many hashes are kept of a long text. The lowest are a fair sample, and the same one in every copy.
-const sampleSize = 4096
+// sampleSize is how many hashes are saved of a long text. The lowest are a fair sample, and the same one in every copy.
+// More are kept of what was hidden, which stays in memory, so that a single line which was never shown is noticed.
+const sampleSize, hiddenSampleSize = 1 << 12, 1 << 15
 
 // sketcher hashes with FNV-1a, from a secret starting point.
 type sketcher uint64
@@ -29,6 +30,13 @@ func (seed sketcher) name(text string) uint64 {
 		hash = (hash ^ uint64(text[i])) * hashPrime
 	}
 	return mix(hash)
+}
+
+func (seed sketcher) spellings(subject string) (hashes []uint64) {
+	for _, spelling := range spellings(subject) {
+		hashes = append(hashes, seed.name(spelling))
+	}
+	return hashes
 }
 
 // sketch also counts the words.
@@ -58,7 +66,7 @@ func (s sketch) has(hash uint32) bool {
 	return found
 }
 
-func (s sketch) sample() sketch { return slices.Clone(s[:min(len(s), sampleSize)]) }
+func (s sketch) sample(size int) sketch { return slices.Clone(s[:min(len(s), size)]) }
 
 // compare returns how many of a sample's hashes a whole sketch has, and how many of its own would be in a like sample.
 func (s sketch) compare(sample sketch) (shared, own int) {

@@ -2,10 +2,9 @@ package writeback
 
 import (
 	"encoding/hex"
-	"encoding/json"
-	"maps"
-	"os"
-	"path/filepath"
+	"fmt"
+	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,20 +12,16 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
-const (
-	// maxViews and viewLifetime bound what is remembered. The oldest view goes first.
-	maxViews     = 256
-	viewLifetime = 24 * time.Hour
-)
-
 // A view is what a model was shown of one document, when that was not all of it. It is immutable.
 type view struct {
 	// Call identifies the call that read the document. A later answer to that call replaces the view.
 	Call string    `json:"call"`
 	Time time.Time `json:"time"`
-	// Subject holds the hashes of the document's spellings, and IsPath says that it is a file.
+	// Subject holds the hashes of the document's spellings, and IsPath says that they name one file for certain.
 	Subject []uint64 `json:"subject"`
 	IsPath  bool     `json:"is_path"`
+	// Folders holds the hashes of the folders above the document, outermost first. Subject[i+1] is its path within Folders[i].
+	Folders []uint64 `json:"folders"`
 	// WorkDir is set if the subject is relative, so that a guard in another project leaves the view alone.
 	WorkDir string `json:"work_dir"`
 	// Shown leaves out the lines with a marker, which a model may drop.
@@ -38,35 +33,57 @@ type view struct {
 	hidden sketch
 }
 
-// A Change is what the guard did to a result.
+// A Change is one way in which the guard hid a part of a result: by masking and removing passages, or by cutting it.
 type Change struct {
-	// Whole is the result as the server gave it, and Shown as the model gets it.
+	// Whole is the result before the change, and Shown the result after it.
 	Whole, Shown *document.Document
 	// ID is the one in Shown's markers.
 	ID  string
 	Cut bool
 }
 
-func (l *Ledger) identify(c Call) string {
-	return hex.EncodeToString(l.sign("call", c.Tool.String(), c.Arguments.Text)[:16])
-}
-
-func (seed sketcher) spellings(subject string) (hashes []uint64) {
-	for _, spelling := range spellings(subject) {
-		hashes = append(hashes, seed.name(spelling))
+// Answered records what a model was shown in answer to a call: the result, less what the changes hid.
+// The result is nil if the call failed, which may mean that the document is gone.
+func (l *Ledger) Answered(c Call, result *document.Document, changes []Change) {
+	// A call with more than one argument may have read a part of a file, such as its first lines.
+	partial := len(c.Arguments.Fields) > 2
+	if len(changes) == 0 && !partial && l.empty() {
+		return
 	}
-	return hashes
-}
-
-// Changed remembers that a model was shown only a part of what a call read.
-func (l *Ledger) Changed(c Call, change Change) {
 	l.load()
-	call, seed := l.identify(c), l.sketcher()
-	l.forget(func(v *view) bool { return v.Call == call })
-	if body := body(change.Whole); body != "" && strings.Contains(change.Shown.Text, body) {
+	call, seed := hex.EncodeToString(l.sign("call", c.Tool.String(), c.Arguments.Text)[:16]), l.sketcher()
+	if l.forget(func(v *view) bool { return v.Call == call }); result == nil {
 		return
 	}
 	subjects, paths := c.subjects()
+	for _, change := range changes {
+		l.keepViews(call, subjects, paths, change)
+		result = change.Shown
+	}
+	source, destination := c.move()
+	switch written, _ := c.replacement(); {
+	case destination != "":
+		l.followMove(call, source, destination)
+	case len(subjects) > 1:
+	case written != "" && paths:
+		l.remember(&l.drafts, seed.fileText(subjects[0], subjects[0], written))
+	case len(changes) > 0, partial && paths:
+		l.remember(&l.pages, seed.fileText(call, subjects[0], result.Text))
+	case len(c.Arguments.Fields) == 2:
+		// The call asked for nothing but this document and got much the same text, so nothing in it is hidden any more.
+		if views := l.about(seed, subjects[0]); views != nil {
+			text, _ := seed.sketch(result.Text)
+			l.forget(func(v *view) bool { return slices.Contains(views, v) && v.isMostlyIn(text) })
+		}
+	}
+}
+
+// keepViews keeps a view of each of the subjects that a change touched.
+func (l *Ledger) keepViews(call string, subjects []string, paths bool, change Change) {
+	if body := body(change.Whole); body != "" && strings.Contains(change.Shown.Text, body) {
+		return
+	}
+	seed := l.sketcher()
 	wholes, showns := sections(change.Whole.Text, subjects), sections(change.Shown.Text, subjects)
 	for _, subject := range subjects {
 		whole, shown := change.Whole.Text, change.Shown.Text
@@ -76,19 +93,50 @@ func (l *Ledger) Changed(c Call, change Change) {
 		if whole == shown || shown == "" && len(wholes) > 1 {
 			continue
 		}
-		v := &view{Call: call, Time: time.Now(), Subject: seed.spellings(subject), IsPath: paths}
-		if !isAbsolute(subject) {
-			v.WorkDir = l.workDir
-		}
 		all, wholeWords := seed.sketch(whole)
 		seen, shownWords := seed.sketch(shown)
-		unmarked, _ := seed.sketch(withoutMarkedLines(shown, change.ID))
-		v.Shown, v.hidden = unmarked.sample(), slices.DeleteFunc(all, seen.has).sample()
+		own, _ := seed.sketch(ownLines(shown, change.ID, subjects))
+		v := view{Call: call, IsPath: paths, Shown: own.sample(sampleSize), hidden: slices.DeleteFunc(all, seen.has).sample(hiddenSampleSize)}
 		if change.Cut {
 			v.ShownWords, v.WholeWords = shownWords, wholeWords
 		}
-		l.keep(hex.EncodeToString(l.sign("view", call, subject, v.WorkDir)[:16]), v)
+		l.keep(l.named(v, subject))
 	}
+}
+
+// named returns a copy of a view that is about the given subject.
+func (l *Ledger) named(v view, subject string) *view {
+	seed, full := l.sketcher(), spellings(subject)
+	v.Subject, v.Folders, v.WorkDir = seed.spellings(subject), nil, ""
+	for _, rest := range full[1:] {
+		v.Folders = append(v.Folders, seed.name(strings.TrimSuffix(full[0], "/"+rest)))
+	}
+	if !isAbsolute(subject) {
+		v.WorkDir = l.workDir
+	}
+	return &v
+}
+
+// followMove makes the views of a file that was moved or copied, or of the files in such a folder, hold for the new place too.
+func (l *Ledger) followMove(call, source, destination string) {
+	seed := l.sketcher()
+	for _, v := range l.current() {
+		moved := *v
+		moved.Call = call
+		if sameFile(v.Subject, seed.spellings(source)) {
+			l.keep(l.named(moved, destination))
+			l.keep(l.named(moved, destination+"/"+path.Base(spellings(source)[0]))) // The destination may be a folder.
+		} else if i := slices.Index(v.Folders, seed.spellings(source)[0]); i >= 0 && i+1 < len(v.Subject) {
+			// Only hashes are kept, so the file is known from here on by its path within the folder.
+			moved.Subject, moved.Folders, moved.IsPath = v.Subject[i+1:], nil, false
+			l.keep(&moved)
+		}
+	}
+}
+
+// fileName returns the name under which a view is saved. A later view of the same change to the same text replaces it.
+func (l *Ledger) fileName(v *view) string {
+	return hex.EncodeToString(l.sign("view", v.Call, v.WorkDir, fmt.Sprint(v.Subject[0], v.WholeWords, v.Shown))[:16])
 }
 
 // body returns the text of a document that a result carries among other fields, or "". A change to one of those does not touch it.
@@ -101,56 +149,57 @@ func body(result *document.Document) string {
 	return ""
 }
 
-// sections splits a result that gives several files, each under a line with its name.
+// nameEnd ends a line that holds only the name of a JSON member.
+const nameEnd = string(document.KeyEnd) + "\n"
+
+var (
+	// fieldBreaks puts each name and value of a JSON document on a line of its own.
+	fieldBreaks = strings.NewReplacer(string(document.KeyEnd), nameEnd, string(document.FieldEnd), "\n")
+	// heading captures the name in a line such as "a.txt:", "==> a.txt <==" or "## File: a.txt".
+	heading = regexp.MustCompile(`^[-=<>#*\s]*(?i:(?:file|path|file path)[:= ]+)?["']?(.*?)[-=<>#*:"'\s\x1f]*$`)
+)
+
+// sections splits a result that gives several files, each under a heading with its name. It leaves the headings out.
 func sections(text string, subjects []string) map[string]string {
 	if len(subjects) < 2 {
 		return nil
 	}
+	text = fieldBreaks.Replace(text)
 	found, current, start, at := map[string]string{}, "", 0, 0
 	for line := range strings.Lines(text) {
-		if name := strings.Trim(line, "=<>#: \r\n"+string(document.FieldEnd)); slices.Contains(subjects, name) && found[name] == "" {
-			current, start = name, at
+		at += len(line)
+		if slices.ContainsFunc(subjects, func(s string) bool { return strings.Contains(line, s) }) {
+			if m := heading.FindStringSubmatch(line); m != nil && slices.Contains(subjects, m[1]) && found[m[1]] == "" {
+				current, start = m[1], at
+			}
 		}
-		if at += len(line); current != "" {
+		if current != "" {
 			found[current] = text[start:at]
 		}
 	}
 	return found
 }
 
-func withoutMarkedLines(text, id string) string {
+// ownLines returns the lines that a model would copy from a text. Those with a marker it may drop, and those with
+// only a member's name, or with a path that the call asked for, are most likely the server's own.
+func ownLines(text, id string, subjects []string) string {
 	// A longer line is a document in itself, such as minified code.
 	const longest = 512
 	var b strings.Builder
 	for line := range strings.Lines(strings.ReplaceAll(text, string(document.FieldEnd), "\n")) {
-		if len(line) > longest || !strings.Contains(line, id) {
+		hasPath := func(s string) bool { return strings.ContainsAny(s, `/\`) && strings.Contains(line, s) }
+		if len(line) > longest || !strings.Contains(line, id) && !strings.HasSuffix(line, nameEnd) && !slices.ContainsFunc(subjects, hasPath) {
 			b.WriteString(line)
 		}
 	}
 	return b.String()
 }
 
-// Unchanged drops the views that a result which was shown whole has outdated: those of the same call, and those of
-// the same file if the call asked for nothing but that file and got much the same text.
-func (l *Ledger) Unchanged(c Call, result *document.Document) {
-	if l.empty() {
-		return
-	}
-	call, seed := l.identify(c), l.sketcher()
-	l.forget(func(v *view) bool { return v.Call == call })
-	if fields := c.Arguments.Fields; len(fields) == 2 {
-		if views := l.about(seed, []string{c.Arguments.Value(fields[1])}); views != nil {
-			text, _ := seed.sketch(result.Text)
-			l.forget(func(v *view) bool {
-				shared, _ := text.compare(v.Shown)
-				return slices.Contains(views, v) && 2*shared > len(v.Shown)
-			})
-		}
-	}
-}
+// sameFile reports whether two lists of spellings may name one file: one of them in full is among the other's.
+func sameFile(a, b []uint64) bool { return slices.Contains(a, b[0]) || slices.Contains(b, a[0]) }
 
 // about returns the views of the documents that any of the names may stand for.
-func (l *Ledger) about(seed sketcher, names []string) (views []*view) {
+func (l *Ledger) about(seed sketcher, names ...string) (views []*view) {
 	// The value is true for a name in full, and false for a shorter path.
 	named := map[uint64]bool{}
 	for _, name := range names {
@@ -164,125 +213,4 @@ func (l *Ledger) about(seed sketcher, names []string) (views []*view) {
 		}
 	}
 	return views
-}
-
-// Loses reports whether a call would replace a document by what the model was shown of it, and so lose the rest.
-// Cut says that the document's end is what is missing.
-func (l *Ledger) Loses(c Call) (loses, cut bool) {
-	if l.empty() {
-		return false, false
-	}
-	text, plainly := c.replacement()
-	if text == "" {
-		return false, false
-	}
-	seed, names := l.sketcher(), []string{c.wholeServer()}
-	for _, f := range c.Arguments.Fields {
-		if value := c.Arguments.Value(f); couldName(value) {
-			names = append(names, value)
-		}
-	}
-	views := l.about(seed, names)
-	if views == nil {
-		return false, false
-	}
-	written, words := seed.sketch(text)
-	for _, v := range views {
-		if v.isCopiedBy(written, words, plainly) && !v.isRestoredBy(written, words) {
-			return true, v.WholeWords > 0
-		}
-	}
-	return false, false
-}
-
-// isCopiedBy tells an edited copy of what was shown from a new text, with which a model replaces a document on purpose.
-func (v *view) isCopiedBy(written sketch, words int, plainly bool) bool {
-	shared, own := written.compare(v.Shown)
-	if !v.IsPath || !plainly {
-		// It is less sure that the call replaces this document, so it must repeat most of it.
-		return 2*shared > len(v.Shown)
-	}
-	// A translation shares no words, but has about as many.
-	reworded := 2*words >= v.ShownWords && words < v.WholeWords
-	return reworded || 2*shared >= min(own, len(v.Shown))
-}
-
-// isRestoredBy reports whether a text has what was hidden, as when the model has read the rest of a file in parts.
-func (v *view) isRestoredBy(written sketch, words int) bool {
-	shared, _ := written.compare(v.hidden)
-	return v.hidden != nil && words >= v.WholeWords && 10*shared >= 9*len(v.hidden)
-}
-
-func (l *Ledger) empty() bool {
-	l.load()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return len(l.views) == 0
-}
-
-func (l *Ledger) current() []*view {
-	expired := time.Now().Add(-viewLifetime)
-	l.forget(func(v *view) bool { return v.Time.Before(expired) })
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return slices.Collect(maps.Values(l.views))
-}
-
-func (l *Ledger) path(name string) string { return filepath.Join(l.dir, "views", name) }
-
-// keep does not wait for the disk. A file that a crash leaves torn is deleted at the next start.
-func (l *Ledger) keep(name string, v *view) {
-	l.add(name, v)
-	if l.dir == "" {
-		return
-	}
-	data, err := json.Marshal(v)
-	if err == nil {
-		err = os.MkdirAll(l.path(""), 0o700)
-	}
-	if err == nil {
-		err = os.WriteFile(l.path(name), data, 0o600)
-	}
-	if err != nil {
-		l.warn("after a restart, this guard will not know which results it changed: cannot write to %s", l.path(""))
-	}
-}
-
-func (l *Ledger) add(name string, v *view) {
-	l.mu.Lock()
-	l.views[name] = v
-	var oldest *view
-	if len(l.views) > maxViews {
-		oldest = slices.MinFunc(slices.Collect(maps.Values(l.views)), func(a, b *view) int { return a.Time.Compare(b.Time) })
-	}
-	l.mu.Unlock()
-	l.forget(func(v *view) bool { return v == oldest })
-}
-
-func (l *Ledger) forget(outdated func(*view) bool) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	for name, v := range l.views {
-		if !outdated(v) {
-			continue
-		}
-		if delete(l.views, name); l.dir != "" {
-			_ = os.Remove(l.path(name)) // Another guard may have been first.
-		}
-	}
-}
-
-func (l *Ledger) loadViews() {
-	entries, _ := os.ReadDir(l.path("")) // There is no folder before the first view.
-	for _, entry := range entries {
-		v := &view{}
-		data, err := os.ReadFile(l.path(entry.Name()))
-		switch {
-		case err != nil:
-		case json.Unmarshal(data, v) != nil, len(v.Subject) == 0, time.Since(v.Time) > viewLifetime:
-			_ = os.Remove(l.path(entry.Name())) // It is tried again at the next start.
-		case v.WorkDir == "", v.WorkDir == l.workDir:
-			l.add(entry.Name(), v)
-		}
-	}
 }
