@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/dustin/go-humanize/english"
 	tracepb "go.opentelemetry.io/proto/otlp/trace/v1"
 	"google.golang.org/protobuf/proto"
 
@@ -38,6 +39,7 @@ var ErrUnauthorised = errors.New("the collector does not accept this guard's tok
 
 // keepSending sends until the spool stops, and then once more.
 func (s *Spool) keepSending(ctx context.Context) {
+	s.logStranded()
 	for pause := time.Duration(0); ; {
 		if pause == 0 {
 			s.seal(0)
@@ -54,6 +56,24 @@ func (s *Spool) keepSending(ctx context.Context) {
 	}
 	if s.seal(0); s.sendAll(ctx) != nil && s.Dir != "" {
 		s.Log("unsent spans stay in %s, for the next guard with this collector", s.Dir)
+	}
+}
+
+// logStranded says how many spans wait for other collectors. After an endpoint was corrected, no guard may ever send them.
+func (s *Spool) logStranded() {
+	spans := 0
+	for _, file := range list(s.Dir) {
+		if file.address == s.address {
+			continue
+		}
+		if entries, _, ok := file.read(); ok {
+			spans += countSpans(entries)
+			file.release()
+		}
+	}
+	if spans > 0 {
+		s.Log("%s holds %s for another collector than %s: to deliver, run a guard with the earlier OTEL_EXPORTER_OTLP_ENDPOINT",
+			s.Dir, english.Plural(spans, "unsent span", ""), s.Collector)
 	}
 }
 

@@ -254,3 +254,22 @@ func TestDamageCostsOnlyTheSpansThatItTouches(t *testing.T) {
 		assert.Equal(t, map[string]int64{record.LossDamaged: 2}, c.lost)
 	})
 }
+
+func TestAGuardSaysThatSpansWaitForAnotherCollector(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		earlier, corrected, dir := newCollector(errDown), newCollector(nil), t.TempDir()
+		g := earlier.guard(t, dir, "a", DefaultLimit)
+		g.call("first", canary)
+		g.call("second")
+		g.stop()
+		corrected.guard(t, dir, "b", DefaultLimit)
+		settle()
+		assert.Equal(t, 1, corrected.logged("holds 2 unsent spans for another collector than b"))
+		assert.Empty(t, corrected.taken)
+
+		earlier.guard(t, dir, "a", DefaultLimit)
+		earlier.becomes(nil)
+		assert.ElementsMatch(t, []string{"first", "second"}, earlier.taken)
+		assert.Zero(t, earlier.logged("another collector"))
+	})
+}
