@@ -98,15 +98,16 @@ type settings struct {
 }
 
 func (r *rules) settings(tool record.Tool) (s settings) {
+	var ceiling *uint32
 	for _, key := range r.settingKeys(tool) {
 		t := r.policy.Tools[key]
 		if t.Capabilities != nil && s.can == 0 {
 			s.can = r.policy.Capabilities(record.Tool{Name: key})
 		}
 		s.approval, s.output = cmp.Or(s.approval, t.Approval), cmp.Or(s.output, r.schemas[key])
-		s.maxTokens = cmp.Or(s.maxTokens, t.MaxReturnTokens)
+		ceiling = cmp.Or(ceiling, t.ReturnCeiling)
 	}
-	s.can, s.maxTokens = cmp.Or(s.can, lethalThree), cmp.Or(s.maxTokens, *r.Returns.MaxTokens)
+	s.can, s.maxTokens = cmp.Or(s.can, lethalThree), *cmp.Or(ceiling, r.Returns.MaxTokens)
 	return s
 }
 

@@ -88,6 +88,8 @@ func TestOtherZerosAndEmptyListsAllowNone(t *testing.T) {
 	office(t, "egress: {allow: []}").denied(guard.ControlEgress, "s/post", `{"to":"ann@corp.example"}`)
 	office(t, "guard: {allow: []}").denied(guard.ControlCatalogue, "s/diary", `{}`)
 	assert.NotContains(t, office(t, "guard: {returns: {max_tokens: 0}}").passes("s/diary", `{}`, text("plans")), "plans")
+	mute := newRig(t, guard.Withhold, "tools: {diary: {max_return_tokens: 0}}").offer("s", "diary")
+	assert.NotContains(t, mute.passes("s/diary", `{}`, text("plans")), "plans")
 
 	r := office(t, "guard: {max_denials: 0}")
 	r.passes("s/post", `{"data":"one thing"}`, text("sent"))
