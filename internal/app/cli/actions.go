@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -79,7 +79,7 @@ func testAlertCommand() *cobra.Command {
 			return report(cmd, format, r, func(w io.Writer) { table(w, rows...) })
 		})
 		if err == nil && failed {
-			return exit.ErrFindings
+			return toolcmd.ErrFindings
 		}
 		return err
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/app/drill"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
@@ -91,7 +91,7 @@ func (r *drillRun) run(cmd *cobra.Command, args []string) error {
 		err = report(cmd, r.format, result, result.WriteText)
 	}
 	if err == nil && result.Summary.Failed > 0 {
-		return exit.ErrFindings
+		return toolcmd.ErrFindings
 	}
 	return err
 }

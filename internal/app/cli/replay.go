@@ -20,7 +20,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/toolvigil/toolvigil/internal/alerting/monitor"
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/app/replay"
 	"github.com/toolvigil/toolvigil/internal/base/listen"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
@@ -134,7 +134,7 @@ func (r *replayRun) run(files []string) (err error) {
 	}
 	limit := record.Severity(r.failOn.value).Rank()
 	if limit > 0 && slices.ContainsFunc(result.Incidents, func(i record.Incident) bool { return i.Severity.Rank() >= limit }) {
-		return exit.ErrFindings
+		return toolcmd.ErrFindings
 	}
 	return nil
 }

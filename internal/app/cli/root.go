@@ -13,11 +13,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/cli/guardcmd"
 	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/base/version"
+)
+
+// The exit statuses that all commands share.
+const (
+	exitOK       = 0
+	exitFindings = 1
+	exitBadInput = 2
+	// exitInterrupted is the shell's status for Ctrl-C, for a command that had not finished.
+	exitInterrupted = 130
 )
 
 // Root returns the command tree.
@@ -78,14 +86,14 @@ func Main() int {
 	err := Root().ExecuteContext(ctx)
 	switch {
 	case err == nil:
-		return exit.OK
-	case errors.Is(err, exit.ErrFindings):
-		return exit.Findings
+		return exitOK
+	case errors.Is(err, toolcmd.ErrFindings):
+		return exitFindings
 	case ctx.Err() != nil:
-		return exit.Interrupted
+		return exitInterrupted
 	}
 	for line := range strings.SplitSeq("toolvigil: "+strings.TrimSpace(err.Error()), "\n") {
 		fmt.Fprintln(os.Stderr, safetext.Visible(strings.ReplaceAll(line, "\t", "  ")))
 	}
-	return exit.BadInput
+	return exitBadInput
 }

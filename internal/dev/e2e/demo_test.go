@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -79,7 +78,7 @@ func TestDemoRefusesAnAddressThatItCannotUse(t *testing.T) {
 	for address, why := range map[string]string{taken.Addr().String(): "in use", "0.0.0.0:0": "loopback", "localhost": "missing port"} {
 		demo := harness.Start(t, "demo", "--listen", address)
 		result := demo.Wait()
-		assert.Equal(t, exit.BadInput, result.Code)
+		assert.Equal(t, 2, result.Code)
 		assert.Contains(t, result.Stderr, why)
 		assert.Contains(t, result.Stderr, "--listen")
 		assertLeftNothing(t, demo)

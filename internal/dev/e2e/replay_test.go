@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/schemas"
@@ -29,7 +28,7 @@ func TestReplayNamesWhatItCannotRead(t *testing.T) {
 	} {
 		replay := harness.Start(t, "replay", "--format", "json", harness.File(t, "sound.jsonl", sound), path)
 		result := replay.Wait()
-		assert.Equal(t, exit.BadInput, result.Code, place)
+		assert.Equal(t, 2, result.Code, place)
 		assert.Empty(t, result.Stdout, place)
 		lines := strings.Split(strings.TrimSpace(result.Stderr), "\n")
 		assert.Contains(t, lines[len(lines)-1], place)
@@ -47,10 +46,10 @@ func TestReplayFailsOnTheSeverityAsked(t *testing.T) {
 		flags []string
 		want  int
 	}{
-		{nil, exit.OK},
-		{[]string{"--fail-on", "warning"}, exit.Findings},
-		{[]string{"--fail-on", "warning", "--policy", mild}, exit.Findings},
-		{[]string{"--fail-on", "critical", "--policy", mild}, exit.OK},
+		{nil, 0},
+		{[]string{"--fail-on", "warning"}, 1},
+		{[]string{"--fail-on", "warning", "--policy", mild}, 1},
+		{[]string{"--fail-on", "critical", "--policy", mild}, 0},
 	} {
 		result := harness.Run(t, append([]string{"replay", path}, c.flags...)...)
 		assert.Equal(t, c.want, result.Code, c.flags)

@@ -10,14 +10,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 )
 
 // assertRefused checks that a command ended with one line that mentions each of the texts.
 func assertRefused(t *testing.T, result harness.Result, texts ...string) {
 	t.Helper()
-	assert.Equal(t, exit.BadInput, result.Code)
+	assert.Equal(t, 2, result.Code)
 	assert.Empty(t, result.Stdout)
 	assert.Equal(t, 1, strings.Count(result.Stderr, "\n"), result.Stderr)
 	for _, text := range texts {
@@ -68,8 +67,8 @@ func TestThePolicyInTheCurrentFolderIsUsedUnlessAnotherIsNamed(t *testing.T) {
 	call := newBatch("support")
 	call.addCall("decoy")
 	calls, _ := recording(t, call.seq())
-	assert.Equal(t, exit.Findings, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical").Wait().Code)
-	assert.Equal(t, exit.OK, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical", "--policy", other).Wait().Code)
+	assert.Equal(t, 1, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical").Wait().Code)
+	assert.Equal(t, 0, harness.StartWith(t, beside, "replay", calls, "--fail-on", "critical", "--policy", other).Wait().Code)
 }
 
 func TestAnExternalURLLetsNobodyActUnasked(t *testing.T) {
@@ -94,7 +93,7 @@ func TestAnExternalURLLetsNobodyActUnasked(t *testing.T) {
 			}
 			assert.Zero(t, run("status").Code)
 			acted := run("expect-change", "--reason", "a deploy")
-			assert.Equal(t, c.mayAct, acted.Code == exit.OK, acted.Stderr)
+			assert.Equal(t, c.mayAct, acted.Code == 0, acted.Stderr)
 			assert.Equal(t, !c.mayAct, strings.Contains(acted.Stderr, "--allow-unauthenticated"), acted.Stderr)
 			assert.Equal(t, !c.mayAct, strings.Contains(server.Stderr(), "nobody can act"), server.Stderr())
 		})

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
@@ -88,7 +87,7 @@ func TestOnASmallDisk(t *testing.T) {
 		r.Launch()
 		r.await("the start to end, one way or the other", func() bool { return r.Stderr() != "" })
 		if result := r.Stop(); result.Code != 0 {
-			assert.Equal(t, exit.BadInput, result.Code)
+			assert.Equal(t, 2, result.Code)
 			assert.Regexp(t, "(?i)no space left|not enough space", result.Stderr)
 		}
 		free()

@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolvigil/toolvigil/guard"
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
+	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/app/spool"
 	"github.com/toolvigil/toolvigil/internal/base/environ"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
@@ -133,7 +133,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	}).Serve(ctx, cmd.InOrStdin())
 	if d, refused := errors.AsType[*guard.Denial](err); refused {
 		stderr.line(d.Reason)
-		return exit.ErrFindings
+		return toolcmd.ErrFindings
 	}
 	return err
 }

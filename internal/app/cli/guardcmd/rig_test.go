@@ -24,7 +24,6 @@ import (
 	"github.com/tidwall/gjson"
 	"go.opentelemetry.io/collector/pdata/ptrace"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/app/cli/toolcmd"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
@@ -39,10 +38,10 @@ func TestMain(m *testing.M) {
 	case len(os.Args) > 1 && !strings.HasPrefix(os.Args[1], "-"):
 		root := &cobra.Command{SilenceUsage: true}
 		root.AddCommand(append(toolcmd.Commands(), Command())...)
-		if err := root.Execute(); errors.Is(err, exit.ErrFindings) {
-			os.Exit(exit.Findings)
+		if err := root.Execute(); errors.Is(err, toolcmd.ErrFindings) {
+			os.Exit(1)
 		} else if err != nil {
-			os.Exit(exit.BadInput)
+			os.Exit(2)
 		}
 	default:
 		os.Exit(m.Run())

@@ -12,7 +12,6 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
@@ -137,7 +136,7 @@ func (c *diff) print(out *printer, report diffReport, path string) error {
 		out.line("No drift from %s in %s.", path, english.Plural(report.Tools, "tool", ""))
 	}
 	if out.err == nil && report.Drifted {
-		return exit.ErrFindings
+		return ErrFindings
 	}
 	return out.err
 }

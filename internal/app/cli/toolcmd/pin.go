@@ -16,7 +16,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
@@ -251,7 +250,7 @@ func (c *pin) print(out *printer, report pinReport) error {
 		out.line("Wrote %s: %s.", report.Lock, tally(report.Approved))
 	}
 	if out.err == nil && len(report.Flagged) > 0 {
-		return exit.ErrFindings
+		return ErrFindings
 	}
 	return out.err
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
@@ -59,7 +58,7 @@ func scanStatus(out *printer, refused []error, flagged bool) error {
 	if err := cmp.Or(out.err, failures(refused)); err != nil || !flagged {
 		return err
 	}
-	return exit.ErrFindings
+	return ErrFindings
 }
 
 var errLongLine = fmt.Errorf("the line is longer than the limit of %d MiB", catalogue.MaxBytes>>20)

@@ -7,17 +7,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
 func TestSavedListsInTheEncodingsOfWindows(t *testing.T) {
 	sh, text := newShell(t), list(tool("café", "Order a coffee."), poisoned)+"\r\n"
-	want := sh.stdout(exit.Findings, "scan", "tools", "--format", "json", sh.write("tools.json", text))
+	want := sh.stdout(exitFindings, "scan", "tools", "--format", "json", sh.write("tools.json", text))
 	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
 	require.NoError(t, err)
 	for _, saved := range []string{"\ufeff" + text, wide} {
-		require.Equal(t, want, sh.stdout(exit.Findings, "scan", "tools", "--format", "json", sh.write("tools.json", saved)))
+		require.Equal(t, want, sh.stdout(exitFindings, "scan", "tools", "--format", "json", sh.write("tools.json", saved)))
 	}
 }
 

@@ -4,6 +4,7 @@ package toolcmd
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -17,6 +18,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
+
+// ErrFindings is returned by any command that ran well and has already printed what it found, so that the program exits
+// with status 1 and no further message. Any other error is printed, and exits with status 2.
+var ErrFindings = errors.New("findings")
 
 // Commands returns scan, pin and diff.
 func Commands() []*cobra.Command {
