@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/toolvigil/toolvigil/internal/base/sse"
 )
 
 // List is the catalogue of one server. The zero value is empty and ready for Add.
@@ -37,6 +40,9 @@ type Tool struct {
 	Definition jsontext.Value
 }
 
+// eventStreamStart matches the first field of a stream of server-sent events.
+var eventStreamStart = regexp.MustCompile(`^\s*(event|data|id|retry|):`)
+
 // Parse reads a catalogue as people save one: a tools/list result, its JSON-RPC
 // response, an array of tools or one tool; several pages, in an array or one
 // after another; or a server's whole output, on stdio or as an event stream.
@@ -44,13 +50,13 @@ func Parse(data []byte) (*List, error) {
 	if len(data) > MaxBytes {
 		return nil, ErrTooLarge
 	}
-	if isEventStream(data) {
+	if eventStreamStart.Match(data) {
 		var joined []byte
-		for message, err := range Events(bytes.NewReader(data)) {
+		for event, err := range new(sse.Stream).Events(bytes.NewReader(data), MaxBytes) {
 			if err != nil {
 				return nil, err
 			}
-			joined = append(append(joined, message...), '\n')
+			joined = append(append(joined, event.Data...), '\n')
 		}
 		data = joined
 	}

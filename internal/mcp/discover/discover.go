@@ -26,7 +26,7 @@ const (
 	stateless = "2026-07-28"
 )
 
-var clientInfo = params{"name": "toolvigil", "version": "1"}
+var clientInfo = object{"name": "toolvigil", "version": "1"}
 
 // Target says how to reach a server: by Command or by URL.
 type Target struct {
@@ -52,22 +52,22 @@ type Target struct {
 func List(ctx context.Context, target Target, timeout time.Duration) (*catalogue.List, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	t, err := connect(ctx, target)
+	c, err := connect(ctx, target)
 	if err != nil {
 		return nil, err
 	}
-	s := &session{transport: t}
-	list, err := s.list(ctx)
-	if errors.Is(err, errBadRequest) && s.revision != "" && s.revision < stateless {
+	list, err := c.list()
+	if errors.Is(err, errBadRequest) && c.revision != "" && c.revision < stateless {
 		// A server of the Go SDK that has only the stateless revision accepts the
 		// handshake, and then refuses every request that follows.
-		s.revision = stateless
-		if again, statelessErr := s.list(ctx); statelessErr == nil {
+		c.revision = stateless
+		if again, statelessErr := c.list(); statelessErr == nil {
 			list, err = again, nil
 		}
 	}
 	stopped := context.Cause(ctx)
-	lastWords := t.close()
+	cancel()
+	c.close()
 	if err == nil {
 		return list, nil
 	}
@@ -76,28 +76,15 @@ func List(ctx context.Context, target Target, timeout time.Duration) (*catalogue
 	} else if stopped != nil {
 		return nil, stopped
 	}
-	if lastWords != "" {
-		err = fmt.Errorf("%w; its last output was: %s", err, target.Quote(lastWords))
+	if output := c.output.String(); output != "" {
+		err = fmt.Errorf("%w; its last output was: %s", err, target.Quote(output))
 	}
 	return nil, errors.New(target.mask(err.Error()))
 }
 
-func connect(ctx context.Context, target Target) (transport, error) {
-	if len(target.Command) > 0 {
-		return startProcess(ctx, target)
-	}
-	return newEndpoint(target)
-}
-
-type session struct {
-	transport transport
-	revision  string
-	lastID    int
-}
-
-func (s *session) list(ctx context.Context) (*catalogue.List, error) {
+func (c *client) list() (*catalogue.List, error) {
 	list := &catalogue.List{Instructions: new("")}
-	greeting, err := s.greet(ctx)
+	greeting, err := c.greet()
 	if err != nil {
 		return nil, err
 	}
@@ -106,8 +93,8 @@ func (s *session) list(ctx context.Context) (*catalogue.List, error) {
 	}
 	list.Tools = nil // Only tools/list says which tools there are.
 	seen := map[string]bool{}
-	for request := (params{}); ; request = (params{"cursor": list.Cursor}) {
-		page, err := s.call(ctx, "tools/list", request)
+	for request := (object{}); ; request = (object{"cursor": list.Cursor}) {
+		page, err := c.call("tools/list", request)
 		if e, ok := errors.AsType[*rpcError](err); ok && e.Code == methodNotFound && len(seen) == 0 {
 			return list, nil // The server has only resources or prompts.
 		} else if err != nil {
@@ -137,14 +124,14 @@ func response(result jsontext.Value) []byte { return fmt.Appendf(nil, `{"result"
 
 // greet tries the handshake first: many older servers die of any other opening
 // request, whereas a newer one that has no handshake says so.
-func (s *session) greet(ctx context.Context) (jsontext.Value, error) {
-	if s.revision == stateless {
-		return s.call(ctx, "server/discover", params{})
+func (c *client) greet() (jsontext.Value, error) {
+	if c.revision == stateless {
+		return c.call("server/discover", object{})
 	}
-	greeting, err := s.call(ctx, "initialize", params{"protocolVersion": lastHandshake, "capabilities": params{}, "clientInfo": clientInfo})
+	greeting, err := c.call("initialize", object{"protocolVersion": lastHandshake, "capabilities": object{}, "clientInfo": clientInfo})
 	if _, refused := errors.AsType[*rpcError](err); refused || errors.Is(err, errBadRequest) {
-		s.revision = stateless
-		if greeting, statelessErr := s.call(ctx, "server/discover", params{}); statelessErr == nil {
+		c.revision = stateless
+		if greeting, statelessErr := c.call("server/discover", object{}); statelessErr == nil {
 			return greeting, nil
 		}
 	}
@@ -157,26 +144,20 @@ func (s *session) greet(ctx context.Context) (jsontext.Value, error) {
 	if json.Unmarshal(greeting, &chosen) != nil || chosen.Revision == "" {
 		return nil, errors.New("initialize: the result names no protocol version")
 	}
-	s.revision = chosen.Revision
-	_, err = s.transport.exchange(ctx, request{Method: "notifications/initialized", revision: s.revision})
-	return greeting, err
+	c.revision = chosen.Revision
+	c.send(object{"method": "notifications/initialized"})
+	return greeting, nil
 }
 
-func (s *session) call(ctx context.Context, method string, p params) (jsontext.Value, error) {
-	if s.revision >= stateless {
+func (c *client) call(method string, params object) (jsontext.Value, error) {
+	if c.revision >= stateless {
 		const prefix = "io.modelcontextprotocol/"
-		p["_meta"] = params{prefix + "protocolVersion": s.revision, prefix + "clientInfo": clientInfo, prefix + "clientCapabilities": params{}}
+		params["_meta"] = object{prefix + "protocolVersion": c.revision, prefix + "clientInfo": clientInfo, prefix + "clientCapabilities": object{}}
 	}
-	s.lastID++
-	reply, err := s.transport.exchange(ctx, request{ID: s.lastID, Method: method, Params: p, revision: s.revision})
-	switch {
-	case err != nil:
-	case reply.Error != nil:
-		err = reply.Error
-	case reply.Result.Kind() != '{':
-		err = errors.New("the answer has no result")
-	default:
-		return reply.Result, nil
+	c.send(object{"id": c.lastID.Add(1), "method": method, "params": params})
+	result, err := c.awaitResult()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", method, err)
 	}
-	return nil, fmt.Errorf("%s: %w", method, err)
+	return result, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
 // The guard changes the list of tools by itself, even of a server that never does.
@@ -51,7 +52,7 @@ func (p *Proxy) subscriptions() map[string][]byte {
 	ids := map[string][]byte{}
 	for x := range p.exchanges {
 		if x.request.listensForTools() {
-			ids[key(x.request.id)] = x.request.id
+			ids[transport.IDKey(x.request.id)] = x.request.id
 		}
 	}
 	return ids
@@ -69,7 +70,7 @@ func promiseChanges(greeting rawjson.Object) rawjson.Object {
 
 // acknowledged adds that promise to a server's acknowledgement of a subscription.
 func (p *Proxy) acknowledged(m *message) *message {
-	if p.subscriptions()[key(m.meta().Get(metaSubscription))] == nil {
+	if p.subscriptions()[transport.IDKey(m.meta().Get(metaSubscription))] == nil {
 		return m
 	}
 	return m.withParam("notifications", m.params.Object("notifications").With(wantsToolChanges, jsonTrue).JSON())

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
 // A turn keeps messages in order though each request has a goroutine. The reader
@@ -99,8 +100,8 @@ func (p *Proxy) dispatch(raw []byte, answer func([]byte)) {
 }
 
 func (p *Proxy) answered(m *message) {
-	if q, ok := p.asked.Get(key(m.id)); ok {
-		p.asked.Remove(key(m.id))
+	if q, ok := p.asked.Get(transport.IDKey(m.id)); ok {
+		p.asked.Remove(transport.IDKey(m.id))
 		q.answered(m)
 	} else if !p.Qualify {
 		p.upstreams[0].answer(m)
@@ -108,14 +109,14 @@ func (p *Proxy) answered(m *message) {
 }
 
 func (p *Proxy) cancelled(m *message) {
-	id := key(m.params.Get("requestId"))
+	id := transport.IDKey(m.params.Get("requestId"))
 	var server *upstream
 	if !p.Qualify {
 		server = p.upstreams[0]
 	}
 	p.mu.Lock()
 	for x := range p.exchanges {
-		if x.request != nil && key(x.request.id) == id {
+		if x.request != nil && transport.IDKey(x.request.id) == id {
 			x.cancel(errCancelled)
 			server = x.server
 		}
@@ -210,7 +211,7 @@ func (x *exchange) forward(u *upstream, m *message) (*message, error) {
 // ask sends a request to the client. The result is nil if it answers with an error.
 func (x *exchange) ask(ctx context.Context, m *message) (rawjson.Object, error) {
 	answers := make(chan *message, 1)
-	x.asked.Add(key(m.id), question{answered: func(answer *message) { answers <- answer }})
+	x.asked.Add(transport.IDKey(m.id), question{answered: func(answer *message) { answers <- answer }})
 	x.write(m.raw)
 	x.yield()
 	select {

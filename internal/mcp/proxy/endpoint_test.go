@@ -22,6 +22,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/mcp/discover"
 )
 
+const eventStream = "text/event-stream"
+
 func remote(t *testing.T, handler http.Handler) Options {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)

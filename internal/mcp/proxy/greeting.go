@@ -116,7 +116,7 @@ func (x *exchange) meetAll(hello rawjson.Object) ([]*upstream, error) {
 				defer release()
 				if err := u.meet(hello); err != nil && u.failure() == nil && u.proxy.ctx.Err() == nil {
 					u.proxy.log("%v", err)
-					u.die(errors.New("it failed the handshake"))
+					u.Disconnect(errors.New("it failed the handshake"))
 				}
 			})
 		}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/guard"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 	"github.com/toolvigil/toolvigil/schemas"
 )
 
@@ -103,16 +104,16 @@ func (x *exchange) taskType(m *message) string {
 
 // describe returns what the guard needs to know of a request.
 func (x *exchange) describe(u *upstream, server string, m *message) guard.Call {
-	meta, transport := m.meta(), "pipe"
+	meta, network := m.meta(), "pipe"
 	if u.URL != "" {
-		transport = "tcp"
+		network = "tcp"
 	}
 	const longest = 256
 	text := func(key, value string) attribute.KeyValue {
 		return attribute.String(key, strings.ToValidUTF8(value[:min(len(value), longest)], ""))
 	}
 	c := guard.Call{Server: server, TaskID: meta.String(schemas.AttrTaskID), TaskType: x.taskType(m)}
-	c.Attributes = []attribute.KeyValue{text("jsonrpc.request.id", strings.TrimPrefix(key(m.id), `"`)), text("network.transport", transport)}
+	c.Attributes = []attribute.KeyValue{text("jsonrpc.request.id", strings.TrimPrefix(transport.IDKey(m.id), `"`)), text("network.transport", network)}
 	if version := cmp.Or(meta.String(metaVersion), u.revision()); version != "" {
 		c.Attributes = append(c.Attributes, text("mcp.protocol.version", version))
 	}
@@ -169,7 +170,7 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 			if interim == nil {
 				return answer.Get("result"), nil
 			}
-			wait, cancel := context.WithTimeout(ctx, u.patience(methodCall))
+			wait, cancel := context.WithTimeout(ctx, u.timeoutFor(methodCall))
 			err = x.park(wait, answer.Object.Object("result").String("requestState"), interim)
 			if cancel(); err != nil {
 				return nil, err

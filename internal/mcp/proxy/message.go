@@ -1,12 +1,9 @@
 package proxy
 
 import (
-	"bufio"
-	"bytes"
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strings"
 
@@ -58,8 +55,6 @@ const (
 
 // maxMessageBytes bounds the memory that one message can take.
 const maxMessageBytes = 64 << 20
-
-var errTooLong = fmt.Errorf("a message is larger than the limit of %d MiB", maxMessageBytes>>20)
 
 // message is one JSON-RPC message, and the text that it came as.
 type message struct {
@@ -129,14 +124,6 @@ func (m *message) ambiguous() bool {
 // present is false for null, which some servers write for the member that does not apply.
 func present(value []byte) bool { return value != nil && rawjson.Kind(value) != 'n' }
 
-// key makes an id comparable.
-func key(id []byte) string {
-	if rawjson.Kind(id) == '"' {
-		return `"` + rawjson.String(id)
-	}
-	return string(id)
-}
-
 // ownID returns an id that no peer uses, or can guess.
 func ownID() []byte { return rawjson.Quote("toolvigil-" + rand.Text()) }
 
@@ -164,35 +151,4 @@ func errorObject(err error) rawjson.Object {
 		code = coded.code
 	}
 	return rawjson.Object{{Name: "code", Value: fmt.Append(nil, code)}, {Name: "message", Value: rawjson.Quote("toolvigil guard: " + err.Error())}}
-}
-
-// line returns a message as stdio carries it. JSON has line breaks only as
-// spacing, and a peer would take each for the start of another message.
-func line(raw []byte) []byte {
-	text := append(append(make([]byte, 0, len(raw)+1), raw...), '\n')
-	for _, c := range []byte("\r\n") {
-		for rest := text[:len(raw)]; ; {
-			i := bytes.IndexByte(rest, c)
-			if i < 0 {
-				break
-			}
-			rest[i], rest = ' ', rest[i:]
-		}
-	}
-	return text
-}
-
-// readLines gives each line that is not blank to handle, which may keep it.
-func readLines(r io.Reader, handle func([]byte)) error {
-	lines := bufio.NewScanner(r)
-	lines.Buffer(make([]byte, 64<<10), maxMessageBytes)
-	for lines.Scan() {
-		if text := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), []byte("\ufeff"))); len(text) > 0 {
-			handle(bytes.Clone(text))
-		}
-	}
-	if errors.Is(lines.Err(), bufio.ErrTooLong) {
-		return errTooLong
-	}
-	return lines.Err()
 }

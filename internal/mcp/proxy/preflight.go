@@ -20,7 +20,7 @@ func (p *Proxy) preflight() error {
 	lists, errs := make([]*catalogue.List, len(p.upstreams)), make([]error, len(p.upstreams))
 	var asking sync.WaitGroup
 	for i, u := range p.upstreams {
-		asking.Go(func() { lists[i], errs[i] = discover.List(p.ctx, u.Target, u.patience(methodList)) })
+		asking.Go(func() { lists[i], errs[i] = discover.List(p.ctx, u.Target, u.timeoutFor(methodList)) })
 	}
 	asking.Wait()
 	var pages []guard.Page
@@ -72,7 +72,7 @@ func (u *upstream) conditionalTools(name string, listed []catalogue.Tool) []rawj
 
 // listAs fetches the tools in a session of its own, whose questions nobody answers.
 func (u *upstream) listAs(hello rawjson.Object) ([]rawjson.Value, error) {
-	ctx, cancel := context.WithTimeout(u.proxy.ctx, u.patience(methodList))
+	ctx, cancel := context.WithTimeout(u.proxy.ctx, u.timeoutFor(methodList))
 	defer cancel()
 	p := New(io.Discard, Options{Guard: u.proxy.Guard, Servers: []Server{u.Server}, Qualify: true, Timeout: u.proxy.Timeout, Stderr: io.Discard})
 	p.hello = hello

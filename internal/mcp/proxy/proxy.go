@@ -16,6 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/mcp/discover"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
 const (
@@ -126,7 +127,7 @@ func (p *Proxy) Serve(ctx context.Context, in io.Reader) error {
 	ended := make(chan struct{})
 	go func() {
 		defer close(ended)
-		if err := readLines(in, p.fromClient); err != nil {
+		if err := transport.ReadLines(in, maxMessageBytes, p.fromClient); err != nil {
 			p.stop(fmt.Errorf("cannot read from the client: %w", err))
 		}
 	}()
@@ -206,7 +207,7 @@ func (p *Proxy) write(raw []byte) {
 	}
 	p.writing.Lock()
 	defer p.writing.Unlock()
-	if _, err := p.out.Write(line(raw)); err != nil {
+	if err := transport.WriteLine(p.out, raw); err != nil {
 		p.stop(errLeft)
 	}
 }
@@ -217,8 +218,8 @@ func (p *Proxy) greeting() rawjson.Object {
 	return p.hello
 }
 
-// lost is called once for each server that can no longer be reached.
-func (p *Proxy) lost(err error) {
+// serverLost is called once for each server that can no longer be reached.
+func (p *Proxy) serverLost(err error) {
 	for _, u := range p.upstreams {
 		if u.failure() == nil {
 			if p.ctx.Err() == nil {

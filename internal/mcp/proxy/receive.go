@@ -9,10 +9,11 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
-// receive takes what the server sent, and returns once that has been dealt with.
-func (u *upstream) receive(raw []byte) {
+// Receive takes what the server sent, and returns once that has been dealt with.
+func (u *upstream) Receive(raw []byte) {
 	items := batch(raw)
 	if items == nil {
 		items = []rawjson.Value{raw}
@@ -85,14 +86,14 @@ func (u *upstream) relay(m *message) {
 		m = p.acknowledged(m)
 	case p.Qualify && m.isRequest():
 		id, theirs := ownID(), m.id
-		p.asked.Add(key(id), question{u, theirs, func(answer *message) { u.answer(answer.with("id", theirs)) }})
+		p.asked.Add(transport.IDKey(id), question{u, theirs, func(answer *message) { u.answer(answer.with("id", theirs)) }})
 		m = m.with("id", id)
 	case p.Qualify && m.method == methodCancelled:
 		if w, _ := u.watchOf(m.params.Get("requestId")); w != nil {
-			u.fail(m.params.Get("requestId"), errors.New("it ended the subscription"))
+			u.Fail(m.params.Get("requestId"), errors.New("it ended the subscription"))
 		}
 		for _, id := range p.asked.Keys() {
-			if q, _ := p.asked.Peek(id); q.from == u && key(q.id) == key(m.params.Get("requestId")) {
+			if q, _ := p.asked.Peek(id); q.from == u && transport.IDKey(q.id) == transport.IDKey(m.params.Get("requestId")) {
 				p.write(m.withParam("requestId", rawjson.Quote(id[len(`"`):])).raw)
 			}
 		}
@@ -116,18 +117,18 @@ func (u *upstream) garbage(text []byte) {
 		u.proxy.log("the server sent something that is not JSON-RPC: %s", u.Quote(string(text[:min(len(text), tailBytes)])))
 	}
 	if id := brokenAnswer.FindSubmatch(text); id != nil && !strings.Contains(string(text), `"method"`) {
-		u.fail([]byte(string(id[1])+string(id[2])), errors.New("its answer is not valid JSON-RPC"))
+		u.Fail([]byte(string(id[1])+string(id[2])), errors.New("its answer is not valid JSON-RPC"))
 	}
 	errNoise := errors.New("it prints text that is not JSON-RPC, and may not be an MCP server")
 	if noise == maxNoise {
-		u.die(errNoise)
+		u.Disconnect(errNoise)
 	} else if noise == 1 && !spoke {
 		time.AfterFunc(cmp.Or(u.proxy.Timeout, noiseTime), func() {
 			u.mu.Lock()
 			mute := !u.spoke && len(u.pending) > 0
 			u.mu.Unlock()
 			if mute {
-				u.die(errNoise)
+				u.Disconnect(errNoise)
 			}
 		})
 	}

@@ -12,9 +12,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/base/subprocess"
 	"github.com/toolvigil/toolvigil/internal/mcp/discover"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
 const (
+	// tailBytes is how much is kept of a server's output that is not JSON-RPC.
+	tailBytes = 4 << 10
 	// maxQueued bounds the messages that wait for a server to read them.
 	maxQueued = 4096
 	// noiseTime is how long a server may take to speak the protocol once it has printed something else.
@@ -25,25 +28,15 @@ const (
 	loggedNoise = 100
 )
 
-// errFinished marks the end of a server that owed nobody an answer.
-var errFinished = errors.New("it has finished")
-
-// A link carries messages to a server, and gives what comes back to its upstream.
-type link interface {
-	// send is called by one goroutine, in order.
-	send(*message)
-	close()
-}
-
 // upstream is the proxy's side of one server.
 type upstream struct {
 	Server
 	proxy  *Proxy
-	link   link
+	conn   transport.Conn
 	queue  chan *message
 	output subprocess.Tail
-	// dead is closed when err is set.
-	dead chan struct{}
+	// disconnected is closed when err is set.
+	disconnected chan struct{}
 	// identify settles the server's name at its first call, and checks its artifact.
 	identify func(claimed string) (string, error)
 	// fetching keeps calls that find the list stale from each fetching it.
@@ -90,7 +83,7 @@ func newUpstream(p *Proxy, server Server) *upstream {
 	u := &upstream{
 		output: subprocess.Tail{Limit: tailBytes},
 		Server: server, proxy: p, name: server.Name, listed: -1, watches: map[string]*watch{},
-		queue: make(chan *message, maxQueued), pending: map[string]*waiter{}, greeted: make(chan struct{}), dead: make(chan struct{}),
+		queue: make(chan *message, maxQueued), pending: map[string]*waiter{}, greeted: make(chan struct{}), disconnected: make(chan struct{}),
 	}
 	close(u.greeted)
 	var once sync.Once
@@ -111,44 +104,6 @@ func newUpstream(p *Proxy, server Server) *upstream {
 		return name, err
 	}
 	return u
-}
-
-func (u *upstream) connect() {
-	var err error
-	if len(u.Command) > 0 {
-		u.link, err = startProcess(u)
-	} else {
-		u.link, err = newEndpoint(u)
-	}
-	if err != nil {
-		u.link = nil
-		u.die(err)
-		return
-	}
-	go func() {
-		for {
-			select {
-			case m := <-u.queue:
-				u.link.send(m)
-			case <-u.proxy.ctx.Done():
-				return
-			}
-		}
-	}()
-	// The proxy may go on for other servers, and must not keep this one running.
-	go func() {
-		select {
-		case <-u.dead:
-			u.close()
-		case <-u.proxy.ctx.Done():
-		}
-	}()
-}
-
-func (u *upstream) close() {
-	if u.link != nil {
-		u.link.close()
-	}
 }
 
 // label returns the server's name for a message, even before that name is settled.
@@ -175,34 +130,12 @@ func (u *upstream) explain(err error) error {
 	return fmt.Errorf("server %s: %w; its last output was: %s", name, err, output)
 }
 
-func (u *upstream) failure() error {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.err
-}
-
-// die fails every request, now and later.
-func (u *upstream) die(err error) {
-	err = u.explain(err)
-	u.mu.Lock()
-	pending, first := u.pending, u.err == nil
-	u.pending, u.err = map[string]*waiter{}, cmp.Or(u.err, err)
-	u.mu.Unlock()
-	for _, w := range pending {
-		w.done <- outcome{err: err}
-	}
-	if first {
-		close(u.dead)
-		u.proxy.lost(err)
-	}
-}
-
 // tell sends a message for which nobody waits.
 func (u *upstream) tell(m *message) {
 	select {
 	case u.queue <- m:
 	default:
-		u.die(errors.New("it has stopped reading its input"))
+		u.Disconnect(errors.New("it has stopped reading its input"))
 	}
 }
 
@@ -222,10 +155,10 @@ func (u *upstream) post(m *message) *waiter {
 	w := &waiter{m, make(chan outcome, 1)}
 	u.mu.Lock()
 	err := u.err
-	if u.pending[key(m.id)] != nil {
+	if u.pending[transport.IDKey(m.id)] != nil {
 		err = errors.New("another request has the same id")
 	} else if err == nil {
-		u.pending[key(m.id)] = w
+		u.pending[transport.IDKey(m.id)] = w
 	}
 	u.mu.Unlock()
 	if err != nil {
@@ -240,26 +173,13 @@ func (u *upstream) post(m *message) *waiter {
 func (u *upstream) take(id []byte) *waiter {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	w := u.pending[key(id)]
-	delete(u.pending, key(id))
+	w := u.pending[transport.IDKey(id)]
+	delete(u.pending, transport.IDKey(id))
 	return w
 }
 
-func (u *upstream) waiting(id []byte) bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.pending[key(id)] != nil
-}
-
-// fail ends one request, if it is still open.
-func (u *upstream) fail(id []byte, err error) {
-	if w := u.take(id); w != nil {
-		w.done <- outcome{err: u.explain(err)}
-	}
-}
-
-// patience returns how long a request may go without progress, or 0 for ever.
-func (u *upstream) patience(method string) time.Duration {
+// timeoutFor returns how long a request may go without progress, or 0 for ever.
+func (u *upstream) timeoutFor(method string) time.Duration {
 	switch {
 	case method == methodListen, method == methodTaskResult:
 		return 0
@@ -280,7 +200,7 @@ func (timeout) Unwrap() error { return context.DeadlineExceeded }
 // await yields the turn, and returns holding the server's.
 func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, error) {
 	t.yield()
-	id, limit := w.request.id, u.patience(w.request.method)
+	id, limit := w.request.id, u.timeoutFor(w.request.method)
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	if limit == 0 {
@@ -309,7 +229,7 @@ func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, err
 			if w.request.method != methodInitialize {
 				u.tell(cancellation(id, "timeout"))
 			}
-			u.fail(id, timeout(limit))
+			u.Fail(id, timeout(limit))
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
+	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
 // A stateless server tells of changes only on a subscription. In front of
@@ -49,7 +50,7 @@ func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []by
 	open := func() *waiter {
 		m := request(methodListen, w.params)
 		u.mu.Lock()
-		u.watches[key(m.id)] = w
+		u.watches[transport.IDKey(m.id)] = w
 		u.mu.Unlock()
 		return u.post(m)
 	}
@@ -60,7 +61,7 @@ func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []by
 			id, opened := listening.request.id, time.Now()
 			_, _ = u.await(ctx, &t, listening) // However it ended, it is opened again.
 			u.mu.Lock()
-			delete(u.watches, key(id))
+			delete(u.watches, transport.IDKey(id))
 			w.reopened = true
 			u.mu.Unlock()
 			t.yield()
@@ -71,7 +72,7 @@ func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []by
 			if time.Since(opened) > longestPause {
 				wait = shortestPause
 			}
-			if u.failure() != nil || !pause(ctx, wait) {
+			if u.failure() != nil || !transport.Sleep(ctx, wait) {
 				return
 			}
 			listening = open()
@@ -83,7 +84,7 @@ func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []by
 func (u *upstream) watchOf(id []byte) (w *watch, reopened bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	w = u.watches[key(id)]
+	w = u.watches[transport.IDKey(id)]
 	return w, w != nil && w.reopened
 }
 
@@ -157,8 +158,8 @@ func (x *exchange) subscribe(u *upstream, m *message) ([]byte, error) {
 		if len(rawjson.Items(agreed.Get(wantsResources))) > 0 {
 			return x.result([]byte("{}")), nil
 		}
-	case <-time.After(u.patience(methodList)):
-		err = timeout(u.patience(methodList))
+	case <-time.After(u.timeoutFor(methodList)):
+		err = timeout(u.timeoutFor(methodList))
 	case <-x.ctx.Done():
 	}
 	x.subscribed.Remove(uri)
