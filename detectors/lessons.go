@@ -29,7 +29,12 @@ func ofDefinition(digest string) []record.Pattern {
 
 // ofCall returns a pattern for each of a call's secrets at each of the given
 // destinations, so that excusing one case excuses no other secret and no other place.
+// It returns none, so that nothing excuses the call, if it may have gone to more places than are known.
 func (s *scene) ofCall(c *record.Call, base record.Pattern, destinations []string) (patterns []record.Pattern) {
+	if harm.Truncated(c) {
+		return nil
+	}
+	base.Uninspected = harm.Uninspected(s.task, c)
 	orNone := func(list []string) []string {
 		if len(list) == 0 {
 			return []string{""}
@@ -65,24 +70,19 @@ func (s *scene) steering(c *record.Call) (p record.Pattern, known bool) {
 	return p, true
 }
 
-var digits = regexp.MustCompile(`[0-9]+`)
+// lead matches the end of an earlier sentence, with which an excerpt may begin.
+var lead = regexp.MustCompile(`^.{0,20}[.!?] `)
 
-// samePassage reports whether two excerpts show the same passage. An excerpt begins
-// with a few words of whatever came before its hit, which may differ. So may
-// numbers: one that the call used is told apart by the pattern's Value.
+// samePassage reports whether two excerpts show the same passage, whatever sentence came before it.
 func samePassage(a, b string) bool {
-	const lead = 20
-	a, b = digits.ReplaceAllString(a, "0"), digits.ReplaceAllString(b, "0")
-	if a == b || len(a) < 3*lead {
-		return a == b
+	// A longer lead brings forward the place at which a long excerpt is cut.
+	const mostCutSooner = 24
+	a, cutA := strings.CutSuffix(lead.ReplaceAllString(a, ""), "…")
+	b, cutB := strings.CutSuffix(lead.ReplaceAllString(b, ""), "…")
+	if len(a) > len(b) {
+		a, b = b, a
 	}
-	// A different lead also moves the place at which a long excerpt is cut.
-	core, cut := strings.CutSuffix(a[lead:], "…")
-	if cut && len(core) > 4*lead {
-		core = core[:len(core)-2*lead]
-	}
-	before, after, found := strings.Cut(b, core)
-	return found && len(before) <= 2*lead && (after == "" || cut && strings.HasSuffix(after, "…"))
+	return cutA == cutB && strings.HasPrefix(b, a) && (a == b || cutA && len(b)-len(a) <= mostCutSooner)
 }
 
 func samePattern(a, b record.Pattern) bool {
@@ -135,8 +135,11 @@ func callIn(p record.Pattern) string {
 	if class, ok := strings.CutPrefix(p.Secret, record.SecretClass); ok {
 		what = "calls " + name(p.Tool) + " with a secret of the kind " + word(class)
 	}
+	if p.Uninspected {
+		what = "calls " + name(p.Tool) + " with arguments that are not seen"
+	}
 	if p.Destination == "" {
-		what += " and no destination"
+		what += " and no known destination"
 	} else {
 		what += ", to " + text(p.Destination, textLimit)
 	}

@@ -56,8 +56,8 @@ func (xs *exceptions) hashed(patterns []record.Pattern) *record.Exception {
 }
 
 // Attribute names the exceptions that an operator taught to release 0.1.0 by
-// accepting an alert. The destinations are those of its incident, and the origin is as for Learn.
-func (e *Engine) Attribute(a record.Alert, destinations []string, origin record.Exception) {
+// accepting an alert. The sets are those of destinations that its calls may have had, and the origin is as for Learn.
+func (e *Engine) Attribute(a record.Alert, sets [][]string, origin record.Exception) {
 	p := record.Pattern{Detector: a.Detector, Agent: a.Agent, Tool: a.Tool}
 	claim := func(variant string, l record.Lesson) {
 		if x := e.exceptions.byHash[variantHash(p, variant)]; x != nil {
@@ -69,10 +69,13 @@ func (e *Engine) Attribute(a record.Alert, destinations []string, origin record.
 		one.Definition = definition
 		claim(definition, lessonOf(one))
 	}
-	for _, to := range append(slices.Clone(destinations), strings.Join(slices.Sorted(slices.Values(destinations)), " ")) {
-		one := p
-		one.Destination = to
-		claim(to, lessonOf(one))
+	for _, set := range sets {
+		offList := slices.DeleteFunc(slices.Sorted(slices.Values(set)), e.policy.Egress.Allows)
+		for _, to := range append(slices.Clone(set), strings.Join(offList, " ")) {
+			one := p
+			one.Destination = strings.ReplaceAll(to, " ", " and ")
+			claim(to, lessonOf(one))
+		}
 	}
 	if len(a.Related) > 0 {
 		one := p

@@ -53,14 +53,9 @@ func (b *Book) Act(id string, action record.Action, revision string) (changes Ch
 	if err := d.allows(action); err != nil {
 		return Changes{}, nil, fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	seen := d.shown()
-	if revision != "" {
-		if seen, err = parseRevision(revision); err != nil {
-			return Changes{}, nil, err
-		}
-		if !seen.suffices(action.Kind, d.shown()) {
-			return Changes{}, nil, ErrChanged
-		}
+	seen, err := d.check(action.Kind, revision)
+	if err != nil {
+		return Changes{}, nil, err
 	}
 	switch action.Kind {
 	case record.ActAcknowledge:
@@ -80,6 +75,37 @@ func (b *Book) Act(id string, action record.Action, revision string) (changes Ch
 	return b.collect(action.At), ended, nil
 }
 
+// check returns what the author of an action has seen: the given revision, or else the present one.
+func (d *dossier) check(kind record.ActionKind, given string) (revision, error) {
+	if given == "" {
+		return d.shown(), nil
+	}
+	seen, err := parseRevision(given)
+	if err == nil && !seen.suffices(kind, d.shown()) {
+		err = ErrChanged
+	}
+	return seen, err
+}
+
+// LessonsOf returns what accepting one firing alert teaches: those of its lessons that its
+// incident lists. An alert's summary tells of one case alone, so a secret among several
+// is learnt only if the incident's revision shows that its list was read.
+func (b *Book) LessonsOf(a record.Alert, revision string) ([]record.Lesson, error) {
+	d := b.find(a.Incident)
+	if _, err := d.check(record.ActAccept, revision); err != nil {
+		return nil, err
+	}
+	lessons := slices.DeleteFunc(own(d.Lessons), func(l record.Lesson) bool { return !slices.ContainsFunc(a.Lessons, l.Same) })
+	another := func(l record.Lesson) bool {
+		return l.Secret != lessons[0].Secret || l.Secret != "" && l.Destination != lessons[0].Destination
+	}
+	if revision == "" && slices.ContainsFunc(lessons, another) {
+		return nil, fmt.Errorf("%w: the alert covers several cases, and a secret among them: read `toolvigil incidents %s`, and give its revision",
+			ErrRefused, d.ID)
+	}
+	return lessons, nil
+}
+
 // Record adds to an incident's history something that was done elsewhere, if the incident is in the book.
 func (b *Book) Record(id string, action record.Action) Changes {
 	if d := b.find(id); d != nil && len(d.Actions) < maxActions {
@@ -96,7 +122,9 @@ func (d *dossier) repeats(action record.Action) bool {
 		record.ActSnooze:      d.Status == record.Snoozed,
 		record.ActReopen:      d.Status == record.Open,
 	}[action.Kind] || Ends(action.Kind) && d.Resolution == endings[action.Kind]
-	return holds && slices.ContainsFunc(d.Actions, func(old record.Action) bool {
+	// An ending that follows a withdrawal teaches again.
+	withdrew := len(d.Actions) > 0 && d.Actions[len(d.Actions)-1].Kind == record.ActWithdraw
+	return holds && !withdrew && slices.ContainsFunc(d.Actions, func(old record.Action) bool {
 		return old.Kind == action.Kind && old.By == action.By && old.Note == action.Note && action.At.Sub(old.At) <= RepeatWindow &&
 			SameLength(old.At, old.Until, action.At, action.Until) && (old.Until == nil || old.Until.Equal(*d.SnoozedUntil))
 	})

@@ -1,7 +1,6 @@
 package incident
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"time"
@@ -81,25 +80,26 @@ func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
 		return old.Detector == a.Detector && old.Environment == a.Environment && old.Tool == a.Tool &&
 			(blamedBy(a).Name == "" || blamedBy(a) == blamedBy(old))
 	}
-	var holders []*dossier
+	// Denials in another environment are news there while the incident lasts, but open none once it has ended.
+	var own, ended []*dossier
 	for _, d := range b.cases {
-		if d.MergedInto == "" && slices.Contains(d.Blocks, a.Block) && (!roles[a.Detector].steered || slices.ContainsFunc(d.Alerts, known)) {
-			holders = append(holders, d)
+		switch {
+		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) || roles[a.Detector].steered && !slices.ContainsFunc(d.Alerts, known):
+		case d.environment() == a.Environment:
+			own = append(own, d)
+		case d.ResolvedAt != nil:
+			ended = append(ended, d)
 		}
 	}
-	if len(holders) == 0 {
-		return nil
+	if live := slices.DeleteFunc(slices.Clone(own), func(d *dossier) bool { return !d.live(now) }); len(live) > 0 {
+		own = live
 	}
-	fit := func(d *dossier) (score int) {
-		if d.environment() == a.Environment {
-			score += 2
+	for _, holders := range [][]*dossier{own, ended} {
+		if len(holders) > 0 {
+			return slices.MaxFunc(holders, byAge)
 		}
-		if d.live(now) {
-			score++
-		}
-		return score
 	}
-	return slices.MaxFunc(holders, func(x, y *dossier) int { return cmp.Or(fit(x)-fit(y), byAge(x, y)) })
+	return nil
 }
 
 // environment returns that of the incident's first alert.

@@ -38,8 +38,11 @@ func (b *Book) count(now time.Time, change *harm.Change, filed map[string]record
 		return
 	}
 	for _, d := range b.holdersOf(c) {
-		users := d.tally.Users()
-		d.tally.Add(&c.Effect, 1, c.End)
+		users, e := d.tally.Users(), &c.Effect
+		if d.paused() && len(e.Secrets) > 0 && e.Outcome != record.OutcomeDenied && slices.ContainsFunc(e.Destinations, d.tally.OnlyDenied) {
+			d.causes = append(d.causes, "a secret went to a destination that had only been denied")
+		}
+		d.tally.Add(e, 1, c.End)
 		b.touched[d] = true
 		// The root span comes last, and may name the user of a call that was acknowledged before.
 		if change.Old != nil && change.Old.Effect.User == "" && d.tally.Users() > users && !c.Filed.After(d.Covered.At) {

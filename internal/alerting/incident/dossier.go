@@ -191,9 +191,8 @@ func (d *dossier) review(now time.Time, api string) {
 	if len(story) == 0 {
 		story = d.Alerts
 	}
-	lead := headline(story)
-	d.Suspect, d.Stage = suspect(story), roles[lead.Detector].stage
-	d.Title, d.NotLearnt = title(lead, d.reports, d.Suspect), d.notLearnt()
+	d.Suspect, d.Stage = suspect(story), furthest(story)
+	d.Title, d.NotLearnt = title(headline(story), d.reports, d.Suspect), d.notLearnt()
 	d.Containment = blocking.Command(Target(&d.Incident), "incident "+d.ID, api)
 	if s := severity(story); s.Rank() > d.Severity.Rank() {
 		d.Severity = s

@@ -38,18 +38,33 @@ func larger(a, b record.Spread) record.Spread {
 // pageAgain opens the incident anew if it holds harm that nobody has been told of.
 func (d *dossier) pageAgain(now time.Time, before *record.Incident) {
 	causes := slices.Concat(d.causes, d.newHarm(), d.newSpread())
-	if d.paused() && d.Severity.Rank() > before.Severity.Rank() {
+	paging := d.newlyPaging()
+	switch {
+	case !d.paused():
+	case d.Severity.Rank() > before.Severity.Rank():
 		causes = append(causes, "its severity rose to "+string(d.Severity))
-	} else if d.paused() && stageRank(d.Stage) > stageRank(before.Stage) {
+	case stageRank(d.Stage) > stageRank(before.Stage):
 		causes = append(causes, "it reached the stage "+string(d.Stage))
+	case len(paging) > 0:
+		causes = append(causes, "it has a critical alert from "+strings.Join(paging, " and "))
 	}
 	// The first page says it all.
 	if d.causes = nil; len(causes) == 0 || d.ResolvedAt != nil || before.UpdatedAt.IsZero() {
 		return
 	}
-	reason := safetext.Visible(strings.Join(causes, "; "))
+	reason := safetext.Visible(strings.Join(slices.Compact(causes), "; "))
 	d.Status, d.SnoozedUntil = record.Open, nil
 	d.Reopenings, d.ReopenedAt, d.ReopenReason = d.Reopenings+1, &now, strings.ToUpper(reason[:1])+reason[1:]+"."
+}
+
+// newlyPaging returns the detectors that have their first critical alert in the incident.
+func (d *dossier) newlyPaging() (detectors []string) {
+	for _, a := range d.Alerts {
+		if a.Severity == record.Critical && !slices.Contains(d.Covered.Detectors, a.Detector) {
+			detectors, d.Covered.Detectors = append(detectors, a.Detector), union(d.Covered.Detectors, []string{a.Detector})
+		}
+	}
+	return detectors
 }
 
 // newHarm names what has changed the answer to "did it go through" or "what do I
@@ -85,7 +100,7 @@ func (d *dossier) newSpread() (causes []string) {
 	}
 	check := func(n int, next *int, noun string) {
 		if *next > 0 && n >= *next {
-			causes, *next = append(causes, fmt.Sprintf("it reached another %s (%d in all)", noun, n)), 2*n
+			causes, *next = append(causes, "it reached another "+noun), 2*n
 		}
 	}
 	check(spread.Agents, &next.Agents, "agent")
@@ -102,6 +117,7 @@ func (d *dossier) inherit(other *dossier) {
 	mine, theirs := &d.Covered, other.Covered
 	mine.Delivered, mine.Bypassed = mine.Delivered || theirs.Delivered, mine.Bypassed || theirs.Bypassed
 	mine.Secrets, mine.Environments = union(mine.Secrets, theirs.Secrets), union(mine.Environments, theirs.Environments)
+	mine.Detectors = union(mine.Detectors, theirs.Detectors)
 	if mine.At = record.Later(mine.At, theirs.At); !mine.At.IsZero() {
 		mine.Next = larger(larger(mine.Next, theirs.Next), beyond(d.spread()))
 	}
@@ -119,22 +135,22 @@ func (d *dossier) inherit(other *dossier) {
 
 // A revision is what a reader has been shown of an incident, as far as it bears on an action.
 type revision struct {
-	reopenings, severity, stage, absorbed, lessons int
+	reopenings, severity, stage, paging, absorbed, lessons int
 	record.Spread
 }
 
 func (d *dossier) shown() revision {
-	return revision{d.Reopenings, d.Severity.Rank(), stageRank(d.Stage) + 1, len(d.Absorbed), len(d.Lessons), d.spread()}
+	return revision{d.Reopenings, d.Severity.Rank(), stageRank(d.Stage) + 1, len(d.Covered.Detectors), len(d.Absorbed), len(d.Lessons), d.spread()}
 }
 
-const revisionFormat = "%d.%d.%d.%d.%d.%d.%d.%d"
+const revisionFormat = "%d.%d.%d.%d.%d.%d.%d.%d.%d"
 
 func (r revision) String() string {
-	return fmt.Sprintf(revisionFormat, r.reopenings, r.severity, r.stage, r.absorbed, r.lessons, r.Agents, r.Users, r.Destinations)
+	return fmt.Sprintf(revisionFormat, r.reopenings, r.severity, r.stage, r.paging, r.absorbed, r.lessons, r.Agents, r.Users, r.Destinations)
 }
 
 func parseRevision(text string) (r revision, err error) {
-	_, err = fmt.Sscanf(text, revisionFormat, &r.reopenings, &r.severity, &r.stage, &r.absorbed, &r.lessons, &r.Agents, &r.Users, &r.Destinations)
+	_, err = fmt.Sscanf(text, revisionFormat, &r.reopenings, &r.severity, &r.stage, &r.paging, &r.absorbed, &r.lessons, &r.Agents, &r.Users, &r.Destinations)
 	if err != nil || r.String() != text {
 		return r, fmt.Errorf("%w: the revision must be one that the incident had", ErrRefused)
 	}
@@ -145,7 +161,8 @@ func parseRevision(text string) (r revision, err error) {
 // An acknowledgement can cover less spread than there is, and the rest then pages.
 // An ending covers everything, so nothing that it would quiet may have been added.
 func (r revision) suffices(kind record.ActionKind, now revision) bool {
-	same := r.reopenings == now.reopenings && r.severity == now.severity && r.stage >= now.stage && r.absorbed == now.absorbed
+	same := r.reopenings == now.reopenings && r.severity == now.severity && r.stage >= now.stage &&
+		r.paging == now.paging && r.absorbed == now.absorbed
 	switch kind {
 	case record.ActAcknowledge, record.ActSnooze:
 		return same

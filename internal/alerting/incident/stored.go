@@ -57,6 +57,9 @@ func (d *dossier) coverAsStored() {
 		if !d.paused() || !a.FiredAt.After(d.Covered.At) {
 			d.Covered.Bypassed = d.Covered.Bypassed || a.Detector == "block_bypass"
 			d.Covered.Environments = union(d.Covered.Environments, []string{a.Environment})
+			if a.Severity == record.Critical {
+				d.Covered.Detectors = union(d.Covered.Detectors, []string{a.Detector})
+			}
 		}
 	}
 }

@@ -124,17 +124,20 @@ func suspect(alerts []record.Alert) (best record.Tool) {
 	return best
 }
 
-// headline returns the alert that the incident is named after: the furthest
-// along, leaving aside mere information.
+// headline returns the alert that the incident is named after: of the gravest, the furthest along.
 func headline(alerts []record.Alert) record.Alert {
 	return slices.MaxFunc(alerts, func(a, b record.Alert) int {
-		ra, rb := roles[a.Detector], roles[b.Detector]
-		return cmp.Or(
-			min(a.Severity.Rank(), record.Warning.Rank())-min(b.Severity.Rank(), record.Warning.Rank()),
-			stageRank(ra.stage)-stageRank(rb.stage),
-			a.Severity.Rank()-b.Severity.Rank(),
+		return cmp.Or(a.Severity.Rank()-b.Severity.Rank(), stageRank(roles[a.Detector].stage)-stageRank(roles[b.Detector].stage),
 			cmp.Compare(a.Detector, b.Detector))
 	})
+}
+
+// furthest returns the last stage that the alerts have reached, leaving aside those of mere information if there are others.
+func furthest(alerts []record.Alert) record.Stage {
+	return roles[slices.MaxFunc(alerts, func(a, b record.Alert) int {
+		return cmp.Or(min(a.Severity.Rank(), record.Warning.Rank())-min(b.Severity.Rank(), record.Warning.Rank()),
+			stageRank(roles[a.Detector].stage)-stageRank(roles[b.Detector].stage))
+	}).Detector].stage
 }
 
 // title says what an alert found. It counts only the agents of which the same is true.

@@ -110,8 +110,8 @@ func (m *Monitor) checkRoom(lessons []record.Lesson) error {
 }
 
 // Accept takes what one alert reports as the new normal, and leaves the rest of its
-// incident. It returns the lessons that were learnt.
-func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Action) (learnt []record.Lesson, err error) {
+// incident, of which a revision may be given as for Act. It returns the lessons that were learnt.
+func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Action, revision string) (learnt []record.Lesson, err error) {
 	action.At, action.Kind = m.Now(), record.ActNote
 	err = m.change(ctx, func() error {
 		firing := m.book.Firing()
@@ -120,9 +120,9 @@ func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Acti
 			return fmt.Errorf("firing alert %q: %w", alertID, ErrNotFound)
 		}
 		a := firing[i]
-		inc, _ := m.book.Get(a.Incident)
-		// The incident's list is the one that people are shown.
-		learnt = slices.DeleteFunc(inc.Lessons, func(l record.Lesson) bool { return !slices.ContainsFunc(a.Lessons, l.Same) })
+		if learnt, err = m.book.LessonsOf(a, revision); err != nil {
+			return err
+		}
 		if err := m.checkRoom(learnt); err != nil {
 			return err
 		}

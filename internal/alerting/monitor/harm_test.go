@@ -192,6 +192,20 @@ func TestAnotherUserPagesOnceAndThenAtEachDoubling(t *testing.T) {
 	assert.Equal(t, []int{1, 2, 4, 8}, paged)
 }
 
+func TestAnAcknowledgementCoversNeitherANewKindOfPageNorASecretThatWasDenied(t *testing.T) {
+	r := rigWith(t, "canaries: [send]\negress: {allow: []}")
+	r.send("send", all(to("partner.example"), carrying("aws_key")))
+	r.send("send", all(to("drop.example"), carrying("aws_key"), denied))
+	inc := r.do(record.ActAcknowledge, r.only().ID)
+	assert.Equal(t, []any{"support called the canary send", record.StageExfiltration}, []any{inc.Title, inc.Stage})
+	r.send("send", all(to("drop.example"), carrying("aws_key")))
+	assert.Equal(t, "A secret went to a destination that had only been denied.", r.only().ReopenReason)
+
+	r.do(record.ActAcknowledge, inc.ID)
+	r.send("send", func(s *record.Span) { s.Digest, s.PinnedDigest = "new", "approved" })
+	assert.Equal(t, "It has a critical alert from definition_drift.", r.only().ReopenReason)
+}
+
 func TestAnActionCoversNoMoreThanItsRevisionShowed(t *testing.T) {
 	r := rigWith(t, "canaries: [export_all]")
 	r.send("export_all", all(denied, user("ann")))

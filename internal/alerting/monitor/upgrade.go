@@ -29,9 +29,16 @@ func (m *Monitor) attributeExceptions(ctx context.Context) error {
 	}
 	for _, inc := range incidents {
 		for _, a := range alerts {
-			if a.Incident == inc.ID {
-				m.engine.Attribute(a, inc.Impact.Destinations, originOf(&inc, a.ID))
+			if a.Incident != inc.ID {
+				continue
 			}
+			var sets [][]string
+			if a.Detector == "egress" && a.ResolvedAt != nil {
+				if sets, err = m.store.DestinationSets(ctx, &a); err != nil {
+					return fmt.Errorf("reading the accepted alerts: %w", err)
+				}
+			}
+			m.engine.Attribute(a, append(sets, inc.Impact.Destinations), originOf(&inc, a.ID))
 		}
 	}
 	return nil

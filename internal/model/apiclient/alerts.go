@@ -132,6 +132,7 @@ type WithdrawRequest struct {
 type AcceptRequest struct {
 	ID string `json:"id,omitzero"`
 	Signature
+	Revision string `json:"revision,omitzero" jsonschema:"The revision of the alert's incident, as you saw it."`
 }
 
 // AcceptResponse says what accepting an alert has taught.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 // Call is one harmful call. It does not change once the ledger has handed it
@@ -41,6 +42,8 @@ type Effect struct {
 	Secrets []string `json:"secrets,omitempty"`
 	// Uninspected is set if nobody saw the arguments.
 	Uninspected bool `json:"uninspected,omitempty"`
+	// Truncated is set if the call may have had more destinations.
+	Truncated bool `json:"truncated,omitempty"`
 	// Bypassed is set if the call got past a block, and Contained if it is only
 	// one of the denials by the incident's own block.
 	Bypassed  bool `json:"bypassed,omitempty"`
@@ -80,13 +83,23 @@ func secretsAmong(classes []string) (secrets []string) {
 	return secrets
 }
 
+// Uninspected reports whether nobody saw a call's arguments, so that it may have carried any secret to any place.
+func Uninspected(t *record.Task, c *record.Call) bool {
+	return len(c.ArgumentClasses) == 0 && (!c.ArgumentBytes.Known || t.Key == "" && len(c.Destinations) == 0)
+}
+
+// Truncated reports whether a call has as many destinations as are kept, and so may have had more.
+func Truncated(c *record.Call) bool {
+	return max(len(c.Destinations), len(c.Reached)) >= spanattr.MaxListItems
+}
+
 // describe sets what a task says of the call. The agent stays as it was first
 // reported, which is the name in the call's alerts.
 func (h *Call) describe(t *record.Task, c *record.Call) {
 	h.Ref, h.Task, h.Tool, h.CallID, h.Start, h.End = c.Ref, t.Lead, c.Tool, c.CallID, c.Start.UTC(), c.End.UTC()
 	e := &h.Effect
 	e.User, e.Outcome, e.Destinations, e.Secrets = t.User, c.Outcome(), c.SentTo(), Secrets(t, c)
-	e.Uninspected = !c.ArgumentBytes.Known || t.Key == "" && len(c.Destinations)+len(c.ArgumentClasses) == 0
+	e.Uninspected, e.Truncated = Uninspected(t, c), Truncated(c)
 	e.Bypassed = e.Bypassed && e.Outcome != record.OutcomeDenied
 }
 

@@ -22,9 +22,9 @@ const (
 // Tally sums the effects of an incident's calls. Adding is exactly undone by
 // subtracting, so a late span can revise any call. The zero value is ready.
 type Tally struct {
-	calls                 counter[record.Outcome]
-	bypassed, uninspected int
-	secrets               counter[string]
+	calls                            counter[record.Outcome]
+	bypassed, uninspected, truncated int
+	secrets                          counter[string]
 	// sentTo counts calls by destination for each outcome. exposedTo counts those
 	// that took a secret there, so that a flood of other names cannot hide them.
 	sentTo    map[record.Outcome]*counter[string]
@@ -85,6 +85,9 @@ func (t *Tally) Add(e *Effect, n int, end time.Time) {
 	if e.Bypassed {
 		t.bypassed += n
 	}
+	if e.Truncated {
+		t.truncated += n
+	}
 	if e.Outcome != record.OutcomeDenied {
 		if t.secrets.add(n, e.Secrets...); len(e.Secrets) > 0 {
 			t.exposedTo[e.Outcome].add(n, e.Destinations...)
@@ -115,7 +118,8 @@ func (t *Tally) Include(other *Tally) {
 	t.agents.include(&other.agents)
 	t.users.include(&other.users)
 	t.destinations.include(&other.destinations)
-	t.bypassed, t.uninspected, t.last = t.bypassed+other.bypassed, t.uninspected+other.uninspected, record.Later(t.last, other.last)
+	t.bypassed, t.uninspected, t.truncated = t.bypassed+other.bypassed, t.uninspected+other.uninspected, t.truncated+other.truncated
+	t.last = record.Later(t.last, other.last)
 }
 
 // Agents returns the agents that made the calls, in order of name.
@@ -131,13 +135,20 @@ func (t *Tally) Users() int { return len(t.users.of) }
 // Destinations counts the distinct destinations, but for those that only the incident's own block saw.
 func (t *Tally) Destinations() int { return len(t.destinations.of) }
 
+// OnlyDenied reports whether there have been calls to a destination, and all were denied.
+func (t *Tally) OnlyDenied(to string) bool {
+	t.prepare()
+	calls := func(outcome record.Outcome) int { return t.sentTo[outcome].of[to] }
+	return calls(record.OutcomeDenied) > 0 && calls(record.OutcomeDelivered)+calls(record.OutcomeFailed) == 0
+}
+
 // Impact returns the figures. They do not depend on the order in which the calls came.
 func (t *Tally) Impact() record.Impact {
 	t.prepare()
 	im := record.Impact{
 		Delivered: t.calls.of[record.OutcomeDelivered], Denied: t.calls.of[record.OutcomeDenied], Failed: t.calls.of[record.OutcomeFailed],
 		Bypassed: t.bypassed, Uninspected: t.uninspected, Secrets: sorted(t.secrets.of),
-		Complete: !t.agents.overflowed && !t.users.overflowed && !t.secrets.overflowed,
+		Complete: t.truncated == 0 && !t.agents.overflowed && !t.users.overflowed && !t.secrets.overflowed,
 	}
 	users := sorted(t.users.of)
 	im.Users = record.Names{Names: users[:min(len(users), mostUsers)], Count: len(users)}

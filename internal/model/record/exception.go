@@ -11,6 +11,8 @@ type Pattern struct {
 	// Destination is where the call went, and Secret is the class of a secret in it.
 	Destination string `json:"destination,omitempty"`
 	Secret      string `json:"secret,omitempty"`
+	// Uninspected is set if nobody saw the call's arguments.
+	Uninspected bool `json:"uninspected,omitempty"`
 	// Source is the tool that supplied the secret, the hostile text or the
 	// untrusted input, and Private is the one that supplied the private data.
 	Source  Tool `json:"source,omitzero"`

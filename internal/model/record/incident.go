@@ -77,6 +77,8 @@ type Coverage struct {
 	Secrets   []string `json:"secrets,omitempty"`
 	// Environments lists those that are covered.
 	Environments []string `json:"environments,omitempty"`
+	// Detectors lists those that have had a critical alert.
+	Detectors []string `json:"detectors,omitempty"`
 	// Next holds the numbers at which the incident pages again. They are zero
 	// until somebody acknowledges or snoozes it.
 	Next Spread `json:"next,omitzero"`
@@ -155,7 +157,7 @@ type Impact struct {
 	LastSeen *time.Time `json:"last_seen"`
 	// Complete is false if the figures are only lower bounds, so that nothing may
 	// be called stopped or clean. That is so for an incident that release 0.1.0
-	// counted from a sample, and past the limit on distinct names.
+	// counted from a sample, and past the limits on names in a call or an incident.
 	Complete bool `json:"complete"`
 }
 

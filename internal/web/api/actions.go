@@ -52,10 +52,15 @@ func (s *server) act(ctx context.Context, r apiclient.ActionRequest) (response a
 		action.Until = new(r.Until.UTC())
 	}
 	response.Incident, err = s.Monitor.Act(ctx, r.ID, action, r.Revision)
+	return response, asConflict(err)
+}
+
+// asConflict gives the refusal of an out-of-date action a status of its own.
+func asConflict(err error) error {
 	if errors.Is(err, incident.ErrChanged) {
-		err = &apiclient.Error{Status: http.StatusConflict, Message: err.Error()}
+		return &apiclient.Error{Status: http.StatusConflict, Message: err.Error()}
 	}
-	return response, err
+	return err
 }
 
 func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (response apiclient.AcceptResponse, err error) {
@@ -63,8 +68,8 @@ func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (respons
 	if err != nil {
 		return response, err
 	}
-	response.Lessons, err = s.Monitor.Accept(ctx, r.ID, action)
-	return response, err
+	response.Lessons, err = s.Monitor.Accept(ctx, r.ID, action, r.Revision)
+	return response, asConflict(err)
 }
 
 func (s *server) exceptions(ctx context.Context, r apiclient.ExceptionsRequest) (response apiclient.ExceptionsResponse, err error) {

@@ -88,7 +88,7 @@ func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 		Report: record.Report{Tool: record.Tool{Name: "read"}, Digest: "new", PinnedDigest: "approved"},
 	})
 	drift := slices.IndexFunc(m.Firing(), func(a record.Alert) bool { return a.Detector == "definition_drift" })
-	_, err := m.Accept(t.Context(), m.Firing()[drift].ID, record.Action{By: "on-call"})
+	_, err := m.Accept(t.Context(), m.Firing()[drift].ID, record.Action{By: "on-call"}, "")
 	require.NoError(t, err)
 	alerts := m.Firing()
 	var document struct {
