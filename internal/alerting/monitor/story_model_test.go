@@ -41,15 +41,15 @@ type finding struct {
 	call     *storyCall
 	// block is the one that the call got past, or that denied it.
 	block *modelBlock
+	// blockAtWork is set for a denial by the incident's own block.
+	blockAtWork bool
 }
 
 // folds reports whether two findings are repeats, which make one alert.
 func (f finding) folds(g finding) bool {
-	return f.detector == g.detector && f.call.agent == g.call.agent && f.call.tool == g.call.tool && f.blockAtWork() == g.blockAtWork() &&
-		(!f.blockAtWork() || f.block == g.block)
+	return f.detector == g.detector && f.call.agent == g.call.agent && f.call.tool == g.call.tool &&
+		(f.detector != "policy_denial" || f.block == g.block)
 }
-
-func (f finding) blockAtWork() bool { return f.detector == "policy_denial" && f.block != nil }
 
 type modelBlock struct {
 	tool        string
@@ -79,6 +79,8 @@ type modelIncident struct {
 	// told lists the kinds of harm that have paged, and severity and stage are those of the last step.
 	told            []string
 	severity, stage int
+	// critical lists the detectors that had paged by then, and stopped the destinations that had only denied calls.
+	critical, stopped []string
 	// acknowledged lists the calls that were known at the last acknowledgement or snooze.
 	acknowledged []*storyCall
 	// reached holds the agents, users and destinations of the last step, and next
@@ -135,16 +137,16 @@ func (m *model) detect(c *storyCall) (found []finding) {
 		}
 	}
 	if c.tool == storyCanary {
-		found = append(found, finding{"canary", c, nil})
+		found = append(found, finding{detector: "canary", call: c})
 	}
 	if c.denied {
-		return append(found, finding{"policy_denial", c, block})
+		return append(found, finding{detector: "policy_denial", call: c, block: block})
 	}
 	if block != nil {
-		found = append(found, finding{"block_bypass", c, block})
+		found = append(found, finding{detector: "block_bypass", call: c, block: block})
 	}
 	if slices.ContainsFunc(lessonsOf(c), func(l modelLesson) bool { return !m.excused(l) }) {
-		found = append(found, finding{"egress", c, nil})
+		found = append(found, finding{detector: "egress", call: c})
 	}
 	return found
 }
@@ -170,7 +172,7 @@ func (in *modelIncident) takes(f finding) bool {
 		earlier := slices.DeleteFunc(slices.Clone(in.findings[:i]), func(h finding) bool { return !h.folds(g) })
 		sameTool, sameTask := f.call.tool == g.call.tool, f.call.task == g.call.task && len(earlier) < evidence
 		blamed := f.detector == "block_bypass" || g.detector == "block_bypass" // The other detectors here blame no tool.
-		if !g.blockAtWork() && (f.call.agent == g.call.agent && (sameTool || sameTask) || sameTool && (blamed || f.detector == g.detector)) {
+		if !g.blockAtWork && (f.call.agent == g.call.agent && (sameTool || sameTask) || sameTool && (blamed || f.detector == g.detector)) {
 			return true
 		}
 	}
@@ -186,6 +188,7 @@ func (m *model) file() {
 				continue
 			}
 			if folded := m.those(func(in *modelIncident) bool { return slices.ContainsFunc(in.firing, f.folds) }); len(folded) > 0 {
+				f.blockAtWork = folded[0].firing[slices.IndexFunc(folded[0].firing, f.folds)].blockAtWork
 				m.add(folded[0], f)
 			} else {
 				fresh = append(fresh, f)
@@ -197,8 +200,13 @@ func (m *model) file() {
 		first := fresh[0]
 		alert := slices.DeleteFunc(slices.Clone(fresh), func(f finding) bool { return !f.folds(first) })
 		fresh = slices.DeleteFunc(fresh, first.folds)
-		in := m.place(alert)
+		in := m.holder(first)
+		held := in != nil
+		if !held {
+			in = m.place(alert)
+		}
 		for _, f := range alert {
+			f.blockAtWork = held
 			m.add(in, f)
 		}
 	}
@@ -222,9 +230,6 @@ func (m *model) those(keep func(*modelIncident) bool) []*modelIncident {
 
 // place returns the incident of a new alert, after merging all that the alert ties together.
 func (m *model) place(alert []finding) *modelIncident {
-	if alert[0].blockAtWork() {
-		return m.holder(alert[0])
-	}
 	related := m.those(func(in *modelIncident) bool { return slices.ContainsFunc(alert, in.takes) })
 	if len(related) == 0 {
 		m.incidents = append(m.incidents, &modelIncident{status: record.Open, opened: m.now})
@@ -237,16 +242,14 @@ func (m *model) place(alert []finding) *modelIncident {
 	return related[0]
 }
 
-// holder returns the incident that a block's denial belongs to: if possible one of the same environment, and one that has not ended.
+// holder returns the incident that a block's denial belongs to, if any. One of another environment takes it only after it has ended.
 func (m *model) holder(f finding) *modelIncident {
-	holds := func(in *modelIncident) bool { return slices.Contains(in.blocks, f.block) }
-	near := func(in *modelIncident) bool { return holds(in) && in.environment() == f.call.agent.Environment }
-	for _, fits := range []func(*modelIncident) bool{near, holds} {
-		if live := m.those(func(in *modelIncident) bool { return fits(in) && !in.ended() }); len(live) > 0 {
-			return slices.MaxFunc(live, byAge)
-		}
-		if ended := m.those(fits); len(ended) > 0 {
-			return slices.MaxFunc(ended, byAge)
+	near := func(in *modelIncident) bool { return in.environment() == f.call.agent.Environment }
+	live := func(in *modelIncident) bool { return near(in) && !in.ended() }
+	for _, fits := range []func(*modelIncident) bool{live, near, (*modelIncident).ended} {
+		holders := m.those(func(in *modelIncident) bool { return fits(in) && slices.Contains(in.blocks, f.block) })
+		if len(holders) > 0 && f.detector == "policy_denial" {
+			return slices.MaxFunc(holders, byAge)
 		}
 	}
 	return nil
@@ -275,6 +278,7 @@ func (m *model) merge(in, other *modelIncident) {
 		in.opened = other.opened
 	}
 	in.told, in.acknowledged = union(in.told, other.told...), union(in.acknowledged, other.acknowledged...)
+	in.critical, in.stopped = union(in.critical, other.critical...), union(in.stopped, other.stopped...)
 	if in.next == nil && other.next != nil {
 		in.next = map[string]int{}
 	}
@@ -301,7 +305,7 @@ func (in *modelIncident) calls(keep func(finding) bool) (calls []*storyCall) {
 }
 
 func anyFinding(finding) bool { return true }
-func harmful(f finding) bool  { return !f.blockAtWork() }
+func harmful(f finding) bool  { return !f.blockAtWork }
 func bypass(f finding) bool   { return f.detector == "block_bypass" && !f.call.denied }
 
 var spreads = []string{"agent", "user", "destination"}
@@ -355,6 +359,18 @@ func (m *model) settle() {
 		severity, stage := in.grade()
 		page(in.quiet() && severity.Rank() > in.severity, "severity")
 		page(in.quiet() && stage > in.stage, "stage")
+		for _, f := range in.findings {
+			if f.detector == "canary" || f.detector == "block_bypass" {
+				page(in.quiet() && !slices.Contains(in.critical, f.detector), "detector")
+				in.critical = union(in.critical, f.detector)
+			}
+			for _, d := range f.call.destinations {
+				page(in.quiet() && !f.call.denied && len(f.call.secrets) > 0 && slices.Contains(in.stopped, d), "stopped before")
+			}
+		}
+		in.stopped = slices.DeleteFunc(figures.DeniedTo, func(d string) bool {
+			return slices.Contains(figures.DeliveredTo, d) || slices.Contains(figures.FailedTo, d)
+		})
 		page(in.status == record.Snoozed && !m.now.Before(in.snoozedUntil), "snooze")
 
 		reached, covered := reach(in.calls(harmful)), reach(in.acknowledged)
