@@ -1,9 +1,9 @@
-// Package docs holds the manual, so that the binary can serve its runbooks.
+// Package docs holds the manual, so that the console can serve it from the binary.
 package docs
 
 import "embed"
 
 // Pages holds the manual's Markdown files, under their paths within this folder.
 //
-//go:embed */*.md
+//go:embed *.md */*.md
 var Pages embed.FS
