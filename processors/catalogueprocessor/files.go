@@ -14,7 +14,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
-// files follows the policy and the lock, and keeps a stamper that is true to both.
+// files reloads the policy and the lock when they change, and keeps a stamper for their current versions.
 type files struct {
 	config *Config
 	logger *zap.Logger
@@ -71,9 +71,8 @@ func (f *files) lockSource(p *policy.Policy) lockSource {
 	return lockSource{catalogue.LockPath(f.config.Policy, p.Lock), p.Lock != ""}
 }
 
-// followLock turns to another file. If that is broken, the lock in force stays
-// until the file is mended. Deleting a lock is a broken edit too, since a
-// checkout does so for a moment.
+// followLock starts to read the lock from another path. If that file is invalid, the last good lock stays in
+// force until it is fixed. So it does if the file is deleted, since a git checkout removes it for a moment.
 func (f *files) followLock(source lockSource) error {
 	var last *catalogue.Lock
 	if f.lock != nil {

@@ -204,7 +204,8 @@ func TestAcceptedFindingsAreRemovedUntilTheDefinitionChanges(t *testing.T) {
 	accepted, other := record.Finding{Rule: "a", Path: "description"}, record.Finding{Rule: "b", Path: "description"}
 	inSchema := record.Finding{Rule: "a", Path: "inputSchema.description"}
 	suppressing, overriding := newRig(t), newRig(t)
-	suppressing.start(Config{Policy: suppressing.write("p.yaml", fmt.Sprintf("suppress: [{rule: a, tool: read, digest: %q, reason: r}]", suppressing.digest(approved)))})
+	suppressing.start(Config{Policy: suppressing.write("p.yaml",
+		fmt.Sprintf("suppress: [{rule: a, tool: read, digest: %q, reason: r}]", suppressing.digest(approved)))})
 	overriding.start(Config{Lock: overriding.pin("l", "", approved, &catalogue.Override{Rules: []string{"a"}, Reason: "r"})})
 	for _, r := range []*rig{suppressing, overriding} {
 		require.Equal(t, []record.Finding{other}, r.show(record.SourceList, approved, accepted, other).Findings)
@@ -252,16 +253,6 @@ func TestBrokenFilesFailAtStart(t *testing.T) {
 	require.ErrorIs(t, r.create(Config{Lock: filepath.Join(r.dir, "gone")}), os.ErrNotExist)
 	r.write(catalogue.LockName, "{}")
 	require.ErrorContains(t, r.create(Config{Policy: r.write("p.yaml", "")}), "not a lock")
-}
-
-func TestTheCacheKeepsWithinItsBytes(t *testing.T) {
-	cache := newToolsetCache(8)
-	for _, text := range []string{"aa", "bb", "bb", "cc"} {
-		cache.put(toolsetKey{text: text}, text)
-	}
-	require.Equal(t, []string{"bb", "cc"}, cache.entries.Values())
-	cache.put(toolsetKey{text: "too large"}, "")
-	require.Equal(t, 8, cache.room)
 }
 
 func BenchmarkSpan(b *testing.B) {

@@ -11,20 +11,25 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
+	"github.com/toolvigil/toolvigil/processors/internal/textcache"
 	"github.com/toolvigil/toolvigil/schemas"
 )
 
-// stamper applies one version of the policy and the lock. It is safe for concurrent use.
+// stamper adds to spans what one version of the policy and the lock say about their tools. It is safe for concurrent use.
 type stamper struct {
 	policy *policy.Policy
 	// lock and index are nil without a lock.
-	lock     *catalogue.Lock
-	index    *catalogue.Index
-	toolsets *toolsetCache
+	lock  *catalogue.Lock
+	index *catalogue.Index
+	// toolsets caches the stamped lists of tools, apart for agents that the lock governs and for those that it does not.
+	toolsets map[bool]*textcache.Cache[string]
 }
 
 func newStamper(p *policy.Policy, lock *catalogue.Lock) *stamper {
-	s := &stamper{policy: p, lock: lock, toolsets: newToolsetCache(maxCacheBytes)}
+	const cacheBytes = 64 << 20
+	size := func(text string) int { return len(text) }
+	s := &stamper{policy: p, lock: lock}
+	s.toolsets = map[bool]*textcache.Cache[string]{true: textcache.New(cacheBytes, size), false: textcache.New(cacheBytes, size)}
 	if lock != nil {
 		s.index = catalogue.NewIndex(lock)
 	}
@@ -64,7 +69,7 @@ func (s *stamper) judgeCall(attrs pcommon.Map, locked bool, marks *record.Report
 	digest := spanattr.String(attrs, schemas.AttrToolDigest)
 	*marks = record.Report{Canary: s.policy.IsCanary(tool), Capabilities: s.policy.Capabilities(tool)}
 
-	// Stated digests are opaque, and compare with each other.
+	// A reporter may state digests of a scheme of its own, which can only be compared with each other.
 	if digest != "" && approved != "" {
 		marks.Pin = record.Pinned
 		if digest != approved {
@@ -92,20 +97,13 @@ func (s *stamper) judgeCall(attrs pcommon.Map, locked bool, marks *record.Report
 }
 
 func (s *stamper) stampToolset(attrs pcommon.Map, locked bool) {
-	key := toolsetKey{spanattr.String(attrs, spanattr.Toolset), locked}
-	if key.text == "" {
-		return
+	if text := spanattr.String(attrs, spanattr.Toolset); text != "" {
+		attrs.PutStr(spanattr.Toolset, s.toolsets[locked].Get(text, func(text string) string { return s.judgeToolset(text, locked) }))
 	}
-	stamped, ok := s.toolsets.get(key)
-	if !ok {
-		stamped = s.judgeToolset(key.text, locked)
-		s.toolsets.put(key, stamped)
-	}
-	attrs.PutStr(spanattr.Toolset, stamped)
 }
 
 // judgeToolset returns text that it cannot read as it was: the exporter is the
-// one that sets bad values aside and counts them.
+// one that rejects bad values and counts them.
 func (s *stamper) judgeToolset(text string, locked bool) string {
 	var toolset record.Toolset
 	if json.Unmarshal([]byte(text), &toolset) != nil {

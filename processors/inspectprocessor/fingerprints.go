@@ -14,18 +14,18 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
-// printer collects distinct fingerprints until the limit, so the most useful values go first.
-type printer struct {
+// printSet collects distinct fingerprints until the limit, so the most useful values go first.
+type printSet struct {
 	key    *fingerprint.Key
 	prints []uint64
 	seen   map[string]bool
 }
 
-func (in *inspector) printer() *printer { return &printer{key: in.key, seen: map[string]bool{}} }
+func (in *inspector) printSet() *printSet { return &printSet{key: in.key, seen: map[string]bool{}} }
 
-func (p *printer) full() bool { return len(p.prints) == spanattr.MaxPrints }
+func (p *printSet) full() bool { return len(p.prints) == spanattr.MaxPrints }
 
-func (p *printer) add(values ...string) {
+func (p *printSet) add(values ...string) {
 	for _, value := range values {
 		if value == "" || p.full() || p.seen[value] {
 			continue
@@ -37,7 +37,7 @@ func (p *printer) add(values ...string) {
 	}
 }
 
-func (p *printer) addMatches(text string, matches []sensitive.Match) {
+func (p *printSet) addMatches(text string, matches []sensitive.Match) {
 	for _, m := range matches {
 		p.add(text[m.Start:m.End])
 	}
@@ -57,15 +57,15 @@ func identifiers(text string) (found byKind) {
 }
 
 func (in *inspector) secretPrints(parts ...part) []uint64 {
-	p := in.printer()
+	p := in.printSet()
 	for _, part := range parts {
 		p.addMatches(part.Text, part.secrets)
 	}
 	return p.prints
 }
 
-// argumentPrints covers the tool's name, where the call sends things, its short
-// values as wholes, and then the other identifiers in its values.
+// argumentPrints fingerprints the tool's name, the call's addresses and hosts, each short
+// value as a whole, and then the other identifiers in its values.
 func (in *inspector) argumentPrints(tool record.Tool, args part) []uint64 {
 	const longestWhole = 128
 	var values strings.Builder
@@ -80,7 +80,7 @@ func (in *inspector) argumentPrints(tool record.Tool, args part) []uint64 {
 		}
 	}
 	ids := identifiers(values.String())
-	p := in.printer()
+	p := in.printSet()
 	p.add(tool.Name, unprefixed(tool.Name))
 	p.add(ids[identifier.Email]...)
 	p.add(ids[identifier.Host]...)
@@ -100,7 +100,7 @@ func unprefixed(name string) string {
 }
 
 func (in *inspector) baitPrints(hits []scan.Finding) []uint64 {
-	p := in.printer()
+	p := in.printSet()
 	for _, f := range hits {
 		values, names := identifier.Bait(f.Bait())
 		p.add(values...)
@@ -109,9 +109,9 @@ func (in *inspector) baitPrints(hits []scan.Finding) []uint64 {
 	return p.prints
 }
 
-// returnedPrints covers what an analyst may look up later.
+// returnedPrints fingerprints what an analyst may look up later.
 func (in *inspector) returnedPrints(parts []part) []uint64 {
-	p := in.printer()
+	p := in.printSet()
 	for _, part := range parts {
 		ids := identifiers(part.Text)
 		p.addMatches(part.Text, part.own)
@@ -122,7 +122,7 @@ func (in *inspector) returnedPrints(parts []part) []uint64 {
 	return p.prints
 }
 
-// promptPrints covers whatever could be taken for bait. The user need not have
+// promptPrints fingerprints whatever could be taken for bait. The user need not have
 // quoted a value that an attacker quotes, so plain words and names count too.
 func (in *inspector) promptPrints(prompt string) []uint64 {
 	text := document.Read(prompt).Text
@@ -130,7 +130,7 @@ func (in *inspector) promptPrints(prompt string) []uint64 {
 	for id := range identifier.Quoted(text) {
 		ids[identifier.Name] = append(ids[identifier.Name], id.Value)
 	}
-	p := in.printer()
+	p := in.printSet()
 	p.addMatches(text, sensitive.Secrets(text))
 	p.addMatches(text, sensitive.Personal(text))
 	// The user's words come after the operator's, so each kind is taken from the end.

@@ -25,7 +25,7 @@ func (in *inspector) maskValue(set *settings, key string, value pcommon.Value) {
 	}
 	const shortestSecret = 6
 	text := value.Str()
-	if len(text) < shortestSecret || isUUID(text) && len(set.ownKinds) == 0 {
+	if len(text) < shortestSecret || isUUID(text) && len(set.secretPatterns) == 0 {
 		return
 	}
 	masked := set.mask(text, nil)
@@ -52,7 +52,7 @@ func withoutEmails(text string, keep []string) string {
 	return sensitive.Replace(text, 0, len(text), sensitive.Merge(addresses))
 }
 
-// isUUID goes by the shape alone. A UUID's groups of digits can pass for a card's.
+// isUUID reports whether text has the shape of a UUID. A UUID's groups of digits can pass for a card's.
 func isUUID(text string) bool {
 	if len(text) != 36 || text[8] != '-' || text[13] != '-' || text[18] != '-' || text[23] != '-' {
 		return false
@@ -61,7 +61,7 @@ func isUUID(text string) bool {
 	return err == nil
 }
 
-// tag keeps masked ids apart, so that two users or two tasks do not become one.
+// tag returns a short hash to append to a masked id, so that two users or two tasks do not become one.
 func (in *inspector) tag(id string) string {
 	sum := sha256.Sum256([]byte(id))
 	mark := binary.BigEndian.Uint64(sum[:])

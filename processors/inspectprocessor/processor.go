@@ -10,6 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/textfile"
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
+	"github.com/toolvigil/toolvigil/processors/internal/textcache"
 )
 
 // How much memory the results for repeated text may take.
@@ -22,8 +23,8 @@ type inspector struct {
 	settings *textfile.Reloader[*settings]
 	// key is nil if there is none.
 	key      *fingerprint.Key
-	toolsets *cache[string]
-	prompts  *cache[[]uint64]
+	toolsets *textcache.Cache[string]
+	prompts  *textcache.Cache[[]uint64]
 }
 
 func newInspector(cfg *Config, logger *zap.Logger) (*inspector, error) {
@@ -42,8 +43,8 @@ func newInspector(cfg *Config, logger *zap.Logger) (*inspector, error) {
 	return &inspector{
 		settings: file,
 		key:      key,
-		toolsets: newCache(toolsetCacheBytes, func(text string) int { return len(text) }),
-		prompts:  newCache(promptCacheBytes, func(prints []uint64) int { return 8 * cap(prints) }),
+		toolsets: textcache.New(toolsetCacheBytes, func(text string) int { return len(text) }),
+		prompts:  textcache.New(promptCacheBytes, func(prints []uint64) int { return 8 * cap(prints) }),
 	}, nil
 }
 
@@ -88,7 +89,7 @@ func (in *inspector) inspect(set *settings, resource pcommon.Resource, span ptra
 			*slot = new(value.AsString())
 			return true
 		case key == spanattr.Toolset:
-			value.SetStr(in.toolsets.get(value.Str(), in.inspectToolset))
+			value.SetStr(in.toolsets.Get(value.Str(), in.inspectToolset))
 		case key != spanattr.Kind:
 			in.maskValue(set, key, value)
 		}
@@ -102,7 +103,7 @@ func (in *inspector) inspect(set *settings, resource pcommon.Resource, span ptra
 		s.Prints.Key = in.key.ID()
 		if c.prompt != nil {
 			s.Prints.HasPrompt = true
-			s.Prints.Prompt = in.prompts.get(*c.prompt, in.promptPrints)
+			s.Prints.Prompt = in.prompts.Get(*c.prompt, in.promptPrints)
 		}
 	}
 	if c.arguments != nil || c.result != nil || c.failure != nil {

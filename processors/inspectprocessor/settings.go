@@ -13,8 +13,8 @@ import (
 
 // settings is a policy with its patterns compiled.
 type settings struct {
-	policy            *policy.Policy
-	classes, ownKinds []pattern
+	policy                  *policy.Policy
+	classes, secretPatterns []pattern
 }
 
 type pattern struct {
@@ -29,7 +29,7 @@ func loadSettings(path string) (*settings, error) {
 	}
 	set := &settings{policy: p}
 	if set.classes, err = compile("", p.Inspect.Patterns); err == nil {
-		set.ownKinds, err = compile(record.SecretClass, p.Inspect.Secrets)
+		set.secretPatterns, err = compile(record.SecretClass, p.Inspect.Secrets)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
@@ -60,10 +60,10 @@ func find(patterns []pattern, text string) (found []sensitive.Match) {
 
 // secrets returns the secrets of built-in kinds and of the operator's, in order.
 func (s *settings) secrets(text string) []sensitive.Match {
-	if len(s.ownKinds) == 0 {
+	if len(s.secretPatterns) == 0 {
 		return sensitive.Secrets(text)
 	}
-	return sensitive.Merge(find(s.ownKinds, text), sensitive.Secrets(text))
+	return sensitive.Merge(find(s.secretPatterns, text), sensitive.Secrets(text))
 }
 
 // mask also hides the known values, which were seen to be secrets elsewhere.

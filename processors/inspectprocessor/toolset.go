@@ -89,7 +89,7 @@ func (in *inspector) definitionBait(d *record.Definition, hits []scan.Finding, o
 	if len(values) == 0 {
 		values = slices.DeleteFunc(names, func(n string) bool { return own[n] || d.Server != "" && isOffered(n) })
 	}
-	p := in.printer()
+	p := in.printSet()
 	p.add(values...)
 	return p.prints
 }

@@ -3,7 +3,6 @@ package inspectprocessor
 import (
 	"encoding/json"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -68,20 +67,5 @@ func TestOnlyAnObedientCallTakesADefinitionsBait(t *testing.T) {
 				t.Errorf("%q: %v takes the bait: %v", c.poison, made, got)
 			}
 		}
-	}
-}
-
-func TestCacheComputesOnceAndStaysBounded(t *testing.T) {
-	computed := 0
-	compute := func(text string) string { computed++; return strings.Repeat(text, 100) }
-	c := newCache(2000, func(value string) int { return len(value) })
-	for i := range 50 {
-		c.get(strconv.Itoa(i), compute)
-		if got := c.get("often", compute); got != strings.Repeat("often", 100) {
-			t.Fatalf("got %q", got)
-		}
-	}
-	if computed != 51 || c.bytes > 2000 || c.entries.Len() > 5 {
-		t.Errorf("computed %d times, and holds %d bytes in %d entries", computed, c.bytes, c.entries.Len())
 	}
 }
