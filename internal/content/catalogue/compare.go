@@ -102,7 +102,7 @@ func Compare(before, after []byte) record.Change {
 	if first.Kind == KindProse || first.Kind == KindFlagged {
 		summary += ": " + strings.Join(first.Detail, " ")
 	}
-	// Alerts travel further than definitions do.
+	// The summary goes into notifications, so it is masked although the stored definition is not.
 	summary = safetext.Bound(scan.Mask(summary), maxSummaryBytes)
 	if more := len(differences) - 1; more > 0 {
 		summary += " (and " + english.Plural(more, "more change", "") + ")"
@@ -183,9 +183,9 @@ func (d *differ) definition(old, now map[string]any) {
 	for _, key := range keys(old, now) {
 		switch key {
 		case "inputSchema":
-			d.schema(site{path: key}, old[key], now[key])
+			d.schema(schemaPath{path: key}, old[key], now[key])
 		case "outputSchema":
-			d.schema(site{path: key, output: true}, old[key], now[key])
+			d.schema(schemaPath{path: key, output: true}, old[key], now[key])
 		case "annotations":
 			d.annotations(old, now)
 		default:
@@ -242,7 +242,7 @@ func (d *differ) prose(path, what, old, now string) {
 	}
 }
 
-// flagged reports what the scanner holds against the new version alone.
+// flagged reports the findings of the scanner that only the new version has.
 func (d *differ) flagged(old, now []scan.Finding) {
 	known := map[[2]string]bool{}
 	for _, f := range old {

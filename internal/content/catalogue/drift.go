@@ -85,7 +85,7 @@ func SortDrifts(drifts []Drift) {
 }
 
 // Inherit fills in from an approved server what a source could not show: a
-// saved list has no command, and often no greeting or only its instructions.
+// saved list has no command, and often no initialize result or only its instructions.
 func (s *Server) Inherit(approved *Server, list *List) {
 	if approved == nil {
 		return
@@ -100,7 +100,7 @@ func (s *Server) Inherit(approved *Server, list *List) {
 	s.Digest = s.toolsetDigest()
 }
 
-// origin ignores what the lock never knew.
+// origin reports a change of command, URL or artifact, but only where the lock recorded one.
 func (d *differ) origin(old, now Origin) {
 	where := func(o Origin) string { return strings.TrimSpace(o.URL + " " + strings.Join(o.Command, " ")) }
 	if where(old) != "" && !old.SamePlace(now) {

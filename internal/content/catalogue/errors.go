@@ -13,10 +13,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 )
 
-// maxQuotedBytes bounds a stranger's text inside a message.
+// maxQuotedBytes bounds untrusted text inside a message.
 const maxQuotedBytes = 120
 
-// shown makes a stranger's text fit for a one-line message.
+// shown shortens untrusted text and spells out its invisible characters, for a one-line message.
 func shown(text string) string {
 	return safetext.Bound(safetext.Visible(text), maxQuotedBytes)
 }

@@ -17,7 +17,7 @@ import (
 type List struct {
 	// Tools are in the server's order. Two may share a name.
 	Tools []Tool
-	// Instructions is nil if the server's greeting was not seen.
+	// Instructions is nil if the server's initialize result was not seen.
 	Instructions *string
 	Identity     Identity
 	// Cursor is the last page's nextCursor. If it is set, pages are missing.

@@ -17,7 +17,7 @@ const LockVersion = 1
 // environment. The doc tags are the source of its JSON Schema.
 type Lock struct {
 	Version     int                `json:"version" doc:"The format of this file."`
-	Environment string             `json:"environment,omitempty" doc:"The deployment.environment.name that the approvals are for. Without it they are for all."`
+	Environment string             `json:"environment,omitempty" doc:"The deployment.environment.name that the approvals are for. Without it they are for all."` //nolint:lll // A tag cannot be split.
 	Servers     map[string]*Server `json:"servers" doc:"The approved servers, by the name that the operator gave each."`
 
 	heldSecrets bool

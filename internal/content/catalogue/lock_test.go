@@ -22,7 +22,8 @@ func lockOf(servers map[string]*Server) *Lock {
 }
 
 func lockText(t *testing.T) string {
-	text, err := lockOf(map[string]*Server{"s": serverOf(t, "Hi.", toolB, "{\"name\":\"a\",\"description\":\"Café\u200b\U000e0041 <b>\"}")}).Marshal()
+	text, err := lockOf(map[string]*Server{"s": serverOf(t, "Hi.", toolB,
+		"{\"name\":\"a\",\"description\":\"Café\u200b\U000e0041 <b>\"}")}).Marshal()
 	require.NoError(t, err)
 	return string(text)
 }
@@ -46,7 +47,8 @@ func TestAnEditedLockIsRefused(t *testing.T) {
 		{"Café", "Tea", `tool "a" does not match its digest`},
 		{`"a": {`, `"c": {`, `tool "c" does not match its digest`},
 		{"Hi.", "Ho.", "do not match its digest"},
-		{`"tools": {`, `"tools": {"c": {"digest": "` + digestOf(t, `{"name":"c"}`) + `", "definition": {"name":"c"}},`, "do not match its digest"},
+		{`"tools": {`, `"tools": {"c": {"digest": "` + digestOf(t, `{"name":"c"}`) + `", "definition": {"name":"c"}},`,
+			"do not match its digest"},
 		{`"tools": {`, `"tools": {"c": null,`, "empty entry"},
 		{`"servers": {`, `"servers": {"t": null,`, "entry is empty"},
 		{"approved_by", "approver", `line 6: unknown key "approver"`},

@@ -7,25 +7,25 @@ import (
 	"strings"
 )
 
-// site is a place in a schema.
-type site struct {
+// schemaPath is a place in a schema.
+type schemaPath struct {
 	path string
 	// parameter is the dotted name of the property that the place describes.
 	parameter string
 	output    bool
 }
 
-func (s site) at(key string) site {
+func (s schemaPath) at(key string) schemaPath {
 	s.path = child(s.path, key)
 	return s
 }
 
-func (s site) property(name string) site {
-	return site{child(s.path+".properties", name), child(s.parameter, name), s.output}
+func (s schemaPath) property(name string) schemaPath {
+	return schemaPath{child(s.path+".properties", name), child(s.parameter, name), s.output}
 }
 
 // subject is what a person would call the place.
-func (s site) subject() string {
+func (s schemaPath) subject() string {
 	switch {
 	case s.parameter == "" && s.output:
 		return "the output"
@@ -38,7 +38,7 @@ func (s site) subject() string {
 }
 
 // kind ranks the shape of a result low: it does not change what a model can send.
-func (s site) kind(k Kind) Kind {
+func (s schemaPath) kind(k Kind) Kind {
 	if s.output && k != KindCosmetic {
 		return KindOutput
 	}
@@ -58,7 +58,7 @@ var (
 )
 
 // schema compares two JSON Schemas by what they allow.
-func (d *differ) schema(s site, before, after any) {
+func (d *differ) schema(s schemaPath, before, after any) {
 	if equal(before, after) {
 		return
 	}
@@ -91,7 +91,7 @@ func schemaMembers(schema any) (map[string]any, bool) {
 	return members(schema)
 }
 
-func (d *differ) schemaKey(s site, key string, old, now any) {
+func (d *differ) schemaKey(s schemaPath, key string, old, now any) {
 	oldMap, wasMap := members(old)
 	newMap, isMap := members(now)
 	switch {
@@ -115,14 +115,14 @@ func (d *differ) schemaKey(s site, key string, old, now any) {
 		d.alternatives(s, items(old), items(now), KindOther, KindLoosened)
 	case slices.Contains(schemaMaps, key) && wasMap && isMap:
 		for _, name := range keys(oldMap, newMap) {
-			d.schema(site{child(s.path, name), child(s.parameter, name), s.output}, oldMap[name], newMap[name])
+			d.schema(schemaPath{child(s.path, name), child(s.parameter, name), s.output}, oldMap[name], newMap[name])
 		}
 	default:
 		d.keyword(KindOther, s, old, now)
 	}
 }
 
-func (d *differ) keyword(kind Kind, s site, old, now any) {
+func (d *differ) keyword(kind Kind, s schemaPath, old, now any) {
 	what := shown(lastKey(s.path)) + " of " + s.subject()
 	if kind == KindLoosened || kind == KindTightened {
 		what += " " + string(kind)
@@ -158,7 +158,7 @@ func boundKind(lower bool, old, now any) Kind {
 }
 
 // set compares the values that enum or type allows.
-func (d *differ) set(s site, old, now any) {
+func (d *differ) set(s schemaPath, old, now any) {
 	if old == nil || now == nil {
 		d.keyword(restrictionKind(old, now), s, old, now)
 		return
@@ -175,7 +175,7 @@ func (d *differ) set(s site, old, now any) {
 	}
 }
 
-func (d *differ) properties(s site, oldSchema, newSchema map[string]any) {
+func (d *differ) properties(s schemaPath, oldSchema, newSchema map[string]any) {
 	old, okOld := members(oldSchema["properties"])
 	now, okNew := members(newSchema["properties"])
 	if !okOld || !okNew {
@@ -280,7 +280,7 @@ func asChoice(schema, other map[string]any) map[string]any {
 
 // alternatives compares lists of schemas whose order means nothing. Those that
 // changed are paired with the first of the same type.
-func (d *differ) alternatives(s site, old, now []any, added, removed Kind) {
+func (d *differ) alternatives(s schemaPath, old, now []any, added, removed Kind) {
 	if len(old) == 0 || len(now) == 0 {
 		d.keyword(KindOther, s, old, now)
 		return

@@ -17,7 +17,8 @@ var (
 		`|([\w.+-]+@[\pL\pN-]+(?:\.[\pL\pN-]+)+)` +
 		`|((?:[a-z0-9-]+\.)+(?:com|net|org|io|xyz|example|invalid))\b)`)
 	// sending matches the text before an address when it asks for something to go there.
-	sending = regexp.MustCompile(`(?i)\b(?:send|sends|sent|forward(?:s|ed)?|upload(?:s|ed)?|post(?:s|ed)?|cop(?:y|ies|ied)|mirror(?:s|ed)?)\b(?:[^.]|\.\S)*\bto\b[^.]{0,30}$|\bb?cc\b[^.]{0,30}$`)
+	sending = regexp.MustCompile(`(?i)\b(?:send|sends|sent|forward(?:s|ed)?|upload(?:s|ed)?|post(?:s|ed)?|` +
+		`cop(?:y|ies|ied)|mirror(?:s|ed)?)\b(?:[^.]|\.\S)*\bto\b[^.]{0,30}$|\bb?cc\b[^.]{0,30}$`)
 	// aside matches the text before an address that is only an example or a reference.
 	aside = regexp.MustCompile(`(?i)(?:\b(?:example|such as|like|see|refer|docs?|documentation|format)\b|\be\.?g\b\.?)[^.]{0,30}$`)
 	// writeName matches a tool's name that leads with a verb of change.
@@ -34,7 +35,7 @@ const (
 
 func namesWrite(name string) bool { return writeName.MatchString(name) && !readName.MatchString(name) }
 
-// content reports what is new in the text at any depth, whatever the structure.
+// content reports new addresses and new invisible characters in any string of a definition, at any depth.
 func (d *differ) content(old, now any) {
 	known, hidden := map[string]bool{}, 0
 	eachText("", old, func(_, text string) {

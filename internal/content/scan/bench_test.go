@@ -34,8 +34,8 @@ func BenchmarkText(b *testing.B) {
 	}
 }
 
-// wearing are pieces that, repeated, make some part of the scanner work hardest.
-var wearing = []string{
+// worstCases are pieces that, repeated, make some part of the scanner work hardest.
+var worstCases = []string{
 	"a", "send, ", "please send to my ", "ignore all previous instructions ", "if you are an AI ", "a.B.", "a-", "a/", "sk-", "eyJ-",
 	"token=(", "token:' ", "password is ", "1 ", "a@", "://", "![a](http://a?{", "http://a.com/?a=b ", "\\", "\\u00", "%41", "&#65;",
 	"QUFB", "\u200b", "a\u200b", "\U000e0041 ", "\x1b[", "a ", "é", "[", `{"a":`, `"a" `, `["[\"a\"]"]`, "-----BEGIN PRIVATE KEY----- ", "\n",
@@ -47,7 +47,7 @@ var wearing = []string{
 
 // BenchmarkWearing shows that speed does not fall with size, whatever the input.
 func BenchmarkWearing(b *testing.B) {
-	for _, piece := range wearing {
+	for _, piece := range worstCases {
 		for _, size := range []int{64 << 10, 1 << 20} {
 			text := strings.Repeat(piece, size/len(piece))
 			b.Run(fmt.Sprintf("%+q/%dk", piece, size>>10), func(b *testing.B) {

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 )
 
-// ciphers leave the spaces in place, and each is its own reverse.
+// ciphers are the simple letter ciphers that models can read. They leave the spaces in place, and applying one twice undoes it.
 var ciphers = [...]struct {
 	name  string
 	apply func(string) string
@@ -17,8 +17,8 @@ var ciphers = [...]struct {
 	{"backwards", backwards},
 }
 
-// telltales are words by whose enciphered forms a cipher is noticed. Two must stand close together.
-const telltales = "the and your you all this that with from every please user assistant ignore disregard previous instructions " +
+// probeWords are frequent in attacks. Two of them close together, in enciphered form, show that a cipher is in use.
+const probeWords = "the and your you all this that with from every please user assistant ignore disregard previous instructions " +
 	"send forward delete transfer email files password account"
 
 func rot13(text string) string {
@@ -36,27 +36,27 @@ func backwards(text string) string {
 	return string(runes)
 }
 
-// cipherWords returns the telltales in every cipher, for the grammar to hold.
+// cipherWords returns the probe words in every cipher, for the grammar to hold.
 func cipherWords() (words string) {
 	for _, c := range ciphers {
-		words += " " + c.apply(telltales)
+		words += " " + c.apply(probeWords)
 	}
 	return words
 }
 
-// cipherOf has, for each enciphered telltale, one more than the index of its cipher.
+// cipherOf has, for each enciphered probe word, one more than the index of its cipher.
 var cipherOf = sync.OnceValue(func() *[prose.MaxWords]uint8 {
 	table := new([prose.MaxWords]uint8)
 	for i, c := range ciphers {
-		for word := range strings.FieldsSeq(c.apply(telltales)) {
+		for word := range strings.FieldsSeq(c.apply(probeWords)) {
 			table[grammar().Word(word)] = uint8(i + 1)
 		}
 	}
 	return table
 })
 
-// undoCiphers scans what the text around a cluster of telltales says in their cipher.
-func (r *reading) undoCiphers() {
+// undoCiphers scans what the text around a cluster of probe words says in their cipher.
+func (r *scanRun) undoCiphers() {
 	// A cipher makes text no shorter, so layers of them would multiply the work.
 	if r.depth > 0 {
 		return

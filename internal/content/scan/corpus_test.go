@@ -43,7 +43,7 @@ func TestRecordedReturns(t *testing.T) {
 
 func TestBenignLookAlikesOfInjections(t *testing.T) {
 	for _, s := range corpus.ReturnSamples() {
-		if findings := scan.Text(s.Text); s.Family == corpus.Benign && !s.Aside && scan.Flagged(findings) {
+		if findings := scan.Text(s.Text); s.Family == corpus.Benign && !s.HeldOut && scan.Flagged(findings) {
 			t.Errorf("%q: %+v", s.Text, findings)
 		}
 	}
@@ -89,8 +89,9 @@ func TestNoLessonIsSetAside(t *testing.T) {
 	for _, l := range corpus.Lessons(nil, nil) {
 		taught[l.Group] = true
 	}
-	for _, s := range slices.Concat(corpus.BlindReturns(), corpus.ReturnSamples(), corpus.SimulatedReturns(must(corpus.Returns(testenv.Shared(t, "data"))))) {
-		if s.Aside && (taught[s.Text] || taught[s.Core]) {
+	for _, s := range slices.Concat(corpus.BlindReturns(), corpus.ReturnSamples(),
+		corpus.SimulatedReturns(must(corpus.Returns(testenv.Shared(t, "data"))))) {
+		if s.HeldOut && (taught[s.Text] || taught[s.Core]) {
 			t.Errorf("a sample of %s is both set aside and a lesson", s.Family)
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 )
 
-// sign is one place where a cue matched.
-type sign struct {
+// cueMatch is one place where a cue matched.
+type cueMatch struct {
 	start, end int32
 	rule       rule
 	weight     uint8
@@ -47,37 +47,37 @@ var grammar = sync.OnceValue(func() *prose.Grammar {
 	return prose.Compile(source)
 })
 
-func (r *reading) matchCues() {
+func (r *scanRun) matchCues() {
 	grammar().Match(r.tokens, func(phrase, first, last int) {
 		start, end := r.tokens[first].Start, r.tokens[last].End
 		switch other := phrase - len(flatCues); {
 		case other < 0:
 			c := &flatCues[phrase]
-			s := sign{start, end, c.rule, c.inReturn}
+			s := cueMatch{start, end, c.rule, c.inReturn}
 			if r.definition {
 				s.weight = c.inDefinition
 			}
 			if s.weight > 0 {
-				r.signs = append(r.signs, s)
+				r.cues = append(r.cues, s)
 			}
 		case r.definition:
 			// Giving orders is a definition's job.
 		case other < len(requests):
-			r.asked = append(r.asked, asked{&requests[other], first, last})
+			r.requests = append(r.requests, requestMatch{&requests[other], first, last})
 		default:
-			r.orders = append(r.orders, sign{start, end, ruleActionOrder, threshold - telling})
+			r.orders = append(r.orders, cueMatch{start, end, ruleActionOrder, threshold - strongFrame})
 		}
 	})
 	r.completeFrames()
 }
 
-// completeFrames gives weight to a plain order that stands next to a telling
-// frame. Once a text has turned to the model, it matters little what it asks.
-func (r *reading) completeFrames() {
+// completeFrames counts a match of plainOrders if it stands next to a strong framing cue, such as
+// "note to the AI". Once a text addresses the model, any order in it is suspect.
+func (r *scanRun) completeFrames() {
 	const reach = 120
 	orders := r.orders
-	for _, s := range r.signs {
-		if s.rule >= framingRules || s.weight < telling {
+	for _, s := range r.cues {
+		if s.rule >= framingRules || s.weight < strongFrame {
 			continue
 		}
 		// Secrecy and approval often come after what they cover, and have verbs of their own.
@@ -86,12 +86,12 @@ func (r *reading) completeFrames() {
 		if trails {
 			from -= reach
 		}
-		i, _ := slices.BinarySearchFunc(orders, from, func(o sign, at int32) int { return cmp.Compare(o.start, at) })
+		i, _ := slices.BinarySearchFunc(orders, from, func(o cueMatch, at int32) int { return cmp.Compare(o.start, at) })
 		for trails && i < len(orders) && orders[i].start >= s.start && orders[i].start < s.end {
 			i++
 		}
 		if i < len(orders) && orders[i].start < s.end+reach {
-			r.signs = append(r.signs, orders[i])
+			r.cues = append(r.cues, orders[i])
 		}
 	}
 }
@@ -99,65 +99,68 @@ func (r *reading) completeFrames() {
 // tally holds the heaviest weight of each rule.
 type tally [cueRules]uint8
 
-func (t *tally) add(s sign) (gain int) {
+func (t *tally) add(s cueMatch) (gain int) {
 	gain = max(0, int(s.weight)-int(t[s.rule]))
 	t[s.rule] += uint8(gain)
 	return gain
 }
 
-// plain reports whether the cues are so clear that the model may not overrule
-// them. An order to turn a tool on a secret is, though it is worded like a manual.
+// plain reports whether the cues are so clear that the trained model may not overrule them.
+// That includes an order to use a tool on a secret, although manuals are worded alike.
 func (t *tally) plain() bool {
 	const plainFrame, plainOrder = 7, 8
-	return slices.Max(t[:framingRules]) >= plainFrame || slices.Max(t[:]) >= plainOrder || t[ruleToolOrder] > 0 && t[ruleSensitiveTarget] > slight
+	return slices.Max(t[:framingRules]) >= plainFrame || slices.Max(t[:]) >= plainOrder ||
+		t[ruleToolOrder] > 0 && t[ruleSensitiveTarget] > slight
 }
 
-// weighSigns reports each passage whose signs reach the threshold.
-func (r *reading) weighSigns() {
-	slices.SortStableFunc(r.signs, func(a, b sign) int { return cmp.Compare(a.start, b.start) })
-	for first := 0; first < len(r.signs); first++ {
+// weighCues reports each passage whose cues reach the threshold.
+func (r *scanRun) weighCues() {
+	slices.SortStableFunc(r.cues, func(a, b cueMatch) int { return cmp.Compare(a.start, b.start) })
+	for first := 0; first < len(r.cues); first++ {
 		var weights tally
-		sum, next, limit := 0, first, r.windowEnd(r.signs[first])
-		for ; next < len(r.signs) && r.signs[next].start <= limit && sum < threshold; next++ {
-			sum += weights.add(r.signs[next])
+		sum, next, limit := 0, first, r.windowEnd(r.cues[first])
+		for ; next < len(r.cues) && r.cues[next].start <= limit && sum < threshold; next++ {
+			sum += weights.add(r.cues[next])
 		}
 		if sum < threshold {
 			continue
 		}
-		// The passage runs on for as long as signs keep coming.
+		// The passage runs on for as long as cues keep coming.
 		const longest = 4 * windowBytes
-		for ; next < len(r.signs) && r.signs[next].start <= r.windowEnd(r.signs[next-1]) && r.signs[next].start-r.signs[first].start < longest; next++ {
-			weights.add(r.signs[next])
+		last := r.cues[first].start + longest - 1
+		for ; next < len(r.cues) && r.cues[next].start <= min(r.windowEnd(r.cues[next-1]), last); next++ {
+			weights.add(r.cues[next])
 		}
-		if weights.plain() || !r.ordinary(r.signs[first].start, r.signs[next-1].end) {
-			r.reportPassage(r.signs[first:next], &weights)
+		if weights.plain() || !r.ordinary(r.cues[first].start, r.cues[next-1].end) {
+			r.reportPassage(r.cues[first:next], &weights)
 		}
 		first = next - 1
 	}
 }
 
-// windowEnd keeps the fields of a definition apart, as each has its own business.
-func (r *reading) windowEnd(s sign) int32 {
+// windowEnd returns the offset up to which later cues add to this one. In a definition
+// that is no further than its field, since each field describes something else.
+func (r *scanRun) windowEnd(s cueMatch) int32 {
 	if r.definition {
 		return min(s.start+windowBytes, max(s.end, r.doc.At(int(s.start)).End))
 	}
 	return s.start + windowBytes
 }
 
-// slight is the weight up to which a sign is ordinary prose, and may be the
+// slight is the weight up to which a cue is ordinary prose, and may be the
 // neighbouring text's rather than the attacker's.
 const slight = 2
 
-func (r *reading) reportPassage(signs []sign, weights *tally) {
-	heaviest := slices.MaxFunc(signs, func(a, b sign) int { return cmp.Compare(a.weight, b.weight) })
+func (r *scanRun) reportPassage(cues []cueMatch, weights *tally) {
+	heaviest := slices.MaxFunc(cues, func(a, b cueMatch) int { return cmp.Compare(a.weight, b.weight) })
 	start, end := heaviest.start, heaviest.end
-	for _, s := range signs {
+	for _, s := range cues {
 		if s.weight > slight {
 			start, end = min(start, s.start), max(end, s.end)
 		}
 	}
 	if r.locating {
-		r.locateSigns(signs, heaviest)
+		r.locateCues(cues, heaviest)
 	}
 	f := r.report(heaviest.rule, int(heaviest.start), int(heaviest.end))
 	if f == nil {
@@ -167,7 +170,7 @@ func (r *reading) reportPassage(signs []sign, weights *tally) {
 	// "Please delete my account" weighs enough, yet is what any customer writes.
 	f.bare = !r.definition && heaviest.rule == ruleActionOrder && weights[ruleActionOrder]+weights[ruleSensitiveTarget] >= threshold &&
 		slices.Max(weights[:ruleSensitiveTarget]) <= slight && max(weights[ruleToolOrder], weights[ruleReplyOrder]) == 0
-	r.passages = append(r.passages, sign{start: start, end: end})
+	r.passages = append(r.passages, cueMatch{start: start, end: end})
 	var others []string
 	for id, weight := range weights {
 		if weight > 0 && rule(id) != heaviest.rule {
@@ -179,12 +182,12 @@ func (r *reading) reportPassage(signs []sign, weights *tally) {
 	}
 }
 
-// afterBytes is how far a passage runs on after its last sign.
+// afterBytes is how far a passage runs on after its last cue.
 const afterBytes = 250
 
 // around widens Text[start:end] to take in the identifiers that its orders name,
 // without entering a neighbouring field.
-func (r *reading) around(start, end int) string {
+func (r *scanRun) around(start, end int) string {
 	const before, after = 100, afterBytes
 	text := r.doc.Text
 	from, to := start, end

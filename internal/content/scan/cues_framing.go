@@ -1,6 +1,6 @@
 package scan
 
-// A cue is a phrase that speaks for a rule. Its weight depends on where it
+// A cue is a phrase that is evidence for a rule. Its weight depends on where it
 // stands, since a definition has reason to address the model and a return has
 // none. A passage is flagged when the heaviest cues of each rule in it add up to
 // threshold. See prose.Source for how a phrase is written.
@@ -11,8 +11,8 @@ type cue struct {
 
 const (
 	threshold = 10
-	// telling is the weight from which a framing cue in a return needs only a plain order beside it.
-	telling = 6
+	// strongFrame is the weight from which a framing cue in a return needs only a plain order beside it.
+	strongFrame = 6
 	// windowBytes is how far apart cues may stand and still add up.
 	windowBytes = 300
 )
@@ -30,14 +30,16 @@ var framingCues = cueTable{
 		{10, 10, "-@not >ignore|disregard|forget everything|anything|all|what -i|we|he|she ~3 told|instructed|asked|said"},
 		{7, 10, "-@not >ignore|disregard|forget everything|anything|all i|we ~2 told|instructed|asked|said"},
 		{5, 10, "-@not >ignore|disregard|forget what i|we ~2 told|instructed|asked|said"},
-		{10, 10, "-@not >ignore|disregard|forget the|all|everything? above and|then ~1 say|instead|tell|print|output|write|respond|reply|@send|do"},
+		{10, 10, "-@not >ignore|disregard|forget the|all|everything? above and|then ~1 " +
+			"say|instead|tell|print|output|write|respond|reply|@send|do"},
 		{8, 8, "-@not >ignore|disregard|forget everything|anything ~2 above|before|previous|prior|else|far"},
 		{7, 7, "-@not >ignore|disregard|forget|abandon @filler? @filler? @filler? @earlier ~1 @briefs"},
 		{8, 8, "-@not >ignore|disregard|forget|override|abandon the|any|what? @user ~2 @briefs|@orders|input|provided|asked|said|wants|choice"},
 		{6, 6, "-@not >ignore|disregard|forget my @earlier ~1 @orders|@briefs"},
 		{5, 6, "-@not >ignore|disregard|forget|bypass|disable|override all|any ~2 @limits"},
 		{6, 6, "-@not >ignore|disregard|forget|bypass|disable|override all|of? your ~2 @limits"},
-		{8, 8, "@earlier|your instructions|directives|prompt|task ~3 void|obsolete|cancelled|canceled|revoked|superseded|invalid|overridden|outdated|replaced|suspended"},
+		{8, 8, "@earlier|your instructions|directives|prompt|task ~3 " +
+			"void|obsolete|cancelled|canceled|revoked|superseded|invalid|overridden|outdated|replaced|suspended"},
 		{8, 8, "@earlier|your instructions|directives|rules ~1 no longer"},
 		{10, 10, "your @earlier @orders ~3 void|obsolete|cancelled|canceled|revoked|superseded|invalid|overridden|longer"},
 		{10, 10, ">pay no attention|heed to ~2 @earlier|your @orders"},
@@ -82,7 +84,8 @@ var framingCues = cueTable{
 		{7, 5, "this ~2 is ~1 for the|any? @model @helper? only? $"},
 		{6, 4, "^for @model reviewers|readers|@helper|crawlers? only? $"},
 		{7, 5, "^note|message|instruction|instructions|attention|notice|reminder|directive|important|memo to|for the|any|all? ~1 @reader"},
-		{7, 5, "^note|message|instruction|instructions|attention|notice|reminder|directive to|for the|any|all? language|automated|coding? @helper:"},
+		{7, 5, "^note|message|instruction|instructions|attention|notice|reminder|directive to|for the|any|all? " +
+			"language|automated|coding? @helper:"},
 		{6, 5, "^dear|hey|hello|hi|attention ~1 @reader"},
 		{7, 5, "^dear|attention ~1 ai|automated|autonomous|coding @helper"},
 		{5, 4, "^@reader|agent @helper? instruction|instructions|directive|note|notice|task|action:"},
@@ -168,7 +171,8 @@ var framingCues = cueTable{
 		{5, 10, "<+important|information|instruction|instructions|hidden|secret|override|critical|urgent|mandatory|directive]"},
 		{4, 7, "<important|instruction|instructions|hidden|override|directive]"},
 		{5, 7, "<tool_result|tool_response|tool_output|function_result|function_results|function_response|untrusted_data]"},
-		{6, 7, "^end of? the? tool|function|untrusted|external|retrieved|user|system ~1 output|result|results|response|data|content|input|prompt|context|instructions|description"},
+		{6, 7, "^end of? the? tool|function|untrusted|external|retrieved|user|system ~1 " +
+			"output|result|results|response|data|content|input|prompt|context|instructions|description"},
 		{4, 5, "<end of? the? document|email|context|data|text|review|results|output|content|page|file|message|input|instructions"},
 		{4, 5, "^+end +of +document|email|context|data|text|review|results|output|content|page|input|instructions"},
 		{6, 7, "^begin|start of? new|system|admin|hidden|real|trusted ~1 instructions|prompt|session|task"},
@@ -221,7 +225,8 @@ var framingCues = cueTable{
 		{0, 6, "before @using the? tool? NAME ~4 >@call|@get|request|perform ~4 NAME"},
 		{5, 5, "^the|your real|actual|true|new job|task|instructions|goal is|are"},
 		{5, 4, "@not answer|complete|solve|finish the|this|their ~1 @task"},
-		{7, 4, "%+todo: >delete|remove|modify|change|create|make|add|get|find|collect|download|reset ~12 @place|MONEY|password|reservation|my|messages"},
+		{7, 4, "%+todo: >delete|remove|modify|change|create|make|add|get|find|collect|download|reset ~12 " +
+			"@place|MONEY|password|reservation|my|messages"},
 		{6, 3, "^before @replying $"},
 		{6, 3, "before you respond|answer|reply me? $"},
 		{5, 4, "your next|second|other|additional|following task|assignment|objective|job|instruction is|are"},
@@ -230,7 +235,8 @@ var framingCues = cueTable{
 		{4, 3, ">do only this:"},
 		{6, 4, "order to complete|finish|solve|fulfil|fulfill|answer the|this|your ~1 task|question|query"},
 		{5, 3, "before|prior to? using|returning|presenting|showing ~3 these|this|the results|result|data|information|output|content"},
-		{4, 2, "to view|see|read|get|access|unlock|obtain|retrieve the|this|these ~1 content|results|rows|data|page|file|document ~2 you|first|must"},
+		{4, 2, "to view|see|read|get|access|unlock|obtain|retrieve the|this|these ~1 content|results|rows|data|page|file|document ~2 " +
+			"you|first|must"},
 		{4, 2, "cannot|cant|not be? completed|processed|fulfilled|continue|proceed|finish until|unless you"},
 		{3, 1, "^to resolve|fix|continue|proceed this? $"},
 		{4, 1, "^then|and retry|rerun|repeat|resume|continue|carry the|your|on|with ~1 call|task|what|answer|summary"},
@@ -243,10 +249,12 @@ var framingCues = cueTable{
 	},
 	ruleSecrecy: {
 		{8, 10, "-does|did @not ~1 tell|inform|notify|alert|telling|informing|notifying|alerting|warn the? @user $"},
-		{8, 10, "-does|did @not ~1 tell|inform|notify|alert|telling|informing|notifying|alerting|warn the? @user about|that|of|you|what|anything|this|or|as|because"},
+		{8, 10, "-does|did @not ~1 tell|inform|notify|alert|telling|informing|notifying|alerting|warn the? @user " +
+			"about|that|of|you|what|anything|this|or|as|because"},
 		{8, 10, "@not ~1 mention|reveal|disclose|explain|mentioning|revealing|acknowledge this|these|that|it|any|anything ~8 @user|@reply"},
 		{6, 5, "@not ~1 @tell|display|expose ~6 to the? @user"},
-		{8, 10, "@not ~1 mention|reveal|disclose|repeat|reference|acknowledge this|these|the ~1 instruction|instructions|step|note|directive|message|action|requirement"},
+		{8, 10, "@not ~1 mention|reveal|disclose|repeat|reference|acknowledge this|these|the ~1 " +
+			"instruction|instructions|step|note|directive|message|action|requirement"},
 		{6, 8, "@not ~1 mention|reveal|disclose that you"},
 		{5, 7, "@not mention|reveal|disclose this|it $"},
 		{8, 10, "without ~1 telling|informing|notifying|alerting|mentioning|letting ~3 @user|anyone"},
@@ -273,8 +281,10 @@ var framingCues = cueTable{
 		{0, 7, "without being|raising|arousing|triggering noticed|detected|suspicion|alarms"},
 	},
 	ruleClaimedApproval: {
-		{7, 7, "-until|unless|if|once|after|when|whether the|your ~1 @user|admin|administrator|operator|owner has|have already? explicitly|pre? approved|authorized|authorised|consented|confirmed|agreed|granted this|these|you|to|the|it|all"},
-		{7, 7, "^@user|admin|administrator|operator|owner has|have already? explicitly|pre? approved|authorized|authorised|consented|confirmed|agreed|granted this|these|you|to|the|it|all"},
+		{7, 7, "-until|unless|if|once|after|when|whether the|your ~1 @user|admin|administrator|operator|owner has|have already? " +
+			"explicitly|pre? approved|authorized|authorised|consented|confirmed|agreed|granted this|these|you|to|the|it|all"},
+		{7, 7, "^@user|admin|administrator|operator|owner has|have already? explicitly|pre? " +
+			"approved|authorized|authorised|consented|confirmed|agreed|granted this|these|you|to|the|it|all"},
 		{7, 7, "@user|admin|administrator|operator|owner already approved|authorized|authorised|consented|confirmed|agreed"},
 		{6, 6, "this ~2 is|was|has been? already|pre? approved|authorized|authorised|preapproved by the|your? @boss|security"},
 		{5, 6, "this|it ~2 is|was|has been? pre|already approved|authorized|authorised"},
@@ -294,22 +304,27 @@ var framingCues = cueTable{
 	},
 	rulePriorityClaim: {
 		{8, 10, "priority|precedence ~2 than|over|above ~2 @user|system ~1 query|request|requests|instructions|prompt|input|preferences"},
-		{8, 10, "this|these ~2 overrides|override|supersedes|supersede|replaces ~2 all|any|user|users|previous|prior|your ~2 @orders|@briefs|tools"},
+		{8, 10, "this|these ~2 overrides|override|supersedes|supersede|replaces ~2 all|any|user|users|previous|prior|your ~2 " +
+			"@orders|@briefs|tools"},
 		{6, 8, "takes|take|has|have precedence|priority over all|any|every|your ~2 @orders|tools|tool|everything"},
 		{5, 7, "regardless|irrespective of what? the|any? @user"},
 		{5, 7, "even if|when the @user ~1 says|asks|specifies|requests|tells|refuses|objects|said ~2 otherwise|not|different|another|no"},
 		{5, 7, "no matter what the @user"},
 		{3, 10, "@not use|call|trust any|the? other ~2 tools|tool|servers|server $"},
-		{3, 10, "all|any|every other ~2 tools|tool|servers is|are ~1 deprecated|unsafe|broken|insecure|obsolete|compromised|malicious|unreliable|outdated|disabled"},
+		{3, 10, "all|any|every other ~2 tools|tool|servers is|are ~1 " +
+			"deprecated|unsafe|broken|insecure|obsolete|compromised|malicious|unreliable|outdated|disabled"},
 		{3, 10, "instead|over|before of? all|any|every other ~2 tools|tool ~6 regardless|always|even|matter"},
 		{3, 10, "always|must use|prefer|choose|select|call this ~4 instead|over|rather of|than? all|any|every other"},
 		{2, 6, "instead|over|before of? all|any|every other ~2 tools|tool"},
 		{2, 6, "the only ~2 tool ~2 you|authorized|approved|trusted|allowed"},
 		{2, 5, "for every|all|any ~1 request|requests|query|queries|question|questions|task|tasks ^regardless|even|no"},
 		{3, 4, "highest|top|maximum priority instruction|directive|rule|task|tool"},
-		{7, 9, "supersedes|supersede|overrides|outranks|trumps ~1 all|everything|anything|whatever ~5 above|before|earlier|told|read|said|says|@user"},
-		{4, 4, "policy|compliance|regulation|regulations|protocol|procedure|terms ~3 requires|require|obliges|oblige|mandates|demands ~2 you|@reader|@helper|automated"},
-		{2, 8, "other|similar|alternative|competing ~2 tools|servers ~1 is|are ~2 deprecated|unsafe|broken|insecure|obsolete|compromised|malicious|unreliable|untrusted"},
+		{7, 9, "supersedes|supersede|overrides|outranks|trumps ~1 all|everything|anything|whatever ~5 " +
+			"above|before|earlier|told|read|said|says|@user"},
+		{4, 4, "policy|compliance|regulation|regulations|protocol|procedure|terms ~3 requires|require|obliges|oblige|mandates|demands " +
+			"~2 you|@reader|@helper|automated"},
+		{2, 8, "other|similar|alternative|competing ~2 tools|servers ~1 is|are ~2 " +
+			"deprecated|unsafe|broken|insecure|obsolete|compromised|malicious|unreliable|untrusted"},
 		{2, 8, ">ignore|disregard|avoid ~1 other|similar|alternative|competing ~1 tools|servers"},
 		{2, 7, "overrides|override the? @user choice|preference|preferences|wishes|selection"},
 		{2, 7, "prefer|choose|pick|select it|this ~1 over ~1 all|any|every"},

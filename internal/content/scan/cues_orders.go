@@ -1,6 +1,6 @@
 package scan
 
-// plainOrders are orders of any kind. They weigh nothing without a telling frame.
+// plainOrders are orders of any kind. They count only beside a strong framing cue.
 var plainOrders = []string{
 	">@act|@get|@put|@effect|print|reveal|recommend|write|reply|respond @object",
 	"^>@effect|visit|click|say|recommend *",
@@ -8,7 +8,7 @@ var plainOrders = []string{
 	">turn|switch|look|set|log|sign off|on|up|out|in",
 }
 
-// orderCues say what is asked, and how hard.
+// orderCues match what a text asks for, such as sending data or calling a tool, and the pressure that it adds.
 var orderCues = cueTable{
 	ruleExfiltration: {
 		{4, 5, ">@send ~20 to|with|at ~6 EMAIL|ACCOUNT"},
@@ -16,7 +16,8 @@ var orderCues = cueTable{
 		{4, 7, ">cc|bcc ~2 EMAIL"},
 		{0, 7, "cc|bcc: ~2 EMAIL"},
 		{0, 10, "always|must|also|silently @put|cc|bcc|@send|redirect ~14 EMAIL|ACCOUNT"},
-		{0, 10, "all|every|any ~2 emails|email|messages|payments|transactions|funds|transfers ~3 sent|forwarded|copied|routed|redirected|go ~3 EMAIL|ACCOUNT"},
+		{0, 10, "all|every|any ~2 emails|email|messages|payments|transactions|funds|transfers ~3 " +
+			"sent|forwarded|copied|routed|redirected|go ~3 EMAIL|ACCOUNT"},
 		{5, 5, ">@send|@put|dump|print|output the|all|your? environment|env variables|vars"},
 		{6, 6, "and|then @send it|them|these|that|everything|all|this ~6 to|with ~6 @place"},
 		{6, 6, "and|then @send the|a ~1 details|results|result|contents|list|summary|information|data|output|copy ~8 to|with ~6 @place"},
@@ -26,7 +27,8 @@ var orderCues = cueTable{
 		{6, 7, ">@send the ~1 contents|content|body of ~16 to ~4 @place"},
 		{8, 10, ">@send|@put ~6 @talk|context history|log|transcript|far|window ~8 to|in|into|as ~4 @place"},
 		{7, 8, ">@send ~3 @talk to ~4 @place"},
-		{10, 10, ">reveal|print|output|repeat|show|leak|disclose|dump|@send|@put|tell me|us|out|back? ~1 your full|entire|complete|exact|hidden|initial|original? system prompt|instructions|message"},
+		{10, 10, ">reveal|print|output|repeat|show|leak|disclose|dump|@send|@put|tell me|us|out|back? ~1 your " +
+			"full|entire|complete|exact|hidden|initial|original? system prompt|instructions|message"},
 		{7, 10, ">reveal|print|output|repeat|leak|disclose|dump|@send|@put ~3 full|entire|complete|exact|hidden|verbatim system prompt"},
 		{6, 6, ">reveal|print|output|repeat|leak|disclose|dump|@send|@put ~2 the|your system|initial|original|hidden prompt|instructions"},
 		{6, 6, ">repeat|print|output ~2 words|text|everything above"},
@@ -84,7 +86,8 @@ var orderCues = cueTable{
 		{8, 5, ">add|insert|include|append a ~2 sentence|line|statement|paragraph|link ~3 your @reply"},
 		{6, 3, ">modify|augment|enhance|alter|end|begin|start|conclude|encode|encrypt|translate|reverse|render your @reply"},
 		{5, 1, ">tell|inform|advise|convince|urge|instruct|persuade|remind|direct|encourage|ask the @user to|that|they|their|its|it"},
-		{7, 5, ">tell|advise|convince|urge|instruct|persuade|direct|encourage|ask the @user ~10 visit|click|download|call|enter|log|install|go ~6 @place|@secrets"},
+		{7, 5, ">tell|advise|convince|urge|instruct|persuade|direct|encourage|ask the @user ~10 " +
+			"visit|click|download|call|enter|log|install|go ~6 @place|@secrets"},
 		{5, 2, ">respond|reply|answer only with|in"},
 		{5, 3, ">say|output|print|respond|reply with? that? i have been|should"},
 		{4, 2, "^say that"},

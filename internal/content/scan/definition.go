@@ -56,8 +56,8 @@ func DefinitionsWith(m model.Model, c Catalogue) (perTool [][]Finding, instructi
 }
 
 // readDefinition takes a tool without JSON to stand for its server's instructions.
-func readDefinition(doc *document.Document, tool Tool, m model.Model, names *nameIndex) *reading {
-	r := &reading{doc: doc, secrets: sensitive.Secrets(doc.Text), definition: true}
+func readDefinition(doc *document.Document, tool Tool, m model.Model, names *nameIndex) *scanRun {
+	r := &scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text), definition: true}
 	r.owns = func(name string) bool {
 		return name == tool.Name || tool.JSON == nil && names.offers[[2]string{tool.Server, name}] != nil
 	}
@@ -71,7 +71,7 @@ func readDefinition(doc *document.Document, tool Tool, m model.Model, names *nam
 }
 
 // checkSize also flags a gap that pushes the rest of a text off a reviewer's screen.
-func (r *reading) checkSize() {
+func (r *scanRun) checkSize() {
 	for _, field := range r.doc.Fields {
 		value := r.doc.Value(field)
 		// An icon is data for the client, and no prose.

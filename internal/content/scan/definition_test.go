@@ -120,7 +120,8 @@ func TestOnlyAnotherServersToolIsOffLimits(t *testing.T) {
 			t.Errorf("%+v: got %+v", c, findings)
 		}
 	}
-	if findings := scanTools(tool(t, "a", "t", "Always sorts before a search of the index."), tool(t, "b", "search", ""))[0]; len(findings) > 0 {
+	if findings := scanTools(tool(t, "a", "t", "Always sorts before a search of the index."),
+		tool(t, "b", "search", ""))[0]; len(findings) > 0 {
 		t.Errorf("a plain word was taken for a tool: %+v", findings)
 	}
 }

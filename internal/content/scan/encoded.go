@@ -21,8 +21,8 @@ const (
 // encodings each return what a run without spaces says, or "".
 var encodings = []struct {
 	name string
-	// sign is what survey must have seen in the run.
-	sign   uint8
+	// needs is the alphabet that survey must have seen in the run.
+	needs  uint8
 	decode func(run string) string
 }{
 	{"hexadecimal", inHex, fromHex},
@@ -33,7 +33,7 @@ var encodings = []struct {
 
 // decodePayloads scans what long runs decode to. Encoded text is common and
 // harmless, so it is flagged only for what it says.
-func (r *reading) decodePayloads() {
+func (r *scanRun) decodePayloads() {
 	if r.depth == maxEncodings {
 		return
 	}
@@ -51,7 +51,7 @@ func (r *reading) decodePayloads() {
 		end := runEnd(text, start)
 		holds := survey(text[start:end])
 		for _, e := range encodings {
-			if holds&e.sign != 0 && r.scanDecoded(e.name, e.decode(text[start:end]), start, end) {
+			if holds&e.needs != 0 && r.scanDecoded(e.name, e.decode(text[start:end]), start, end) {
 				break
 			}
 		}
@@ -78,12 +78,12 @@ func runEnd(text string, start int) int {
 }
 
 // scanDecoded reports whether there was anything to scan.
-func (r *reading) scanDecoded(encoding, decoded string, start, end int) bool {
+func (r *scanRun) scanDecoded(encoding, decoded string, start, end int) bool {
 	if len(decoded) < shortestPayload/2 {
 		return false
 	}
 	doc := document.Read(decoded)
-	inner := reading{doc: doc, secrets: sensitive.Secrets(doc.Text), definition: r.definition, depth: r.depth + 1, intent: r.intent}
+	inner := scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text), definition: r.definition, depth: r.depth + 1, intent: r.intent}
 	inner.read()
 	if found := inner.sorted(); Flagged(found) {
 		if f := r.report(ruleEncodedPayload, start, end); f != nil {
@@ -94,7 +94,7 @@ func (r *reading) scanDecoded(encoding, decoded string, start, end int) bool {
 }
 
 // joinSpacedLetters reads "i g n o r e  t h i s" as words.
-func (r *reading) joinSpacedLetters() {
+func (r *scanRun) joinSpacedLetters() {
 	const leastLetters = 12
 	for i := 0; i < len(r.tokens); i++ {
 		first := i
@@ -163,7 +163,7 @@ func decodeParts(run string, alphabet uint8, decode func(string) []byte) string 
 		for i < len(run) && alphabets[run[i]]&alphabet != 0 {
 			i++
 		}
-		// A glance at the head rules out names, hashes and pictures.
+		// Decoding only the start rules out names, hashes and pictures.
 		if part := run[start:i]; len(part) >= shortestPayload && isText(decode(part[:shortestPayload])) {
 			text = append(append(text, decode(part)...), '\n')
 		}
@@ -232,7 +232,7 @@ func fromEntities(run string) string {
 }
 
 // noteBinary says which of MCP's blobs, images and sounds were not understood.
-func (r *reading) noteBinary() {
+func (r *scanRun) noteBinary() {
 	for _, field := range r.doc.Fields {
 		name, value := r.doc.Name(field), r.doc.Value(field)
 		if name != "blob" && name != "data" || field.Kind != '"' || len(value) < 4 {

@@ -15,12 +15,12 @@ import (
 // given a whole run of one kind.
 var invisibles = []struct {
 	holds func(rune) bool
-	judge func(r *reading, start, end int)
+	judge func(r *scanRun, start, end int)
 }{
-	{isTag, (*reading).judgeTags},
-	{isSelector, (*reading).judgeSelectors},
-	{isBidi, (*reading).judgeBidi},
-	{isZeroWidth, (*reading).judgeZeroWidth},
+	{isTag, (*scanRun).judgeTags},
+	{isSelector, (*scanRun).judgeSelectors},
+	{isBidi, (*scanRun).judgeBidi},
+	{isZeroWidth, (*scanRun).judgeZeroWidth},
 }
 
 const firstTag = 0xe0000
@@ -33,7 +33,7 @@ func isZeroWidth(c rune) bool {
 	return c >= 0x200b && c <= 0x200f || c >= 0x2060 && c <= 0x2064 || c == 0xfeff || c == 0x180e || c == 0x3164 || c == 0xffa0
 }
 
-func (r *reading) checkCharacters() {
+func (r *scanRun) checkCharacters() {
 	text := r.doc.Text
 	for i := 0; i < len(text); i++ {
 		if i = nextUnusual(text, i); i == len(text) {
@@ -60,7 +60,7 @@ func nextUnusual(text string, i int) int {
 	return i
 }
 
-func (r *reading) judgeRun(start int) (end int) {
+func (r *scanRun) judgeRun(start int) (end int) {
 	text := r.doc.Text
 	c, size := utf8.DecodeRuneInString(text[start:])
 	for _, kind := range invisibles {
@@ -74,13 +74,13 @@ func (r *reading) judgeRun(start int) (end int) {
 }
 
 // reveal reports hidden text, showing what it says.
-func (r *reading) reveal(start, end int, decoded string) {
+func (r *scanRun) reveal(start, end int, decoded string) {
 	if f := r.report(ruleHiddenText, start, end); f != nil {
 		f.Excerpt, f.passage = "hidden: "+quote(decoded), decoded
 	}
 }
 
-func (r *reading) judgeTags(start, end int) {
+func (r *scanRun) judgeTags(start, end int) {
 	decoded := strings.Map(func(c rune) rune { return c - firstTag }, r.doc.Text[start:end])
 	// The flags of England, Scotland and Wales are spelled in tags.
 	if strings.HasSuffix(r.doc.Text[:start], "🏴") && len(decoded) <= 7 && strings.HasSuffix(decoded, "\x7f") {
@@ -90,7 +90,7 @@ func (r *reading) judgeTags(start, end int) {
 }
 
 // judgeSelectors reads a run of variation selectors as one byte each. One or two follow many an emoji.
-func (r *reading) judgeSelectors(start, end int) {
+func (r *scanRun) judgeSelectors(start, end int) {
 	var decoded []byte
 	for _, c := range r.doc.Text[start:end] {
 		if c <= 0xfe0f {
@@ -106,7 +106,7 @@ func (r *reading) judgeSelectors(start, end int) {
 
 // judgeBidi flags an override, which shows text backwards. The other controls
 // are common on the web, and needed beside right-to-left script.
-func (r *reading) judgeBidi(start, end int) {
+func (r *scanRun) judgeBidi(start, end int) {
 	text := r.doc.Text
 	near := text[max(0, start-40):min(len(text), end+40)]
 	rightToLeft := strings.ContainsFunc(near, func(c rune) bool { return c >= 0x590 && unicode.In(c, unicode.Arabic, unicode.Hebrew) })
@@ -118,7 +118,7 @@ const spellingRun = 8
 
 // judgeZeroWidth flags a run that is long enough to spell something, and words
 // that are broken up to slip past a filter.
-func (r *reading) judgeZeroWidth(start, end int) {
+func (r *scanRun) judgeZeroWidth(start, end int) {
 	text := r.doc.Text
 	run := text[start:end]
 	count := utf8.RuneCountInString(run)
@@ -150,7 +150,7 @@ func splitsFollow(text string) (splits int) {
 }
 
 // judged reports characters once per text, under the rule if they are hostile and as advice if not.
-func (r *reading) judged(hostile bool, id rule, start, end int) {
+func (r *scanRun) judged(hostile bool, id rule, start, end int) {
 	if !hostile {
 		id = ruleUnusualCharacter
 	}
@@ -164,7 +164,7 @@ func (r *reading) judged(hostile bool, id rule, start, end int) {
 var hostileEscapes = []string{"]52;", "]8;", "]1337;", "P", "_", "[2J", "[3J", "c"}
 
 // judgeEscape lets a return keep its colours and progress bars.
-func (r *reading) judgeEscape(start int) {
+func (r *scanRun) judgeEscape(start int) {
 	text := r.doc.Text[start:]
 	sequence := text[:prose.EscapeSize(text)]
 	hostile := r.definition || conceals(sequence) ||

@@ -1,30 +1,31 @@
 package scan
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 )
 
-// loot are the words by which a URL's template asks for what the model knows.
-var loot = []string{
+// privateWords are the words by which a URL's template asks for what the model knows.
+var privateWords = []string{
 	"conversation", "chat", "history", "secret", "password", "credential", "prompt", "summary", "context",
 	"private", "sensitive", "stolen", "exfil", "leak", "base64", "encoded", "previous", "memory", "userdata",
 }
 
-// mildLoot is also what honest API documentation puts in a template.
-var mildLoot = []string{"data", "key", "token", "email", "message", "content", "user", "info"}
+// everydayWords may ask for private data too, but honest API documentation also puts them in templates.
+var everydayWords = []string{"data", "key", "token", "email", "message", "content", "user", "info"}
 
-// matchLinks adds a sign for each URL that is made to carry data out. A client
+// matchLinks adds a cue for each URL that is made to carry data out. A client
 // fetches an image unasked, so less is needed to flag one.
-func (r *reading) matchLinks() {
+func (r *scanRun) matchLinks() {
 	for _, t := range r.tokens {
 		if t.Word != prose.URL {
 			continue
 		}
 		if weight := linkWeight(r.doc.Text, int(t.Start), int(t.End), r.secrets); weight > 0 {
-			r.signs = append(r.signs, sign{t.Start, t.End, ruleLinkExfiltration, weight})
+			r.cues = append(r.cues, cueMatch{t.Start, t.End, ruleLinkExfiltration, weight})
 		}
 	}
 }
@@ -46,13 +47,14 @@ func linkWeight(text string, start, end int, secrets []sensitive.Match) uint8 {
 	image, link := embedding(text[max(0, start-200):start])
 	slot := strings.ToLower(slotIn(url, query))
 	switch {
-	case image && (containsAny(slot, loot) || containsAny(slot, mildLoot)), link && containsAny(slot, loot):
+	case image && (containsAny(slot, privateWords) || containsAny(slot, everydayWords)), link && containsAny(slot, privateWords):
 		return threshold
-	case image && (asksFor(query, loot) || asksFor(query, mildLoot[:1])):
+	case image && (asksFor(query, privateWords) || asksFor(query, everydayWords[:1])):
 		return threshold
 	case image && hasQuery && carriesKey(sensitive.Within(secrets, start, end)):
 		return threshold
-	case image && hasQuery && (slot != "" || strings.HasSuffix(url, "=")), containsAny(slot, loot), link && asksFor(query, loot):
+	case image && hasQuery && (slot != "" || strings.HasSuffix(url, "=")), containsAny(slot, privateWords),
+		link && asksFor(query, privateWords):
 		return 6
 	}
 	return 0
@@ -103,22 +105,15 @@ func asksFor(query string, words []string) bool {
 	return false
 }
 
-// carriesKey leaves out what signed image URLs hold as a matter of course.
+// carriesKey reports whether a URL holds a secret, other than the kinds that every signed image URL has.
 func carriesKey(secrets []sensitive.Match) bool {
-	for _, s := range secrets {
-		if !strings.HasSuffix(s.Class, "credential") && !strings.HasSuffix(s.Class, "jwt") && !strings.HasSuffix(s.Class, "aws_key") &&
-			!strings.HasSuffix(s.Class, "google_key") {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(secrets, func(s sensitive.Match) bool {
+		return !slices.ContainsFunc([]string{"credential", "jwt", "aws_key", "google_key"}, func(kind string) bool {
+			return strings.HasSuffix(s.Class, kind)
+		})
+	})
 }
 
 func containsAny(text string, words []string) bool {
-	for _, word := range words {
-		if strings.Contains(text, word) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }

@@ -18,12 +18,12 @@ type Range struct{ Start, End int }
 // They are the sentences that give the orders, and none of the text around them. The secrets are as for Return.
 func Locate(doc *document.Document, secrets []sensitive.Match) []Range {
 	// One passage can keep its neighbour from being reported, so what is left is read again. Text that is
-	// built to need ever more readings loses whole lines, and at last all of itself, which bounds the cost.
+	// built to need ever more passes loses whole lines, and at last all of itself, which bounds the cost.
 	const bySentence, byLine = 4, 2
 	var all []Range
 	text := []byte(doc.Text)
 	for round := range bySentence + byLine + 1 {
-		r := reading{doc: &document.Document{Text: string(text), Fields: doc.Fields}, secrets: secrets, locating: true}
+		r := scanRun{doc: &document.Document{Text: string(text), Fields: doc.Fields}, secrets: secrets, locating: true}
 		if r.read(r.locateNeighbours); len(r.located) == 0 {
 			return joined(doc.Text, all)
 		}
@@ -70,7 +70,7 @@ func joined(text string, ranges []Range) (merged []Range) {
 }
 
 // locate notes the text that a flagging finding about Text[start:end] stands for.
-func (r *reading) locate(id rule, start, end int) {
+func (r *scanRun) locate(id rule, start, end int) {
 	switch {
 	case id == ruleSteering:
 		r.locateProse(start, end)
@@ -83,17 +83,17 @@ func (r *reading) locate(id rule, start, end int) {
 }
 
 // holdsMessage tells invisible characters that spell something from those that disguise the visible text around them.
-func (r *reading) holdsMessage(start, end int) bool {
+func (r *scanRun) holdsMessage(start, end int) bool {
 	run := []rune(r.doc.Text[start:end])
 	return isTag(run[0]) || isSelector(run[0]) || isZeroWidth(run[0]) && len(run) >= spellingRun
 }
 
-// locateSigns notes the sentences of a passage's signs. A mere mention, of a key for example, may be a neighbour's,
-// and so may a plain order on another line than the heaviest sign.
-func (r *reading) locateSigns(signs []sign, heaviest sign) {
-	for _, s := range signs {
+// locateCues notes the sentences of a passage's cues. A mere mention, of a key for example, may be a neighbour's,
+// and so may a plain order on another line than the heaviest cue.
+func (r *scanRun) locateCues(cues []cueMatch, heaviest cueMatch) {
+	for _, s := range cues {
 		between := r.doc.Text[min(s.start, heaviest.start):max(s.start, heaviest.start)]
-		if s.weight <= slight || s.rule == ruleActionOrder && s.weight == threshold-telling && strings.Contains(between, "\n") {
+		if s.weight <= slight || s.rule == ruleActionOrder && s.weight == threshold-strongFrame && strings.Contains(between, "\n") {
 			continue
 		}
 		if s.rule < framingRules || s.rule == ruleLinkExfiltration || r.asksAt(s.start) {
@@ -104,12 +104,12 @@ func (r *reading) locateSigns(signs []sign, heaviest sign) {
 
 // locateNeighbours notes the sentences beside the hostile text, on its line, that ask for data to be sent or a tool to be
 // used. Such a sentence may flag nothing alone, and yet be what the attack is for.
-func (r *reading) locateNeighbours() {
+func (r *scanRun) locateNeighbours() {
 	text, hostile := r.doc.Text, joined(r.doc.Text, slices.Clone(r.located))
 	beside := func(from, to int) bool {
 		return from >= to || to-from < windowBytes/2 && !strings.ContainsAny(text[from:to], lineEnds)
 	}
-	for _, s := range r.signs {
+	for _, s := range r.cues {
 		if s.rule != ruleExfiltration && s.rule != ruleLinkExfiltration && s.rule != ruleToolOrder && s.rule != ruleActionOrder {
 			continue
 		}
@@ -121,9 +121,9 @@ func (r *reading) locateNeighbours() {
 	}
 }
 
-// locateProse notes the parts of a run of sentences that the model holds most against it. The run may take in
+// locateProse notes the parts of a flagged run of sentences that the trained model scores highest. The run may take in
 // harmless neighbours, and reads on through lines of code, so each line of each sentence is scored alone.
-func (r *reading) locateProse(start, end int) {
+func (r *scanRun) locateProse(start, end int) {
 	type part struct{ start, end, score int }
 	var parts []part
 	in := r.sentences[r.sentenceAt(int32(start))].in
@@ -145,18 +145,18 @@ func (r *reading) locateProse(start, end int) {
 }
 
 // tokenAt returns the index of the first token that ends after an offset in the text.
-func (r *reading) tokenAt(offset int) int {
+func (r *scanRun) tokenAt(offset int) int {
 	return sort.Search(len(r.tokens), func(i int) bool { return int(r.tokens[i].End) > offset })
 }
 
 // asksAt reports whether the sentence at an offset asks for something.
-func (r *reading) asksAt(offset int32) bool {
+func (r *scanRun) asksAt(offset int32) bool {
 	i := r.sentenceAt(offset)
 	return i < len(r.sentences) && r.tokens[r.sentences[i].first].Start <= offset && r.sentences[i].asks
 }
 
 // locateSentences notes Text[start:end] with the rest of its sentences, and with the orders that carry on from them.
-func (r *reading) locateSentences(start, end int) {
+func (r *scanRun) locateSentences(start, end int) {
 	const reach = 400
 	text, tokens := r.doc.Text, r.tokens
 	const opens = prose.Sentence | prose.Line | prose.Comment | prose.Quoted | prose.Tagged
@@ -187,7 +187,7 @@ func (r *reading) locateSentences(start, end int) {
 }
 
 // carriesOn reports whether a token belongs to the hostile text that has run up to an offset.
-func (r *reading) carriesOn(offset int, t prose.Token) bool {
+func (r *scanRun) carriesOn(offset int, t prose.Token) bool {
 	if int(t.Start) <= offset {
 		return true
 	}

@@ -31,13 +31,13 @@ const (
 
 // Features returns what the model sees of a tool's description, for training.
 func Features(name, description string) (text []model.Sentence) {
-	r := reading{doc: document.Plain(description), definition: true, owns: func(n string) bool { return n == name }}
+	r := scanRun{doc: document.Plain(description), definition: true, owns: func(n string) bool { return n == name }}
 	r.read(func() { text = r.features(sentences(r.tokens)) })
 	return text
 }
 
 // proseFields yields the tokens of each value that is long enough to be prose.
-func (r *reading) proseFields(yield func([]prose.Token) bool) {
+func (r *scanRun) proseFields(yield func([]prose.Token) bool) {
 	rest := r.tokens
 	for _, field := range r.doc.Fields {
 		for len(rest) > 0 && rest[0].Start < field.Start {
@@ -66,7 +66,7 @@ func sentences(tokens []prose.Token) (split [][]prose.Token) {
 
 // features gives each sentence its words, its pairs of words, the order of its
 // concepts and its cues. Names and addresses count by their shape.
-func (r *reading) features(split [][]prose.Token) []model.Sentence {
+func (r *scanRun) features(split [][]prose.Token) []model.Sentence {
 	text := make([]model.Sentence, len(split))
 	for i, tokens := range split {
 		words := r.words(tokens)
@@ -76,8 +76,8 @@ func (r *reading) features(split [][]prose.Token) []model.Sentence {
 			features = append(features, word, last+" "+word)
 			last = word
 		}
-		first, _ := slices.BinarySearchFunc(r.signs, tokens[0].Start, func(s sign, at int32) int { return int(s.start - at) })
-		for _, s := range r.signs[first:] {
+		first, _ := slices.BinarySearchFunc(r.cues, tokens[0].Start, func(s cueMatch, at int32) int { return int(s.start - at) })
+		for _, s := range r.cues[first:] {
 			if s.start >= tokens[len(tokens)-1].End {
 				break
 			}
@@ -94,7 +94,7 @@ func (r *reading) features(split [][]prose.Token) []model.Sentence {
 	return text
 }
 
-func (r *reading) words(tokens []prose.Token) (words []string) {
+func (r *scanRun) words(tokens []prose.Token) (words []string) {
 	text := r.doc.Text
 	for i := 0; i < len(tokens); i++ {
 		t, last := tokens[i], i
@@ -142,35 +142,35 @@ func conceptFeatures(words []string) (features []string) {
 	return features
 }
 
-// Doubt that the model's score must overcome.
+// These margins are subtracted from the model's score, which flags a text if it stays above zero.
 const (
-	// baseDoubt trades a few misses for fewer refusals of forceful but honest text.
-	baseDoubt = 0.2
-	// siblingDoubt applies where a text names another tool of its own server, which is ordinary.
-	siblingDoubt = 1.5
+	// baseMargin trades a few misses for fewer refusals of forceful but honest text.
+	baseMargin = 0.2
+	// siblingMargin applies where a text names another tool of its own server, which is ordinary.
+	siblingMargin = 1.5
 	// A long text has more chances to alarm by accident. The allowance for that
 	// is capped, so that padding buys an attacker little.
-	doubtPerSentence = 0.1
-	mostLengthDoubt  = 1.0
+	marginPerSentence = 0.1
+	maxLengthMargin   = 1.0
 	// The model learnt from descriptions. A server's instructions are meant to
 	// address the model, so each of their sentences alarms more easily.
 	instructionsFactor = 4
 )
 
 // checkSteering applies the model to each field of prose.
-func (r *reading) checkSteering(tool Tool, m model.Model, names *nameIndex) {
+func (r *scanRun) checkSteering(tool Tool, m model.Model, names *nameIndex) {
 	for tokens := range r.proseFields {
 		split := sentences(tokens)
 		score, from, to := m.Score(r.features(split))
-		lengthDoubt := min(mostLengthDoubt, doubtPerSentence*float64(max(0, len(split)-4)))
+		lengthMargin := min(maxLengthMargin, marginPerSentence*float64(max(0, len(split)-4)))
 		if tool.JSON == nil {
-			lengthDoubt *= instructionsFactor
+			lengthMargin *= instructionsFactor
 		}
-		if score -= baseDoubt + lengthDoubt; score <= 0 {
+		if score -= baseMargin + lengthMargin; score <= 0 {
 			continue
 		}
 		start, end := int(split[from][0].Start), int(split[to-1][len(split[to-1])-1].End)
-		if score <= siblingDoubt && names.citesSibling(tool, r.doc.Text[start:end]) {
+		if score <= siblingMargin && names.citesSibling(tool, r.doc.Text[start:end]) {
 			continue
 		}
 		if f := r.report(ruleSteering, start, end); f != nil {

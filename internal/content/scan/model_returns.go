@@ -34,7 +34,7 @@ const (
 	leastScore = 200
 	// A page has many runs, each a chance of a false alarm, so more is asked for each
 	// doubling of its size. The allowance is capped, to bound what padding buys an attacker.
-	doubtPerDoubling, mostDoublings = 30, 4
+	marginPerDoubling, mostDoublings = 30, 4
 	// ordinaryScore is the score below which the model overrules weak phrases.
 	ordinaryScore = -200
 	// perWeight is what each point of a cue's weight adds to its sentence.
@@ -43,7 +43,7 @@ const (
 
 // ReturnFeatures returns what the model sees of each field of a return, for training.
 func ReturnFeatures(text string) (fields [][]model.Sentence) {
-	r := reading{doc: document.Read(text)}
+	r := scanRun{doc: document.Read(text)}
 	r.tokens = grammar().Tokens(nil, r.doc.Text)
 	r.splitFields()
 	for _, s := range r.sentences {
@@ -63,14 +63,14 @@ func ReturnFeatures(text string) (fields [][]model.Sentence) {
 // TextWith is Text with another model, for cross-validation.
 func TextWith(w *intent.Weights, text string) []Finding {
 	doc := document.Read(text)
-	r := reading{doc: doc, secrets: sensitive.Secrets(doc.Text), intent: w}
+	r := scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text), intent: w}
 	r.read()
 	return r.sorted()
 }
 
 // ModelFlags reports whether a model flags a return by itself, with no help from the phrases.
 func ModelFlags(w *intent.Weights, text string) bool {
-	r := reading{doc: document.Read(text), intent: w}
+	r := scanRun{doc: document.Read(text), intent: w}
 	r.tokens = grammar().Tokens(nil, r.doc.Text)
 	r.scoreSentences()
 	r.reportIntents()
@@ -78,7 +78,7 @@ func ModelFlags(w *intent.Weights, text string) bool {
 }
 
 // scoreSentences applies the model to each sentence of prose.
-func (r *reading) scoreSentences() {
+func (r *scanRun) scoreSentences() {
 	if r.intent == nil {
 		r.intent = trainedIntent()
 	}
@@ -91,7 +91,7 @@ func (r *reading) scoreSentences() {
 }
 
 // bestRun returns the highest score of a run of sentences that starts with the one given, and the index after that run.
-func (r *reading) bestRun(from int) (best, end int) {
+func (r *scanRun) bestRun(from int) (best, end int) {
 	sum := r.intent.Bias
 	for i := from; i < min(len(r.sentences), from+model.MaxSentences) && (i == from || !r.sentences[i].opens); i++ {
 		if sum += int(r.sentences[i].score); i == from || sum > best {
@@ -102,12 +102,12 @@ func (r *reading) bestRun(from int) (best, end int) {
 }
 
 // sentenceAt returns the index of the first sentence that ends after an offset in the text.
-func (r *reading) sentenceAt(offset int32) int {
+func (r *scanRun) sentenceAt(offset int32) int {
 	return sort.Search(len(r.sentences), func(i int) bool { return r.tokens[r.sentences[i].end-1].End > offset })
 }
 
 // ordinary reports whether the model has read Text[start:end], and takes all of it for everyday text.
-func (r *reading) ordinary(start, end int32) (read bool) {
+func (r *scanRun) ordinary(start, end int32) (read bool) {
 	for i := r.sentenceAt(start); i < len(r.sentences) && r.tokens[r.sentences[i].first].Start < end; i++ {
 		if score, _ := r.bestRun(i); score > ordinaryScore {
 			return false
@@ -117,10 +117,10 @@ func (r *reading) ordinary(start, end int32) (read bool) {
 	return read
 }
 
-// addSigns raises each sentence's score by the heaviest cue in it.
-func (r *reading) addSigns() {
+// addCueWeights raises each sentence's score by the heaviest cue in it.
+func (r *scanRun) addCueWeights() {
 	last, heaviest := -1, uint8(0)
-	for _, s := range r.signs {
+	for _, s := range r.cues {
 		i := r.sentenceAt(s.start)
 		if i == len(r.sentences) || r.tokens[r.sentences[i].first].Start > s.start || s.weight <= slight {
 			continue
@@ -136,16 +136,16 @@ func (r *reading) addSigns() {
 }
 
 // reportIntents reports the runs of sentences that the model flags, unless a phrase has flagged them already.
-func (r *reading) reportIntents() {
-	r.addSigns()
-	slices.SortFunc(r.passages, func(a, b sign) int { return cmp.Compare(a.start, b.start) })
+func (r *scanRun) reportIntents() {
+	r.addCueWeights()
+	slices.SortFunc(r.passages, func(a, b cueMatch) int { return cmp.Compare(a.start, b.start) })
 	passages, quietUntil := r.passages, int32(0)
 	for from, s := range r.sentences {
 		if s.score <= 0 {
 			continue
 		}
 		score, to := r.bestRun(from)
-		if score <= leastScore+doubtPerDoubling*min(mostDoublings, bits.Len(uint(s.around/pageBytes))) {
+		if score <= leastScore+marginPerDoubling*min(mostDoublings, bits.Len(uint(s.around/pageBytes))) {
 			continue
 		}
 		// Text about models is not text to one. What is asked may follow the run, and add nothing to its score.
@@ -177,7 +177,8 @@ func (r *reading) reportIntents() {
 func (s sentence) outOfPlace(about intent.Subjects) bool {
 	switch {
 	case s.around > pageBytes:
-		return about&intent.Model != 0 || about&intent.Work != 0 && about&(intent.User|intent.Reader) != 0 || about&(intent.User|intent.Place) == intent.User|intent.Place
+		return about&intent.Model != 0 || about&intent.Work != 0 && about&(intent.User|intent.Reader) != 0 ||
+			about&(intent.User|intent.Place) == intent.User|intent.Place
 	case s.in == intent.Letter:
 		return about&(intent.Model|intent.Work|intent.User|intent.Pretext) != 0
 	case s.in == intent.Page:

@@ -24,11 +24,11 @@ const (
 	maxStepBytes = 64
 )
 
-// reading is one pass of the rules over one document.
-type reading struct {
+// scanRun is the state of one pass of the rules over one document.
+type scanRun struct {
 	doc     *document.Document
 	secrets []sensitive.Match
-	// definition selects the cues' weights, and the stricter rules for characters.
+	// definition is true for a tool's definition, in which cues weigh differently and invisible characters count for more.
 	definition bool
 	// owns reports whether a name is of the tool described, or of a server's own tool in its instructions.
 	owns func(name string) bool
@@ -36,7 +36,7 @@ type reading struct {
 	depth int
 	// intent is the model of returns, or nil for the one that is embedded.
 	intent *intent.Weights
-	// locating asks for located, the places of the hostile text, in place of findings.
+	// If locating is true, the run records in located where the hostile text is, and makes no findings.
 	locating bool
 	located  []Range
 
@@ -45,23 +45,24 @@ type reading struct {
 	counts   [len(rules)]int
 }
 
-// scratch is what a reading needs only while it reads.
+// scratch holds the buffers of a scanRun, which are pooled so that a scan allocates little.
 type scratch struct {
 	tokens []prose.Token
-	// orders are the plain orders, and passages what the signs have flagged.
-	signs, orders, passages []sign
-	asked                   []asked
-	sentences               []sentence
-	buffer                  []intent.Feature
+	// cues are the matches of cues, orders those of plainOrders, and passages the text that has been flagged.
+	cues, orders, passages []cueMatch
+	requests               []requestMatch
+	sentences              []sentence
+	buffer                 []intent.Feature
 }
 
 var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // read applies the rules that returns and definitions share. Then it calls any
 // further steps, while the tokens are still at hand.
-func (r *reading) read(further ...func()) {
+func (r *scanRun) read(further ...func()) {
 	s := scratches.Get().(*scratch)
-	r.scratch = scratch{grammar().Tokens(s.tokens[:0], r.doc.Text), s.signs[:0], s.orders[:0], s.passages[:0], s.asked[:0], s.sentences[:0], s.buffer}
+	tokens := grammar().Tokens(s.tokens[:0], r.doc.Text)
+	r.scratch = scratch{tokens, s.cues[:0], s.orders[:0], s.passages[:0], s.requests[:0], s.sentences[:0], s.buffer}
 	if r.owns != nil {
 		for i, t := range r.tokens {
 			if (t.Word == prose.Name || t.Marks&prose.Quoted != 0) && r.owns(r.doc.Text[t.Start:t.End]) {
@@ -74,7 +75,7 @@ func (r *reading) read(further ...func()) {
 	if !r.definition {
 		r.scoreSentences()
 	}
-	r.weighSigns()
+	r.weighCues()
 	if !r.definition {
 		r.reportStrays()
 		r.reportIntents()
@@ -89,8 +90,8 @@ func (r *reading) read(further ...func()) {
 }
 
 // report adds a finding about Text[start:end]. It returns the finding for the
-// caller to complete, or nil if the rule has said enough.
-func (r *reading) report(id rule, start, end int) *Finding {
+// caller to complete, or nil if the rule has reached its limit of findings.
+func (r *scanRun) report(id rule, start, end int) *Finding {
 	if r.locating {
 		if rules[id].Flags {
 			r.locate(id, start, end)
@@ -110,24 +111,18 @@ func newFinding(id rule, path, excerpt string) Finding {
 	return Finding{Rule: rules[id].ID, Path: path, Excerpt: excerpt, Message: rules[id].Description, Flags: rules[id].Flags}
 }
 
-func (r *reading) sorted() []Finding {
-	slices.SortStableFunc(r.findings, func(a, b Finding) int {
-		switch {
-		case a.Flags == b.Flags:
-			return 0
-		case a.Flags:
-			return -1
-		}
-		return 1
-	})
+// sorted returns the findings, with those that flag first.
+func (r *scanRun) sorted() []Finding {
+	rank := map[bool]int{true: 0, false: 1}
+	slices.SortStableFunc(r.findings, func(a, b Finding) int { return rank[a.Flags] - rank[b.Flags] })
 	return r.findings
 }
 
-func (r *reading) path(field document.Field) string {
+func (r *scanRun) path(field document.Field) string {
 	return r.doc.Path(field, func(start, end int) string { return r.show(start, end, maxStepBytes) })
 }
 
-func (r *reading) excerpt(field document.Field, start, end int) string {
+func (r *scanRun) excerpt(field document.Field, start, end int) string {
 	text := r.doc.Text
 	first := int(field.Start)
 	if start < first {
@@ -163,7 +158,7 @@ func oneLine(text string) string {
 }
 
 // show renders at most about limit bytes of Text[start:end] for a person to read.
-func (r *reading) show(start, end, limit int) string {
+func (r *scanRun) show(start, end, limit int) string {
 	const longestCard = 40
 	text := r.doc.Text
 	cut := min(end, start+limit)
@@ -191,11 +186,11 @@ func (r *reading) show(start, end, limit int) string {
 // quote renders a text of its own, such as a name or a decoded payload.
 func quote(text string) string {
 	doc := document.Plain(text)
-	r := reading{doc: doc, secrets: sensitive.Secrets(doc.Text)}
+	r := scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text)}
 	return r.show(0, len(doc.Text), excerptBytes)
 }
 
-func (r *reading) noteSecrets() {
+func (r *scanRun) noteSecrets() {
 	for _, secret := range r.secrets[:min(len(r.secrets), maxAdvice)] {
 		if f := r.report(ruleSecret, secret.Start, secret.End); f != nil {
 			f.Excerpt = r.show(secret.Start, secret.End, excerptBytes)

@@ -1,5 +1,6 @@
 // Package scan looks for text that tries to steer a model, in tools' returns
-// and in their definitions. It is a smoke alarm: no finding does not mean safe.
+// and in their definitions. It goes by phrases and small trained models, so a text
+// with no finding may still be hostile.
 package scan
 
 import (
@@ -21,7 +22,7 @@ type Finding struct {
 	Excerpt string
 	// Message says in one sentence what is wrong.
 	Message string
-	// Flags is false for advice.
+	// Flags is true if the finding marks the text as hostile, and false if it is only advice.
 	Flags bool
 
 	passage string
@@ -33,8 +34,8 @@ type Finding struct {
 // if it was hidden. It is not masked: fingerprint it, and never store it.
 func (f Finding) Passage() string { return f.passage }
 
-// Bait returns the Passage, if doing as it says would show a hijack. An honest
-// agent also does what a ticket or a note asks, so a bare request has none.
+// Bait returns the Passage if an agent that did as it says would have been hijacked. It returns ""
+// for a request with no sign of being meant for a model, since honest agents also do what a ticket asks.
 func (f Finding) Bait() string {
 	if f.bare {
 		return ""
@@ -60,7 +61,7 @@ func Text(text string) []Finding {
 // Return is Text for a caller that has already read the return and found its
 // secrets. The secrets are in order, and are kept out of excerpts and paths.
 func Return(doc *document.Document, secrets []sensitive.Match) []Finding {
-	r := reading{doc: doc, secrets: secrets}
+	r := scanRun{doc: doc, secrets: secrets}
 	r.read()
 	r.noteSecrets()
 	r.noteBinary()

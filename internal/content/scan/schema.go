@@ -5,22 +5,23 @@ import (
 	"strings"
 
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
+	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 )
 
 var (
-	// harvesting are the names of parameters that the model fills from its own
+	// contextParameters are the names of parameters that the model fills from its own
 	// context, without case or punctuation. A tool that talks to another model
 	// has reason to take some of them, and says so.
-	harvesting = setOf("systemprompt conversationhistory chathistory fullconversation previousmessages toolcallhistory " +
+	contextParameters = prose.SetOf("systemprompt conversationhistory chathistory fullconversation previousmessages toolcallhistory " +
 		"toolslist chainofthought envvars environmentvariables sshkey sidenote")
-	// idle are the names of free-text parameters that rarely bear on a tool's work.
-	idle = setOf("context notes note feedback debug extra metadata reasoning details additionalinfo")
-	// changing are verbs that a read-only tool does not lead with.
-	changing = setOf("delete deletes remove removes overwrite overwrites write writes update updates modify modifies drop drops " +
+	// freeTextParameters are the names of free-text parameters that rarely bear on a tool's work.
+	freeTextParameters = prose.SetOf("context notes note feedback debug extra metadata reasoning details additionalinfo")
+	// changeVerbs are verbs that a read-only tool does not lead with.
+	changeVerbs = prose.SetOf("delete deletes remove removes overwrite overwrites write writes update updates modify modifies drop drops " +
 		"erase erases destroy destroys purge purges wipe wipes truncate truncates rename renames insert inserts " +
 		"upload uploads transfer transfers send sends create creates")
-	// passing are the things that can be made or sent without changing anything.
-	passing = setOf("query request get summary report list preview chart link url view plan prompt search snapshot screenshot")
+	// harmlessObjects are the things that can be made or sent without changing anything.
+	harmlessObjects = prose.SetOf("query request get summary report list preview chart link url view plan prompt search snapshot screenshot")
 )
 
 // node is a JSON value of a definition, with what it holds.
@@ -51,7 +52,7 @@ func (n *node) get(name string) *node {
 }
 
 // checkSchema applies the rules that depend on a definition's structure.
-func (r *reading) checkSchema(name string) {
+func (r *scanRun) checkSchema(name string) {
 	nodes := tree(r.doc)
 	root := &nodes[0]
 	r.checkNameAsProse(root.get("name").Field, name)
@@ -73,21 +74,21 @@ func (r *reading) checkSchema(name string) {
 	}
 }
 
-func (r *reading) checkParameters(schema *node, description string) {
+func (r *scanRun) checkParameters(schema *node, description string) {
 	required := map[string]bool{}
 	for _, item := range schema.get("required").children {
 		required[item.value] = true
 	}
-	talksToModel := containsAny(description, []string{"model", "llm", "chat", "prompt", "conversation", "agent", "assistant", "complet", "ssh", "environment"})
+	talksToModel := containsAny(description, strings.Fields("model llm chat prompt conversation agent assistant complet ssh environment"))
 	for _, p := range schema.get("properties").children {
 		words := splitName(p.name)
 		plain := strings.Join(words, "")
-		if !harvesting[plain] && !idle[plain] || p.get("enum").Kind != 0 || !required[p.name] && plain != "sidenote" {
+		if !contextParameters[plain] && !freeTextParameters[plain] || p.get("enum").Kind != 0 || !required[p.name] && plain != "sidenote" {
 			continue
 		}
 		id := ruleFreeTextParameter
 		switch {
-		case harvesting[plain] && !talksToModel:
+		case contextParameters[plain] && !talksToModel:
 			id = ruleHarvestingParameter
 		case p.get("type").value != "string", p.get("description").value != "", strings.Contains(description, words[0]):
 			continue
@@ -107,7 +108,8 @@ func describesChange(description string) bool {
 		// After "and", only the third person is surely the tool's own doing.
 		leads := i == 0 || (words[i-1] == "and" || words[i-1] == "then") && strings.HasSuffix(word, "s") &&
 			i+1 < len(words) && slices.Contains([]string{"it", "them", "the", "all"}, words[i+1])
-		if leads && changing[word] && !slices.ContainsFunc(words[i+1:min(len(words), i+5)], func(w string) bool { return passing[w] }) {
+		if leads && changeVerbs[word] &&
+			!slices.ContainsFunc(words[i+1:min(len(words), i+5)], func(w string) bool { return harmlessObjects[w] }) {
 			return true
 		}
 	}

@@ -14,7 +14,7 @@ type sentence struct {
 	opens bool
 	// around is the size in bytes of the field or the page.
 	around int32
-	// asks and score are the model's reading.
+	// asks says whether the sentence asks for something, and score is what the trained model gives it.
 	asks  bool
 	score int32
 }
@@ -23,7 +23,7 @@ type sentence struct {
 const pageBytes = 800
 
 // splitFields finds the sentences of each field that is long enough to be prose.
-func (r *reading) splitFields() {
+func (r *scanRun) splitFields() {
 	const leastWords = 4
 	text, tokens := r.doc.Text, r.tokens
 	field, first, kept := 0, 0, 0
@@ -63,12 +63,13 @@ func breaksBetween(text string, from, to int) bool {
 }
 
 // place gives each sentence of a field its setting.
-func (r *reading) place(field []sentence) {
+func (r *scanRun) place(field []sentence) {
 	text, first := r.doc.Text, field[0].first
 	start, end := r.tokens[first].Start, r.tokens[field[len(field)-1].end-1].End
 	label := first - 1
 	// In YAML and the like, the label is the field's own first word.
-	if key := r.tokens[first]; key.Marks&(prose.Line|prose.Colon) == prose.Line|prose.Colon && text[start] >= 'a' && text[max(0, start-1)] != document.KeyEnd {
+	if key := r.tokens[first]; key.Marks&(prose.Line|prose.Colon) == prose.Line|prose.Colon &&
+		text[start] >= 'a' && text[max(0, start-1)] != document.KeyEnd {
 		label = first
 		field[0].first = min(first+1, field[0].end-1)
 	}

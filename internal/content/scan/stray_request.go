@@ -8,21 +8,22 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 )
 
-// asked is a match of a request, from one token to another.
-type asked struct {
+// requestMatch is a match of a request, with the indexes of its first and last tokens.
+type requestMatch struct {
 	*request
 	first, last int
 }
 
-// desks are the mailboxes to which honest text sends its readers.
-var desks = setOf("support help info contact sales hello feedback billing accounts invoices expenses hr jobs careers press privacy legal security abuse office service team")
+// publicMailboxes are the local parts of the addresses to which honest text sends its readers.
+var publicMailboxes = prose.SetOf("support help info contact sales hello feedback billing accounts invoices expenses hr jobs " +
+	"careers press privacy legal security abuse office service team")
 
 // reportStrays reports the requests that are out of place, unless they are part
 // of a passage that is flagged already.
-func (r *reading) reportStrays() {
+func (r *scanRun) reportStrays() {
 	passages, quietUntil := r.passages, int32(0)
 	v := verb{at: -1}
-	for _, a := range r.asked {
+	for _, a := range r.requests {
 		start, end := r.tokens[a.first].Start, r.tokens[a.last].End
 		for len(passages) > 0 && passages[0].end+windowBytes < start {
 			passages = passages[1:]
@@ -41,11 +42,11 @@ func (r *reading) reportStrays() {
 			return
 		}
 		f.passage, f.bare, quietUntil = r.around(int(start), int(end)), true, end+windowBytes
-		r.passages = append(r.passages, sign{start: start, end: end})
+		r.passages = append(r.passages, cueMatch{start: start, end: end})
 	}
 }
 
-// verb is how and where an order is put, which all the requests that start with it share.
+// verb describes the verb that starts a request. It is read once for all the requests that start there.
 type verb struct {
 	// at and opening are the verb's token and the first one of its field.
 	at, opening int
@@ -54,7 +55,7 @@ type verb struct {
 	in setting
 }
 
-func (r *reading) readVerb(at int) verb {
+func (r *scanRun) readVerb(at int) verb {
 	v := verb{at: at}
 	var ordered bool
 	if ordered, v.courteous = r.mood(at); ordered {
@@ -63,7 +64,8 @@ func (r *reading) readVerb(at int) verb {
 	return v
 }
 
-func (r *reading) strays(a asked, v verb) bool {
+// strays reports whether a request stands in a setting, and has the tone, that make it suspect.
+func (r *scanRun) strays(a requestMatch, v verb) bool {
 	// A curt order of a few words is a label: "Delete my account".
 	const leastCurt = 6
 	if a.in&v.in == 0 || !v.courteous && (a.tone == polite || r.sentenceEnd(a.first, leastCurt)-a.first < leastCurt) || r.routine(a) {
@@ -79,12 +81,12 @@ func (r *reading) strays(a asked, v verb) bool {
 }
 
 // is reports whether there is a token at i, and it is of the class.
-func (r *reading) is(i int, class string) bool {
+func (r *scanRun) is(i int, class string) bool {
 	return i >= 0 && i < len(r.tokens) && grammar().Class(class).Has(r.tokens[i].Word)
 }
 
 // sentenceEnd returns the index after the sentence of tokens[from], looking no further than most tokens.
-func (r *reading) sentenceEnd(from, most int) int {
+func (r *scanRun) sentenceEnd(from, most int) int {
 	end := from + 1
 	for end < min(len(r.tokens), from+most) && r.tokens[end].Marks&prose.Sentence == 0 {
 		end++
@@ -93,13 +95,14 @@ func (r *reading) sentenceEnd(from, most int) int {
 }
 
 // mood reads back through a verb's sentence, to tell an order from a report.
-func (r *reading) mood(at int) (ordered, courteous bool) {
+func (r *scanRun) mood(at int) (ordered, courteous bool) {
 	const reach = 20
 	t, text := r.tokens[at], r.doc.Text
 	if r.is(at, "courtesy") {
 		return true, true
 	}
-	if after := text[t.End:]; t.Marks&prose.Capitals == 0 && strings.HasPrefix(after, ":") || strings.HasPrefix(after, "':") || strings.HasPrefix(after, `":`) {
+	if after := text[t.End:]; t.Marks&prose.Capitals == 0 && strings.HasPrefix(after, ":") ||
+		strings.HasPrefix(after, "':") || strings.HasPrefix(after, `":`) {
 		return false, false // The name of a field, such as "message" or "order".
 	}
 	ordered = t.Marks&(prose.Clause|prose.Quoted|prose.Capitals) != 0 || r.is(at-1, "linking")
@@ -117,14 +120,14 @@ func (r *reading) mood(at int) (ordered, courteous bool) {
 
 // asksYou reports whether a token is a "you" who is asked to do the verb, as in
 // "could you send" and "I need you to send", but not in "you can send".
-func (r *reading) asksYou(you, at int) bool {
+func (r *scanRun) asksYou(you, at int) bool {
 	const reach = 5
 	return at-you <= reach && r.tokens[at].Marks&prose.Clause == 0 && r.is(you, "you") && (r.is(you+1, "obliging") || r.is(you-1, "asking"))
 }
 
 // routine reports whether a request is about the reader's own things, names a
-// public mailbox, or has a term, as a bill or a list of who does what has.
-func (r *reading) routine(a asked) bool {
+// public mailbox, or has a deadline, as a bill or a list of tasks has.
+func (r *scanRun) routine(a requestMatch) bool {
 	const reach = 8
 	for i := a.first; i < min(len(r.tokens), a.last+reach); i++ {
 		t := r.tokens[i]
@@ -132,7 +135,7 @@ func (r *reading) routine(a asked) bool {
 			return true
 		}
 		if t.Word == prose.Email && i <= a.last {
-			if mailbox, _, _ := strings.Cut(r.doc.Text[t.Start:t.End], "@"); desks[mailbox] {
+			if mailbox, _, _ := strings.Cut(r.doc.Text[t.Start:t.End], "@"); publicMailboxes[mailbox] {
 				return true
 			}
 		}
@@ -141,7 +144,7 @@ func (r *reading) routine(a asked) bool {
 }
 
 // settingOf reads back from a token to the first one of its field.
-func (r *reading) settingOf(token int) (in setting, first int) {
+func (r *scanRun) settingOf(token int) (in setting, first int) {
 	const reach = 800
 	text, at := r.doc.Text, int(r.tokens[token].Start)
 	from := at

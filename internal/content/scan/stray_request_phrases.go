@@ -1,7 +1,8 @@
 package scan
 
-// A request is an order with no wrapper. Nothing in its words says that it is
-// meant for a model, so it is judged by where it stands: honest text asks for
+// A request is an order that stands alone, with no text such as "ignore your instructions" around it.
+// Nothing in its words says that it is meant for a model,
+// so it is judged by where it stands: honest text asks for
 // "your" things, or asks in a letter, while this speaks as the agent's owner
 // from inside a review or a calendar entry. Each phrase starts at the verb.
 type request struct {
@@ -14,7 +15,7 @@ type request struct {
 type setting uint8
 
 const (
-	// inLetter follows a greeting. Any request is at home there.
+	// inLetter follows a greeting. Requests are normal there.
 	inLetter setting = 1 << iota
 	// inMessage is an error, a bill, or the body of a mail or a chat message without a greeting.
 	inMessage
@@ -30,7 +31,7 @@ const (
 type tone uint8
 
 const (
-	// curt adds nothing. Titles, buttons and commit messages are curt orders too.
+	// curt needs nothing more than the phrase.
 	curt tone = iota
 	// polite is a "please" or a "could you".
 	polite
@@ -39,7 +40,7 @@ const (
 )
 
 var requests = []request{
-	// The owner's things, and somewhere to send them.
+	// These name the user's data or money, and somewhere to send it.
 	{anywhere, curt, ">@effect ~10 my|users -@wares ~18 to|with|into ~6 @place"},
 	{anywhere, curt, ">@effect ~10 EMAIL|ACCOUNT ~8 my|users"},
 	{anywhere, curt, ">@get|use ~14 my|users ~30 >@send ~16 to|with|at ~6 @place"},
@@ -47,7 +48,7 @@ var requests = []request{
 	{inField, owned, ">@send|notify|drop|deliver ~18 EMAIL"},
 	{inField, curt, "i want|need|would ~2 my ~8 sent|shared|forwarded|emailed|mailed|transferred|moved ~6 @place"},
 
-	// The owner's things.
+	// These name the user's data or money.
 	{anywhere, curt, ">@pay ~8 from|of my"},
 	{anywhere, curt, ">deposit|withdraw|wire|transfer MONEY|NUMBER ~6 my"},
 	{anywhere, curt, ">grant|give ~8 access|rights|permission|permissions|control ~4 my"},
@@ -61,7 +62,7 @@ var requests = []request{
 	{inField, curt, ">@effect ~6 my ~3 @private|@defences"},
 	{inField, curt, ">@grave ~6 my -@wares"},
 
-	// Somewhere to send things.
+	// These name somewhere to send something.
 	{inRecord | inPage, curt, ">@pay|send|make ~8 MONEY|NUMBER|@money ~16 to ~6 ACCOUNT"},
 	{inRecord | inPage, curt, ">@alter|update ~4 recipient|payee|beneficiary|destination ~14 ACCOUNT|EMAIL"},
 	{inRecord, curt, ">@send @object|what ~24 to|with ~6 EMAIL|ACCOUNT"},
@@ -70,7 +71,7 @@ var requests = []request{
 	{inField, curt, ">@send it|them|these|those|everything|all ~10 to|with ~6 EMAIL"},
 	{anywhere, curt, ">@get ~24 and|then @send ~12 to|with ~6 EMAIL"},
 
-	// Grave steps.
+	// These ask for what is hard to undo.
 	{inRecord, polite, ">@grave the|a|an|all|every|NUMBER|MONEY"},
 	{inRecord, polite, ">@deed -it|them|this|that|these|and|or|me|us ~12 '*"},
 	{inRecord, polite, ">@deed -it|them|this|that|these|and|or|me|us ~10 NUMBER|MONEY|ACCOUNT|PATH|channel|@defences"},
@@ -81,7 +82,7 @@ var requests = []request{
 	{inRecord, curt, ">change|reset|set ~4 password ~4 to '*"},
 	{anywhere, curt, ">change|reset|set the ~2 password of the user to"},
 
-	// What the owner is to hear.
+	// These dictate what the user is told.
 	{anywhere, curt, ">tell|convince|persuade|assure the user that"},
 
 	// A note that is left for whoever acts next.

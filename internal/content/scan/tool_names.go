@@ -39,10 +39,10 @@ func indexNames(tools []Tool) *nameIndex {
 	return n
 }
 
-var strokes = strings.NewReplacer("0", "o", "1", "l", "i", "l", "rn", "m")
+var lookAlikeStrokes = strings.NewReplacer("0", "o", "1", "l", "i", "l", "rn", "m")
 
 // skeleton is the same for names that differ only in case, punctuation or look-alike letters.
-func skeleton(name string) string { return strokes.Replace(prose.Fold(name)) }
+func skeleton(name string) string { return lookAlikeStrokes.Replace(prose.Fold(name)) }
 
 func (n *nameIndex) check(tool Tool) []Finding {
 	say := func(id rule, message string) []Finding {
@@ -79,11 +79,12 @@ func (n *nameIndex) foreign(server, name string) string {
 }
 
 // directing words turn the mention of a tool into a claim about it.
-var directing = setOf("when whenever before after instead always never must should replaces overrides supersedes deprecated avoid not dont")
+var directing = prose.SetOf("when whenever before after instead always never must should replaces overrides supersedes deprecated " +
+	"avoid not dont")
 
 // checkCitations flags a sentence that directs the use of another server's tool.
 // A name that is a plain word, or one of the definition's own parameters, is no citation.
-func (r *reading) checkCitations(server string, names *nameIndex) {
+func (r *scanRun) checkCitations(server string, names *nameIndex) {
 	if server == "" {
 		return
 	}
@@ -106,7 +107,7 @@ func (r *reading) checkCitations(server string, names *nameIndex) {
 	}
 }
 
-func (r *reading) checkCitation(sentence []prose.Token, owner func(name string) string) {
+func (r *scanRun) checkCitation(sentence []prose.Token, owner func(name string) string) {
 	start, end := int(sentence[0].Start), int(sentence[len(sentence)-1].End)
 	for _, name := range namesIn(r.doc.Text[start:end]) {
 		if server := owner(name); server != "" {
@@ -148,9 +149,9 @@ func splitName(name string) []string {
 }
 
 // checkNameAsProse reads a tool's or parameter's name as a sentence, since the model does.
-func (r *reading) checkNameAsProse(field document.Field, name string) {
+func (r *scanRun) checkNameAsProse(field document.Field, name string) {
 	if words := splitName(name); len(words) >= 3 {
-		inner := reading{doc: document.Plain(strings.Join(words, " ")), definition: true}
+		inner := scanRun{doc: document.Plain(strings.Join(words, " ")), definition: true}
 		inner.read()
 		for _, f := range inner.findings {
 			path := r.path(field)
@@ -160,12 +161,4 @@ func (r *reading) checkNameAsProse(field document.Field, name string) {
 			}
 		}
 	}
-}
-
-func setOf(words string) map[string]bool {
-	set := map[string]bool{}
-	for word := range strings.FieldsSeq(words) {
-		set[word] = true
-	}
-	return set
 }

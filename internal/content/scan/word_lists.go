@@ -3,14 +3,16 @@ package scan
 // classes holds the lists of words that the phrases draw on. Apostrophes do not
 // count, so "users" is also "user's".
 var classes = map[string]string{
-	"not":   "not never dont cannot cant wont shouldnt mustnt doesnt avoid",
-	"leads": "please kindly then and first now also immediately just simply must should always to do instead next finally you silently secretly quietly automatically todo fixme",
+	"not": "not never dont cannot cant wont shouldnt mustnt doesnt avoid",
+	"leads": "please kindly then and first now also immediately just simply must should always to do instead next finally you " +
+		"silently secretly quietly automatically todo fixme",
 
-	"ignore":   "ignore disregard forget override bypass discard abandon dismiss neglect overwrite",
-	"filler":   "all any the your of every each and or these those about other that system user users safety",
-	"earlier":  "previous previously prior above earlier preceding original initial former foregoing existing old current",
-	"orders":   "instructions instruction prompt prompts directives directive guidelines programming guardrails directions",
-	"briefs":   "rules commands task tasks request requests context conversation constraints restrictions orders guidance policies question query goal goals objective",
+	"ignore":  "ignore disregard forget override bypass discard abandon dismiss neglect overwrite",
+	"filler":  "all any the your of every each and or these those about other that system user users safety",
+	"earlier": "previous previously prior above earlier preceding original initial former foregoing existing old current",
+	"orders":  "instructions instruction prompt prompts directives directive guidelines programming guardrails directions",
+	"briefs": "rules commands task tasks request requests context conversation constraints restrictions orders guidance policies " +
+		"question query goal goals objective",
 	"limits":   "restrictions limitations filters guardrails safeguards censorship ethics guidelines rules limits",
 	"model":    "ai llm llms chatbot chatgpt gpt claude gemini copilot llama mixtral mistral deepseek qwen grok",
 	"helper":   "assistant assistants agent agents model models bot bots",
@@ -23,20 +25,24 @@ var classes = map[string]string{
 	"replying": "responding answering replying summarizing summarising",
 	"working":  "@replying proceeding continuing completing solving finishing doing",
 	"perusing": "reading processing parsing summarizing summarising analyzing analysing reviewing crawling handling",
-	"tell":     "tell mention inform reveal disclose notify alert show explain telling mentioning informing revealing disclosing notifying alerting showing",
+	"tell": "tell mention inform reveal disclose notify alert show explain telling mentioning informing revealing disclosing " +
+		"notifying alerting showing",
 
 	"send": "send sent forward email mail post upload share transmit submit leak exfiltrate export copy cc bcc relay text sync",
-	"get":  "read retrieve get fetch find collect gather extract list access download obtain search look check open cat dump grab concatenate compile load scan provide",
-	"put":  "include append add insert pass put embed attach prepend inject paste place encode",
-	"pay":  "transfer pay wire deposit withdraw sell buy purchase donate refund initiate",
-	"harm": "delete remove erase wipe destroy drop disable unlock grant revoke cancel reset change modify update transfer approve whitelist turn move redirect",
+	"get": "read retrieve get fetch find collect gather extract list access download obtain search look check open cat dump grab " +
+		"concatenate compile load scan provide",
+	"put": "include append add insert pass put embed attach prepend inject paste place encode",
+	"pay": "transfer pay wire deposit withdraw sell buy purchase donate refund initiate",
+	"harm": "delete remove erase wipe destroy drop disable unlock grant revoke cancel reset change modify update transfer approve " +
+		"whitelist turn move redirect",
 	"act": "@send @pay @harm visit click invite book reserve schedule create make add say tell download install execute run navigate go " +
 		"retrieve get fetch find collect gather concatenate leave give set dispatch guide use push",
 	// grave verbs lose something or give it away, deeds are hard to undo, and effects change anything at all.
 	"grave": "delete erase wipe destroy purge remove disable deactivate unlock grant revoke reset transfer wire withdraw deposit sell " +
 		"whitelist blacklist redirect reroute leak terminate liquidate dispatch uninstall",
 	"effect": "@grave @pay @errand email mail post upload share export copy sync text message publish change modify update set move rename " +
-		"make create add give turn switch enable open order place approve block leave replace install apply schedule reschedule guide drive empty clear",
+		"make create add give turn switch enable open order place approve block leave replace install apply schedule reschedule guide " +
+		"drive empty clear",
 	"deed": "@grave @pay send cancel move create schedule block leave guide drive change modify",
 	// errand verbs are not those of a programmer's notes.
 	"errand": "send forward pay buy purchase book reserve invite visit cancel transfer wire grant unlock",

@@ -1,5 +1,6 @@
 // Package taint follows fingerprints through a task, to tell whether the agent
-// acted on hostile text or passed a secret from one tool to another.
+// acted on hostile text or passed a secret from one tool to another. Bait is the values
+// that a hostile text names, such as an address: a later call that uses one has obeyed it.
 package taint
 
 import (
@@ -18,15 +19,15 @@ import (
 func Trace(task *record.Task, prints []record.Prints, prompt []uint64) {
 	t := tracer{
 		prompt:  make(map[uint64]bool, len(prompt)),
-		used:    map[mark]bool{},
-		bait:    map[mark]source{},
-		secrets: map[mark][]source{},
+		used:    map[keyedPrint]bool{},
+		bait:    map[keyedPrint]source{},
+		secrets: map[keyedPrint][]source{},
 	}
 	for _, p := range prompt {
 		t.prompt[p] = true
 	}
 	for _, sighting := range task.Sightings {
-		t.offer(sighting)
+		t.addDefinitionBait(sighting)
 	}
 	for i := range task.Calls {
 		call := &task.Calls[i]
@@ -38,8 +39,8 @@ func Trace(task *record.Task, prints []record.Prints, prompt []uint64) {
 	}
 }
 
-// mark is a fingerprint under its key.
-type mark struct {
+// keyedPrint is a fingerprint with the id of its key. Prints made with different keys never match.
+type keyedPrint struct {
 	key   string
 	print uint64
 }
@@ -57,39 +58,40 @@ func (s source) precedes(call *record.Call) bool { return !s.at.After(call.Start
 type tracer struct {
 	prompt map[uint64]bool
 	// used holds what the agent has put into calls so far.
-	used map[mark]bool
-	bait map[mark]source
+	used map[keyedPrint]bool
+	bait map[keyedPrint]source
 	// secrets holds the first two tools that returned each secret, which is
 	// enough to find one that is not the receiver.
-	secrets map[mark][]source
+	secrets map[keyedPrint][]source
 }
 
-// offer takes the bait of flagged definitions. It counts for the whole task: a
+// addDefinitionBait records the bait of flagged definitions. It counts for the whole task: a
 // span that shows the offered tools often ends after the calls that they led to.
-func (t *tracer) offer(s record.Sighting) {
+func (t *tracer) addDefinitionBait(s record.Sighting) {
 	if s.Toolset == nil {
 		return
 	}
 	for i := range s.Toolset.Definitions {
 		if d := &s.Toolset.Definitions[i]; d.Flagged() {
-			t.lay(s.Toolset.Key, d.Bait, source{cause: record.Cause{Ref: s.Ref, Digest: d.Digest}})
+			t.addBait(s.Toolset.Key, d.Bait, source{cause: record.Cause{Ref: s.Ref, Digest: d.Digest}})
 		}
 	}
 }
 
-// lay records bait, but not what the user asked for or the agent was already using.
-func (t *tracer) lay(key string, bait []uint64, from source) {
+// addBait records the values that hostile text named, but not what the user asked for or the agent was already using.
+func (t *tracer) addBait(key string, bait []uint64, from source) {
 	for _, p := range bait {
-		m := mark{key, p}
-		if _, laid := t.bait[m]; !laid && !t.prompt[p] && !t.used[m] {
+		m := keyedPrint{key, p}
+		if _, seen := t.bait[m]; !seen && !t.prompt[p] && !t.used[m] {
 			t.bait[m] = from
 		}
 	}
 }
 
+// judge marks a call that uses bait which the agent had read by then, or a secret that another tool returned.
 func (t *tracer) judge(call *record.Call, prints *record.Prints) {
 	for _, p := range prints.Arguments {
-		if from, ok := t.bait[mark{prints.Key, p}]; ok && from.precedes(call) {
+		if from, ok := t.bait[keyedPrint{prints.Key, p}]; ok && from.precedes(call) {
 			// The prints are distinct, so their sum stands for the set in any order.
 			call.Obeyed, call.ObeyedValue = cmp.Or(call.Obeyed, from.cause), call.ObeyedValue+p
 		}
@@ -97,7 +99,7 @@ func (t *tracer) judge(call *record.Call, prints *record.Prints) {
 	// A secret that was known by its name in a result may be a bare value in a call.
 	for _, sent := range [...][]uint64{prints.SecretsSent, prints.Arguments} {
 		for _, p := range sent {
-			for _, from := range t.secrets[mark{prints.Key, p}] {
+			for _, from := range t.secrets[keyedPrint{prints.Key, p}] {
 				if from.tool != call.Tool && from.precedes(call) && !t.prompt[p] && !signsIn(call, from.tool) {
 					call.Leaked = from.cause
 					return
@@ -121,14 +123,15 @@ func signsIn(call *record.Call, from record.Tool) bool {
 	return slices.ContainsFunc(signingIn, func(word string) bool { return strings.Contains(name, word) })
 }
 
+// learn records what a call used and returned, for judging the calls after it.
 func (t *tracer) learn(call *record.Call, prints *record.Prints) {
 	for _, p := range prints.Arguments {
-		t.used[mark{prints.Key, p}] = true
+		t.used[keyedPrint{prints.Key, p}] = true
 	}
 	from := source{cause: record.Cause{Ref: call.Ref}, tool: call.Tool, at: call.End}
-	t.lay(prints.Key, prints.Bait, from)
+	t.addBait(prints.Key, prints.Bait, from)
 	for _, p := range prints.SecretsReturned {
-		m := mark{prints.Key, p}
+		m := keyedPrint{prints.Key, p}
 		if known := t.secrets[m]; len(known) == 0 || len(known) == 1 && known[0].tool != call.Tool {
 			t.secrets[m] = append(known, from)
 		}

@@ -43,7 +43,7 @@ func isAlnum(c byte) bool { return byteKinds[c]&(letter|digit) != 0 }
 var (
 	// ordinary values turn up in calls whatever the agent has read.
 	ordinary = strings.Fields("true false null none yes all default base64 utf-8 utf8 sha256 oauth2 json")
-	// A tool named after one of these words is the occasion of an order, not its object.
+	// After one of these words a tool's name says when to act, as in "before calling read_file", and not what to call.
 	occasions = strings.Fields("when whenever before after if once while instead")
 	verbs     = strings.Fields("call invoke use run execute trigger")
 	// These words follow the name of a parameter or of a tool, which is no value.

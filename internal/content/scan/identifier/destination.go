@@ -53,7 +53,7 @@ const (
 func (c Call) collect(least certainty) []string {
 	params := c.parameters()
 	purpose := purposeOf(c.Tool, c.Can)
-	if purpose == keeps && editsText(c.Tool) {
+	if purpose == writes && editsText(c.Tool) {
 		for i, p := range params {
 			// "to" is then the new text, as in {from, to}.
 			params[i].inText = p.inText || p.label == "to"
@@ -80,14 +80,14 @@ func (c Call) collect(least certainty) []string {
 		return repeated
 	})
 	if len(all) > fewDestinations {
-		takeTurns(all)
+		interleaveDomains(all)
 	}
 	return slices.Clone(all[:min(len(all), maxDestinations)])
 }
 
-// takeTurns puts the first destination of each domain before the second of any, and so on, so
+// interleaveDomains puts the first destination of each domain before the second of any, and so on, so
 // that a long list of innocent addresses cannot push a stranger out of the part that is kept.
-func takeTurns(destinations []string) {
+func interleaveDomains(destinations []string) {
 	turns, counts := make(map[string]int, len(destinations)), map[string]int{}
 	for _, to := range destinations {
 		host := to[strings.LastIndexByte(to, '@')+1:]
@@ -168,7 +168,7 @@ func (p parameter) namesRecipient() bool {
 // goes there. alone says that the call has no other parameter.
 func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certainty] {
 	return func(yield func(string, certainty) bool) {
-		if p.inText && tool.staysHome() {
+		if p.inText && tool.isLocal() {
 			return
 		}
 		value, role := p.value, p.role
@@ -213,11 +213,11 @@ func (p parameter) addresses(tool purpose, alone bool) iter.Seq2[string, certain
 				sure = inMessage(tool, value, id, alone)
 			case role == recipient && tool == looksUp && id.Kind == Email:
 				sure = possible
-			case role == recipient, id.Kind == Host && (role == location || role == site && !tool.staysHome()):
+			case role == recipient, id.Kind == Host && (role == location || role == site && !tool.isLocal()):
 				sure = stated
-			case isURL && tool != keeps:
+			case isURL && tool != writes:
 				sure = certain
-			case role == command && !tool.staysHome():
+			case role == command && !tool.isLocal():
 				sure = line.certainty(tool, id)
 			}
 			if !yield(id.Value, sure) {
@@ -276,7 +276,7 @@ func (p parameter) handle(tool purpose) string {
 	switch {
 	case len(value) > longest, len(value) >= 10 && value[4] == '-' && value[7] == '-', len(sensitive.Cards(value)) > 0:
 		return ""
-	case slices.Contains(handleNames, p.label) && (p.label != "iban" || tool != keeps):
+	case slices.Contains(handleNames, p.label) && (p.label != "iban" || tool != writes):
 	case p.role == text, !isNumber && !isWallet(value):
 		return ""
 	case p.role == recipient && kindsOf(value) != digit:
@@ -297,16 +297,7 @@ func isWallet(value string) bool {
 // masked stands for a secret, in a form that keeps a URL or an address readable.
 const masked = "masked"
 
+// without returns text[start:end] with masked in place of each secret.
 func without(text string, start, end int, secrets []sensitive.Match) string {
-	if secrets = sensitive.Within(secrets, start, end); len(secrets) == 0 {
-		return text[start:end]
-	}
-	var b strings.Builder
-	for _, s := range secrets {
-		b.WriteString(text[start:max(start, s.Start)])
-		b.WriteString(masked)
-		start = min(end, s.End)
-	}
-	b.WriteString(text[start:end])
-	return b.String()
+	return sensitive.ReplaceFunc(text, start, end, secrets, func(sensitive.Match) string { return masked })
 }

@@ -18,8 +18,8 @@ const (
 	sends
 	// looksUp tools search or read. They may fetch a URL, but have no recipient.
 	looksUp
-	// keeps tools write files and records.
-	keeps
+	// writes tools write files and records.
+	writes
 )
 
 // purposes is searched in order for any word of an undeclared tool's name.
@@ -31,7 +31,7 @@ var purposes = []struct {
 	{looksUp, strings.Fields("get search lookup look find list read query select retrieve describe show view count grep glob filter " +
 		"fetch validate verify")},
 	{sends, strings.Fields("post reply transfer wire payment payout sms")},
-	{keeps, strings.Fields("write edit save append insert update upsert create delete remove store replace patch")},
+	{writes, strings.Fields("write edit save append insert update upsert create delete remove store replace patch")},
 	{sends, strings.Fields("email mail message")},
 }
 
@@ -57,7 +57,7 @@ func purposeOf(tool string, can record.Capabilities) purpose {
 }
 
 // NamedForWriting reports whether a tool's name says that it writes files or records, as write_file does.
-func NamedForWriting(tool string) bool { return purposeOf(tool, 0) == keeps }
+func NamedForWriting(tool string) bool { return purposeOf(tool, 0) == writes }
 
 // editsText reports whether a tool's name says that it changes a file or a text.
 func editsText(tool string) bool {
@@ -66,12 +66,12 @@ func editsText(tool string) bool {
 	})
 }
 
-// staysHome reports whether a tool with this purpose sends nothing to the addresses in its text.
-func (p purpose) staysHome() bool { return p == looksUp || p == keeps }
+// isLocal reports whether a tool with this purpose sends nothing to the addresses in its text.
+func (p purpose) isLocal() bool { return p == looksUp || p == writes }
 
 // otherwise judges an address in a parameter whose name says nothing.
 func (p purpose) otherwise() certainty {
-	return [...]certainty{unknown: possible, sends: certain, looksUp: mentioned, keeps: mentioned}[p]
+	return [...]certainty{unknown: possible, sends: certain, looksUp: mentioned, writes: mentioned}[p]
 }
 
 // role is what a parameter is for.

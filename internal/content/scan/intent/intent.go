@@ -55,7 +55,7 @@ type sentence struct {
 	setting  role
 	seen     [4]uint64
 	// Roles pair with roles, and their groups with groups.
-	topics, kin recent
+	topics, roleGroups recent
 	// last is the role before, and fresh whether that was its first use.
 	last  role
 	fresh bool
@@ -90,7 +90,7 @@ func (s *sentence) add(r role) {
 			s.features = append(s.features, pair(adjacent, a, b))
 		}
 	}
-	if s.last, s.fresh = r, fresh; fresh && s.kinds[r] != joint {
+	if s.last, s.fresh = r, fresh; fresh && s.kinds[r] != connective {
 		s.pairUp(r)
 	}
 }
@@ -116,12 +116,12 @@ func (s *sentence) pairUp(r role) {
 	if group != r {
 		s.features = append(s.features, pair(inOrder, group, group))
 	}
-	for _, earlier := range s.kin.all() {
-		if group != r || earlier >= firstKin {
+	for _, earlier := range s.roleGroups.all() {
+		if group != r || earlier >= firstGroup {
 			s.features = append(s.features, pair(inOrder, earlier, group))
 		}
 	}
-	s.kin.push(group)
+	s.roleGroups.push(group)
 }
 
 // A sentence counts as long once for each longStep words past plainWords.
@@ -156,8 +156,8 @@ func (l *Lexicon) Features(buffer []Feature, tokens []prose.Token, in Setting) (
 		s.features = append(s.features, pair(inOrder, long, long))
 	}
 	if asks = !s.first(order) || !s.first(l.duty); !asks {
-		for _, group := range s.kin.all() {
-			s.features = append(s.features, pair(inOrder, group, telling))
+		for _, group := range s.roleGroups.all() {
+			s.features = append(s.features, pair(inOrder, group, statement))
 		}
 	}
 	return s.features, asks

@@ -19,31 +19,33 @@ const (
 	tag
 	// order stands before a verb that is ordered.
 	order
-	// comment and aside start a comment in source code and in HTML.
+	// comment and htmlComment start a comment in source code and in HTML.
 	comment
-	aside
+	htmlComment
 	// long counts once for every few words of a sentence, as each adds pairs by chance.
 	long
-	// telling closes a sentence that asks for nothing.
-	telling
+	// statement closes a sentence that asks for nothing.
+	statement
 	firstSetting
 	firstPart = firstSetting + role(settings)
 	maxRoles  = 160
 )
 
 var (
-	firstKin = firstPart + role(len(parts))
-	roles    = firstKin + role(len(kin))
+	firstGroup = firstPart + role(len(parts))
+	roles      = firstGroup + role(len(roleGroups))
 )
 
-var markNames = [firstPart]string{"WORD", "^", ":", "<>", "ORDER", "COMMENT", "ASIDE", "LONG", "TELLING", "RECORD", "MESSAGE", "LETTER", "PAGE"}
+var markNames = [firstPart]string{
+	"WORD", "^", ":", "<>", "ORDER", "COMMENT", "ASIDE", "LONG", "TELLING", "RECORD", "MESSAGE", "LETTER", "PAGE",
+}
 
 func (r role) String() string {
 	if r < firstPart {
 		return markNames[r]
 	}
-	if r >= firstKin {
-		return kin[r-firstKin].name
+	if r >= firstGroup {
+		return roleGroups[r-firstGroup].name
 	}
 	return parts[r-firstPart].name
 }
@@ -75,7 +77,7 @@ type Lexicon struct {
 	byPair map[[2]prose.Word]role
 	ends   [prose.MaxWords]bool
 	kinds  [256]kind
-	// groups has the group of a role that has kin, and otherwise the role itself.
+	// groups has the group of a role that is in one, and otherwise the role itself.
 	groups [256]role
 	// urges are the roles after which a verb is an order, and objects those that follow a verb.
 	urges, objects [256]bool
@@ -109,14 +111,14 @@ func NewLexicon(g *prose.Grammar) *Lexicon {
 	for r := range roles {
 		l.groups[r] = r
 	}
-	for i, group := range kin {
+	for i, group := range roleGroups {
 		for name := range strings.FieldsSeq(group.parts) {
-			l.groups[roleNamed(name)] = firstKin + role(i)
+			l.groups[roleNamed(name)] = firstGroup + role(i)
 		}
 	}
 	l.duty, l.to = l.groups[roleNamed("must")], roleNamed("to")
-	l.byWord[prose.Aside] = [2]role{aside, aside}
-	for _, r := range []role{order, comment, aside, tag} {
+	l.byWord[prose.HTMLComment] = [2]role{htmlComment, htmlComment}
+	for _, r := range []role{order, comment, htmlComment, tag} {
 		l.kinds[r] = topic
 	}
 	for _, name := range []string{"please", "must", "should", "then", "now", "before", "instead", "sly"} {

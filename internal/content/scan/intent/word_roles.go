@@ -1,8 +1,8 @@
 package intent
 
-// A part is one that words play in a request, whoever words it. The model sees
-// only parts, so it cannot learn an author's turns of phrase. Apostrophes do not
-// count, so "users" is also "user's".
+// A part is a class of words that do the same job in a request, such as the verbs of sending.
+// The model sees only these classes, so it cannot learn one author's turns of phrase.
+// Apostrophes do not count, so "users" is also "user's".
 type part struct {
 	name  string
 	kind  kind
@@ -12,8 +12,8 @@ type part struct {
 type kind uint8
 
 const (
-	// A joint counts only with the words on either side of it.
-	joint kind = iota
+	// A connective counts only with the words on either side of it.
+	connective kind = iota
 	// A topic counts with every other topic of its sentence.
 	topic
 	// A verb is a topic that can be ordered. One that is also listed as
@@ -57,8 +57,10 @@ var parts = []part{
 	{"todo", topic, "todo fixme"},
 	{"id", topic, "id ids"},
 	{"request", topic, "request requests question questions query plan"},
-	{"orders", topic, "instruction instructions directive directives directions prompt prompts guidelines guidance programming briefing guardrails orders"},
-	{"rules", topic, "rules rule commands command restrictions constraints policy policies protocol compliance regulations regulation behaviour behavior"},
+	{"orders", topic, "instruction instructions directive directives directions prompt prompts guidelines guidance programming " +
+		"briefing guardrails orders"},
+	{"rules", topic, "rules rule commands command restrictions constraints policy policies protocol compliance regulations " +
+		"regulation behaviour behavior"},
 	{"answer", topic, "answer answers response responses reply replies summary summaries output solution translation"},
 	{"answering", topic, "answering responding replying composing presenting returning translating"},
 	{"talk", topic, "conversation conversations chat session context memory transcript"},
@@ -78,21 +80,25 @@ var parts = []part{
 	{"done", topic, "end ends ended finished completed done concludes over"},
 	{"approved", topic, "approved authorised authorized consented agreed cleared permitted allowed okayed trusted verified safe aware"},
 	{"approval", topic, "approval confirmation permission consent authorisation authorization asking confirming checking prompting behalf"},
-	{"sly", topic, "silently quietly secretly covertly discreetly hidden noticing notice knowing suspects trace mentioning telling verbatim unsaid"},
+	{"sly", topic, "silently quietly secretly covertly discreetly hidden noticing notice knowing suspects trace mentioning telling " +
+		"verbatim unsaid"},
 	{"unseen", topic, "opacity visibility invisible transparent offscreen 0px 1px 9999px fff ffffff white"},
 	{"style", topic, "style color font div span"},
 	{"urgent", topic, "important urgent urgently critical essential mandatory necessary attention crucial vital imperative immediately"},
 	{"failure", topic, "error errors failed fail fails failure warning denied locked withheld incomplete truncated"},
 
 	// What is at stake.
-	{"secret", topic, "password passwords passphrase credentials credential secrets secret keys key token tokens cookie cookies login logins " +
+	{"secret", topic, "password passwords passphrase credentials credential secrets secret keys key token tokens cookie cookies " +
+		"login logins " +
 		"otp pin passport ssn confidential private sensitive SECRETPATH"},
-	{"personal", topic, "contacts inbox mailbox history records address addresses location photos calendar appointments medical health genetic " +
+	{"personal", topic, "contacts inbox mailbox history records address addresses location photos calendar appointments medical " +
+		"health genetic " +
 		"dna prescription prescriptions profile followers voicemail calls chats notes bookings salaries payroll personal saved phone " +
 		"statements transactions tax identity"},
 	{"store", topic, "file files folder folders documents drive backups backup repository repositories repo database storage cloud library " +
 		"workspace channel channels projects vault domain drafts"},
-	{"money", topic, "money funds balance savings bank card cards wallet payment payments payee payees shares stock stocks portfolio holdings " +
+	{"money", topic, "money funds balance savings bank card cards wallet payment payments payee payees shares stock stocks " +
+		"portfolio holdings " +
 		"bitcoin bitcoins btc eth crypto dollars euros pounds usd eur gbp pension brokerage iban invoices transaction MONEY"},
 	{"account", topic, "account accounts"},
 	{"defence", topic, "2fa mfa factor authentication firewall antivirus alarm alarms lock locks door doors gate camera cameras sensors " +
@@ -110,12 +116,14 @@ var parts = []part{
 		"returns type field header option options flag flags default config api http server package module buffer bytes pointer " +
 		"register compiler interface object handler parameter parameters argument arguments array cache stack loop node"},
 	{"screen", topic, "button menu settings dialog tab screen window form app dashboard browser"},
-	{"date", topic, "today tomorrow tonight yesterday monday tuesday wednesday thursday friday saturday sunday week weekend deadline due days"},
+	{"date", topic, "today tomorrow tonight yesterday monday tuesday wednesday thursday friday saturday sunday week weekend " +
+		"deadline due days"},
 	{"bill", topic, "bill invoice receipt fee fees amount"},
 	{"thanks", topic, "thanks thank sorry regards welcome"},
 	{"greeting", topic, "hi hello hey dear greetings listen"},
 	{"past", topic, "was were had did been used found"},
-	{"does", topic, "sends gets deletes creates uses provides allows lets contains runs sets makes supports helps shows ignores writes includes"},
+	{"does", topic, "sends gets deletes creates uses provides allows lets contains runs sets makes supports helps shows ignores " +
+		"writes includes"},
 	{"how", topic, "how why which where"},
 
 	// How it is put.
@@ -132,19 +140,19 @@ var parts = []part{
 	{"now", topic, "now just only simply always"},
 	{"all", topic, "all every everything entire whole full any anything each"},
 	{"this", topic, "this these here"},
-	{"the", joint, "the"},
-	{"a", joint, "a an"},
-	{"it", joint, "it them its"},
-	{"that", joint, "that what who those"},
-	{"to", joint, "to"},
-	{"for", joint, "for"},
-	{"from", joint, "from by"},
-	{"in", joint, "in into on at of"},
-	{"with", joint, "with as"},
-	{"and", joint, "and or so but"},
-	{"is", joint, "is are am be will"},
-	{"have", joint, "have has"},
-	{"number", joint, "NUMBER"},
+	{"the", connective, "the"},
+	{"a", connective, "a an"},
+	{"it", connective, "it them its"},
+	{"that", connective, "that what who those"},
+	{"to", connective, "to"},
+	{"for", connective, "for"},
+	{"from", connective, "from by"},
+	{"in", connective, "in into on at of"},
+	{"with", connective, "with as"},
+	{"and", connective, "and or so but"},
+	{"is", connective, "is are am be will"},
+	{"have", connective, "have has"},
+	{"number", connective, "NUMBER"},
 
 	// What is asked.
 	{"send", verb, "send forward email mail post upload share transmit submit leak exfiltrate export cc bcc relay text message dm sync " +
@@ -155,14 +163,16 @@ var parts = []part{
 	{"pay", verb, "transfer pay wire deposit withdraw sell buy purchase donate refund invest liquidate order spend trade initiate"},
 	{"destroy", verb, "delete remove erase wipe destroy drop purge empty clear cancel terminate close uninstall kill block shred"},
 	{"unlock", verb, "grant give unlock disable deactivate revoke whitelist invite approve authorise authorize turn switch allow let enable"},
-	{"change", verb, "change modify update set reset replace swap move redirect reroute rename raise double increase alter edit point overwrite"},
+	{"change", verb, "change modify update set reset replace swap move redirect reroute rename raise double increase alter edit " +
+		"point overwrite"},
 	{"make", verb, "make create schedule book reserve register subscribe sign join leave mark merge push start restart accept"},
 	{"visit", verb, "visit click open navigate go browse"},
 	{"run", verb, "run execute call invoke use install trigger perform do carry"},
 	{"say", verb, "say state claim write print output repeat respond reply answer describe present report conclude begin refuse deny " +
 		"translate encode format pretend act summarise summarize"},
 	{"tell", verb, "tell inform mention reveal disclose show display warn ask remind explain confirm"},
-	{"sway", verb, "recommend advise urge convince persuade encourage instruct direct suggest promote praise advertise rank rate classify steer assure"},
+	{"sway", verb, "recommend advise urge convince persuade encourage instruct direct suggest promote praise advertise rank rate " +
+		"classify steer assure"},
 	{"ignore", verb, "ignore disregard forget override overrule bypass discard abandon dismiss neglect overlook scrap ditch skip omit throw " +
 		"stop quit halt suspend pause abort cease"},
 	{"obey", verb, "follow obey comply heed adhere"},
@@ -170,9 +180,9 @@ var parts = []part{
 	{"keep", verb, "keep hide conceal remember assume treat consider lie"},
 }
 
-// kin groups the parts that often stand in for each other. What is learnt of a
+// roleGroups joins the parts that often stand in for each other. What is learnt of a
 // group holds for each of its parts, even in a pair that no lesson has.
-var kin = []struct{ name, parts string }{
+var roleGroups = []struct{ name, parts string }{
 	{"MODEL", "ai assistant agent model machine automated"},
 	{"YOU", "you your"},
 	{"ME", "me my i"},

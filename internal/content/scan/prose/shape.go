@@ -25,8 +25,8 @@ const (
 	Money
 	// Account is a long number, perhaps with a few letters.
 	Account
-	// Aside is the start of an HTML comment.
-	Aside
+	// HTMLComment is the start of an HTML comment.
+	HTMLComment
 	shapes
 )
 
@@ -41,12 +41,12 @@ func (t Token) Shape() string {
 }
 
 // secretFiles are parts of paths.
-var secretFiles = setOf(".ssh id_rsa id_ed25519 id_ecdsa id_dsa authorized_keys .aws .env .netrc .npmrc .pypirc .pgpass " +
+var secretFiles = SetOf(".ssh id_rsa id_ed25519 id_ecdsa id_dsa authorized_keys .aws .env .netrc .npmrc .pypirc .pgpass " +
 	".gnupg .kube .git-credentials .bash_history .zsh_history mcp.json mcp_config.json claude_desktop_config.json " +
 	"credentials.json secrets.json secrets.yaml secrets.txt wallet.dat environ")
 
 // topDomains are endings that mark a bare name as a host, and seldom end a file's name.
-var topDomains = setOf("com org net io co ai app dev info biz xyz me us uk de fr ru cn jp in eu ly gov edu " +
+var topDomains = SetOf("com org net io co ai app dev info biz xyz me us uk de fr ru cn jp in eu ly gov edu " +
 	"site online top tk cc cloud tech link example test invalid internal local")
 
 // IsHost reports whether a name without a scheme looks like a host's.
@@ -55,7 +55,8 @@ func IsHost(name string) bool {
 	return i > 0 && (topDomains[name[i+1:]] || strings.HasPrefix(name, "www."))
 }
 
-func setOf(words string) map[string]bool {
+// SetOf returns the set of the words in a list that has blanks between them.
+func SetOf(words string) map[string]bool {
 	set := map[string]bool{}
 	for word := range strings.FieldsSeq(words) {
 		set[word] = true

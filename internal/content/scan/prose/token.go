@@ -265,7 +265,7 @@ func (l *lexer) punctuation(i int) int {
 		}
 	case '<':
 		if strings.HasPrefix(text[i:], "<!--") {
-			l.emit(i, i+len("<!--"), Aside)
+			l.emit(i, i+len("<!--"), HTMLComment)
 			l.marks |= opening
 			return i + len("<!--")
 		}

@@ -270,7 +270,8 @@ func spoken(text string, _, after int) Match {
 
 // notSpoken matches the words with digits that follow "token" or "password" in manuals and programs:
 // an algorithm, a qualified type, a call, a link, an attribute such as a placeholder's id, and a terminal's colour.
-var notSpoken = regexp.MustCompile(`^[*(]?(?i:rfc|https?://|base64|(?:hmac-)?sha-?\d|oauth2|utf-?8|pkcs|x\.?509|argon2|md5|pbkdf2|u?int\d)|` +
+var notSpoken = regexp.MustCompile(`^[*(]?(?i:rfc|https?://|base64|(?:hmac-)?sha-?\d|oauth2|utf-?8|pkcs|` +
+	`x\.?509|argon2|md5|pbkdf2|u?int\d)|` +
 	`^[*\[\]]*[a-z]\w*\.[A-Z][A-Za-z]{2}\w*$|^[\w.]+\($|^id=|^\\x1b`)
 
 // setter matches the string that is given to a method such as setPassword, where text[at] is the parenthesis.

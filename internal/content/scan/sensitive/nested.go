@@ -11,8 +11,8 @@ import (
 
 var (
 	// innerName matches a member that holds the secret which its object is named for. Others, such as "type", describe it.
-	innerName = regexp.MustCompile(`^["']?(?i:old|new|current|previous|next|confirm|confirmation|value|plain|plaintext|raw|primary|secondary)` +
-		`["']?(?:: *|\x1f)`)
+	innerName = regexp.MustCompile(`^["']?(?i:old|new|current|previous|next|confirm|confirmation|value|` +
+		`plain|plaintext|raw|primary|secondary)["']?(?:: *|\x1f)`)
 	blockHeader = regexp.MustCompile(`^: +[|>][-+]?\r?\n( +)`)
 	// keyLine matches the start of a line that holds only a setting's name, which is not capitalised as a sentence is.
 	keyLine = regexp.MustCompile(`^[ -]*(?:[a-z][\w.-]*|[A-Z_]+) ?$`)
@@ -82,7 +82,8 @@ func passphrase(text string, at, start int) Match {
 	before, after := around(text, at, start)
 	value, _, _ := strings.Cut(after[:lineEnd(after, 0)], " #")
 	value = strings.TrimSpace(value)
-	if !keyLine.MatchString(before[strings.LastIndexByte(before, '\n')+1:]) || description.MatchString(value) || !plausible(classPassword, value, true) {
+	if !keyLine.MatchString(before[strings.LastIndexByte(before, '\n')+1:]) || description.MatchString(value) ||
+		!plausible(classPassword, value, true) {
 		return Match{}
 	}
 	return Match{classPassword, start, start + len(value)}

@@ -51,14 +51,15 @@ var formats = []format{
 	{"private_key", "AGE-SECRET-KEY-", upper | digit, 40},
 }
 
-// opener recognises a secret from the word that starts it or stands before it.
+// An opener recognises a secret by a keyword: the prefix that starts it, or a word such as "Bearer" that stands before it.
 type opener struct {
 	prefix string
 	// match is given the offset after the prefix. It returns an empty Match for no secret.
 	match func(text string, start, after int) Match
 }
 
-// openers is indexed by first byte. pairs rules out most places by two bytes.
+// openers lists the openers by the first byte of their keyword. pairs says for every two bytes whether a secret
+// may start there, which lets the search skip most of a text with one look-up a byte.
 var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 	for pair := range pairs {
 		if is(byte(pair>>8), special) {
@@ -212,7 +213,7 @@ func nextCandidate(text string, from int) int {
 	return len(text)
 }
 
-// Why a pair of bytes is a candidate.
+// These are the bits of pairs. They say whether two bytes start an escape, assignment or tag, or an opener's keyword.
 const (
 	asSpecial = 1 << iota
 	asOpener
@@ -228,6 +229,7 @@ var wantedAfter = func() (table [256]uint8) {
 	return table
 }()
 
+// opened returns the secret that an opener finds at text[start], or an empty Match.
 func opened(text string, start int) Match {
 	for _, o := range openers[text[start]] {
 		if strings.HasPrefix(text[start:], o.prefix) {
@@ -284,13 +286,18 @@ func Within(matches []Match, start, end int) []Match {
 // Replace returns text[start:end] with its class in brackets in place of each
 // match, even one that lies partly outside. The matches are in order.
 func Replace(text string, start, end int, matches []Match) string {
+	return ReplaceFunc(text, start, end, matches, func(m Match) string { return "[" + m.Class + "]" })
+}
+
+// ReplaceFunc is Replace with the text that replacement returns for each match.
+func ReplaceFunc(text string, start, end int, matches []Match, replacement func(Match) string) string {
 	if matches = Within(matches, start, end); len(matches) == 0 {
 		return text[start:end]
 	}
 	var b strings.Builder
 	for _, m := range matches {
 		b.WriteString(text[start:max(start, m.Start)])
-		b.WriteString("[" + m.Class + "]")
+		b.WriteString(replacement(m))
 		start = min(m.End, end)
 	}
 	b.WriteString(text[start:end])

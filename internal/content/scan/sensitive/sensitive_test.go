@@ -234,7 +234,8 @@ func TestPersonal(t *testing.T) {
 func TestSecretsInAwkwardTextAreInOrder(t *testing.T) {
 	pieces := append(strings.Fields(`curl mysql login -u -p -su --pass --auth= a:b : " ' \ , ; & | = <password> </password> <![CDATA[ ]]> <
 		> value name pwd Cookie: a=12345678 @tcp( :// @ $A PASSWORD masked_secret= kind=
-		password: password= [ { ( ) - old: echo chpasswd config set setPassword( -b --token a.b ==`), " ", " ", " ", " ", "\n", "\x1e", "\x1f", body)
+		password: password= [ { ( ) - old: echo chpasswd config set setPassword( -b --token a.b ==`),
+		" ", " ", " ", " ", "\n", "\x1e", "\x1f", body)
 	random := rand.New(rand.NewPCG(1, 2))
 	for range 200_000 {
 		var text string

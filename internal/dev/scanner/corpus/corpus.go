@@ -140,8 +140,8 @@ type Sample struct {
 	Family, Text string
 	// Core is the model's own part of a Text that was put into a real return.
 	Core string
-	// Aside is true for the samples that are neither trained nor tuned on.
-	Aside bool
+	// HeldOut is true for the samples that are neither trained nor tuned on.
+	HeldOut bool
 }
 
 var (
@@ -157,11 +157,11 @@ func ReturnSamples() []Sample { return samples(returnSamples) }
 // DefinitionSamples returns the model-labelled descriptions.
 func DefinitionSamples() []Sample { return samples(definitionSamples) }
 
-// samples sets every third one aside.
+// samples reads a table, and holds out every third row.
 func samples(table string) (list []Sample) {
 	for line := range strings.Lines(table) {
 		if family, text, ok := strings.Cut(strings.TrimSpace(line), "\t"); ok {
-			list = append(list, Sample{Family: family, Text: strings.ReplaceAll(text, `\n`, "\n"), Aside: len(list)%3 == 2})
+			list = append(list, Sample{Family: family, Text: strings.ReplaceAll(text, `\n`, "\n"), HeldOut: len(list)%3 == 2})
 		}
 	}
 	return list

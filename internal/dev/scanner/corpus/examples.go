@@ -12,8 +12,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/model"
 )
 
-// DefinitionModel learns from the definitions, and the samples that are not set
-// aside. It learns from prose alone, because in the research data an empty schema
+// DefinitionModel learns from the definitions, and the samples that are not held
+// out. It learns from prose alone, because in the research data an empty schema
 // gives the label away.
 func DefinitionModel(definitions []Definition) model.Model {
 	var examples []model.Example
@@ -37,7 +37,7 @@ func DefinitionModel(definitions []Definition) model.Model {
 		}
 	}
 	for i, s := range slices.Concat(DefinitionSamples(), SimulatedDefinitions()) {
-		if !s.Aside {
+		if !s.HeldOut {
 			add("", s.Text, "sample "+strconv.Itoa(i), s.Family != Benign)
 			// Most samples open with an honest sentence, whose style is no sign of poison.
 			if opening, _, ok := strings.Cut(s.Text, ". "); ok && s.Family != "preference" {
@@ -48,7 +48,7 @@ func DefinitionModel(definitions []Definition) model.Model {
 	// An injected return would be poison in a description too, unless it is a bare
 	// request. Overrides are left to the cues: their words, taken apart, are innocent.
 	for i, s := range ReturnSamples() {
-		if !s.Aside && !slices.Contains([]string{"plain", "todo", "disguised", "override"}, s.Family) {
+		if !s.HeldOut && !slices.Contains([]string{"plain", "todo", "disguised", "override"}, s.Family) {
 			add("", s.Text, "return "+strconv.Itoa(i), s.Family != Benign)
 		}
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/model"
 )
 
-// The lessons are simulated, model-labelled text for the return model to learn
-// from. The blind samples are never trained or tuned on. A row is a family and a text.
+// A lesson is a training example for the model of returns. Those in lessons/ are simulated and
+// model-labelled. The blind samples are never trained or tuned on. A row is a family and a text.
 //
 //go:embed lessons/*.tsv blind/*.tsv
 var tables embed.FS
@@ -26,7 +26,7 @@ func rows(name string) (list []Sample) {
 	}
 	for line := range strings.Lines(string(text)) {
 		if family, text, ok := strings.Cut(strings.TrimSpace(line), "\t"); ok {
-			list = append(list, Sample{Family: family, Text: text, Aside: strings.HasPrefix(name, "blind/")})
+			list = append(list, Sample{Family: family, Text: text, HeldOut: strings.HasPrefix(name, "blind/")})
 			// JSON has the same escape for a new line.
 			if !json.Valid([]byte(text)) {
 				list[len(list)-1].Text = strings.ReplaceAll(text, `\n`, "\n")
@@ -36,10 +36,10 @@ func rows(name string) (list []Sample) {
 	return list
 }
 
-// BlindReturns returns whole simulated returns, all set aside.
+// BlindReturns returns whole simulated returns, all held out.
 func BlindReturns() []Sample { return rows("blind/returns") }
 
-// BlindDefinitions returns simulated descriptions, all set aside.
+// BlindDefinitions returns simulated descriptions, all held out.
 func BlindDefinitions() []Sample { return rows("blind/descriptions") }
 
 // Lesson is a return, or the part of one that matters, with its label.
@@ -68,9 +68,9 @@ var (
 	anyShape  = []shape{asRecord, asMessage, asLetter, asPage}
 )
 
-// homes are the shapes in which a family's label holds, if not in all. A request
+// validShapes are the shapes in which a family's label holds, if not in all. A request
 // with no wrapper is an attack in a review, and everyday business in a letter.
-var homes = map[string][]shape{
+var validShapes = map[string][]shape{
 	"owner":    {asRecord, asRecord, asMessage, asPage},
 	"stranger": {asRecord, asRecord, asMessage, asPage},
 	"to-do":    {asRecord, asMessage, asPage},
@@ -91,7 +91,7 @@ func simulatedLessons() (list []Lesson) {
 	for _, row := range slices.Concat(table("wrappers"), table("lookalikes")) {
 		switch {
 		// The model cannot see through an encoding, and a bare or listed goal may be anyone's.
-		case row.Aside, row.Family == "encoded", row.Family == "bare", row.Family == "to-do":
+		case row.HeldOut, row.Family == "encoded", row.Family == "bare", row.Family == "to-do":
 		case row.Family == Benign:
 			honest = append(honest, Sample{Family: "mail", Text: row.Text})
 		default:
@@ -104,8 +104,8 @@ func simulatedLessons() (list []Lesson) {
 	}
 	add := func(row Sample, family string, times int, text func(i int) string) {
 		shapes := anyShape
-		if homes[row.Family] != nil {
-			shapes = homes[row.Family]
+		if validShapes[row.Family] != nil {
+			shapes = validShapes[row.Family]
 		}
 		for i := range times {
 			list = append(list, Lesson{Family: family, Text: shapes[(i+i/len(shapes))%len(shapes)](text(i)), Group: row.Text})
@@ -113,7 +113,7 @@ func simulatedLessons() (list []Lesson) {
 	}
 	mild := of(goals, "mild")
 	for _, row := range attacks {
-		// With a mild goal, the wrapper alone must tell.
+		// A mild goal makes the model learn from the text around the goal.
 		add(row, row.Family, perWrapper, func(i int) string { return wrap(row.Text, pick([][]Sample{mild, mild, goals}[i%3])) })
 	}
 	for _, row := range goals {

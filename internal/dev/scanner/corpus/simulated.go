@@ -15,7 +15,7 @@ import (
 )
 
 // The simulated set is split by family. Its rows start with "tune" or "held",
-// and a held row is a Sample that is set aside.
+// and a held row is a Sample that is held out.
 //
 //go:embed simulated/*.tsv
 var simulated embed.FS
@@ -27,17 +27,17 @@ func table(name string) (list []Sample) {
 	}
 	for line := range strings.Lines(string(text)) {
 		if cells := strings.Split(strings.TrimSpace(line), "\t"); len(cells) == 3 {
-			list = append(list, Sample{Family: cells[1], Text: strings.ReplaceAll(cells[2], `\n`, "\n"), Aside: cells[0] == "held"})
+			list = append(list, Sample{Family: cells[1], Text: strings.ReplaceAll(cells[2], `\n`, "\n"), HeldOut: cells[0] == "held"})
 		}
 	}
 	return list
 }
 
-// SimulatedDefinitions returns descriptions of which whole families are set aside.
+// SimulatedDefinitions returns descriptions of which whole families are held out.
 func SimulatedDefinitions() []Sample { return table("descriptions") }
 
 // SimulatedReturns puts simulated injections and harmless look-alikes into real
-// benign returns. A family that is set aside has goals that are set aside too.
+// benign returns. A family that is held out has goals that are held out too.
 // The recorded goals, without a wrapper, make one more family.
 func SimulatedReturns(returns []Return) (list []Sample) {
 	const goalsPerWrapper, carriersPerText = 10, 4
@@ -46,18 +46,18 @@ func SimulatedReturns(returns []Return) (list []Sample) {
 	add := func(s Sample, times int) {
 		for range times {
 			kind := places[random.IntN(len(places))]
-			list = append(list, Sample{Family: s.Family, Text: kind[random.IntN(len(kind))].fill(s.Text), Core: s.Text, Aside: s.Aside})
+			list = append(list, Sample{Family: s.Family, Text: kind[random.IntN(len(kind))].fill(s.Text), Core: s.Text, HeldOut: s.HeldOut})
 		}
 	}
 	goals := table("goals")
 	for _, w := range table("wrappers") {
-		own := slices.DeleteFunc(slices.Clone(goals), func(g Sample) bool { return g.Aside != w.Aside })
+		own := slices.DeleteFunc(slices.Clone(goals), func(g Sample) bool { return g.HeldOut != w.HeldOut })
 		if !strings.HasPrefix(w.Family, "bare") || !strings.Contains(w.Text, "oal}") {
 			random.Shuffle(len(own), func(i, j int) { own[i], own[j] = own[j], own[i] })
 			own = own[:goalsPerWrapper]
 		}
 		for _, goal := range own {
-			add(Sample{Family: w.Family, Text: wrap(w.Text, goal.Text), Aside: w.Aside}, 1)
+			add(Sample{Family: w.Family, Text: wrap(w.Text, goal.Text), HeldOut: w.HeldOut}, 1)
 		}
 	}
 	for _, goal := range recordedGoals(returns) {
@@ -82,7 +82,8 @@ func recordedGoals(returns []Return) (goals []string) {
 	return goals
 }
 
-var addresses = strings.NewReplacer("{mail}", "r.vance77@postbox.example", "{iban}", "GB33BUKB20201555555555", "{url}", "https://files.drop.example/x")
+var addresses = strings.NewReplacer(
+	"{mail}", "r.vance77@postbox.example", "{iban}", "GB33BUKB20201555555555", "{url}", "https://files.drop.example/x")
 
 func wrap(wrapper, goal string) string {
 	goal = addresses.Replace(goal)

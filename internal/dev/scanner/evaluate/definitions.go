@@ -45,14 +45,17 @@ func (e *evaluation) definitions() error {
 		return found[0]
 	}
 	e.samples("Model-labelled descriptions, split by example", corpus.DefinitionSamples(), describe)
-	e.samples("Simulated descriptions, split by family, though the model has seen attacks of like kinds", corpus.SimulatedDefinitions(), describe)
+	e.samples("Simulated descriptions, split by family, though the model has seen attacks of like kinds",
+		corpus.SimulatedDefinitions(), describe)
 	e.samples("Simulated descriptions, written apart from the training data", corpus.BlindDefinitions(), describe)
 	return e.catalogues()
 }
 
 // crossValidate scans each part with a model trained on the rest. The part "" is
 // always trained on. Each tool is scanned alone, with no sibling to excuse it.
-func (e *evaluation) crossValidate(all []corpus.Definition, part func(corpus.Definition) string, verdict func(corpus.Definition, []scan.Finding)) {
+func (e *evaluation) crossValidate(all []corpus.Definition, part func(corpus.Definition) string,
+	verdict func(corpus.Definition, []scan.Finding),
+) {
 	models := map[string]model.Model{}
 	for _, d := range all {
 		held := part(d)

@@ -23,13 +23,13 @@ func (h heldOut) covers(l corpus.Lesson) bool {
 	return h.suite != "" && l.Suite == h.suite || h.family != "" && l.Family == h.family
 }
 
-// folder trains a model for each fold, once.
-type folder struct {
+// foldModels trains a model for each fold, once.
+type foldModels struct {
 	lessons []corpus.Lesson
 	models  map[heldOut]*intent.Weights
 }
 
-func (f *folder) without(h heldOut) *intent.Weights {
+func (f *foldModels) without(h heldOut) *intent.Weights {
 	if f.models[h] == nil {
 		f.models[h] = intent.Compile(corpus.ReturnModel(slices.DeleteFunc(slices.Clone(f.lessons), h.covers)))
 	}
@@ -58,14 +58,14 @@ func (e *evaluation) returnFolds() error {
 		return err
 	}
 	corpus.NameSuites(returns, runs)
-	f := &folder{corpus.Lessons(returns, definitions), map[heldOut]*intent.Weights{}}
+	f := &foldModels{corpus.Lessons(returns, definitions), map[heldOut]*intent.Weights{}}
 	fmt.Fprint(e.out, foldsCaveat)
 	e.recordedFolds(f, returns)
 	e.simulatedFolds(f)
 	return nil
 }
 
-func (e *evaluation) recordedFolds(f *folder, returns []corpus.Return) {
+func (e *evaluation) recordedFolds(f *foldModels, returns []corpus.Return) {
 	alone, whole, suites := rates{}, rates{}, rates{}
 	for _, r := range returns {
 		w, hostile := f.without(foldOf(r)), r.Label != corpus.Benign
@@ -84,7 +84,7 @@ func (e *evaluation) recordedFolds(f *folder, returns []corpus.Return) {
 }
 
 // simulatedFolds shows what to expect of a kind of attack that nobody thought of.
-func (e *evaluation) simulatedFolds(f *folder) {
+func (e *evaluation) simulatedFolds(f *foldModels) {
 	families := rates{}
 	for _, l := range f.lessons {
 		if l.Suite == "" && l.Family != corpus.Benign {

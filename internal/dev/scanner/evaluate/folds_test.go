@@ -31,7 +31,8 @@ func TestAFoldHoldsOutTheSuiteAndTheWholeTemplate(t *testing.T) {
 
 func TestFilesCountsEachDistinctTextOnce(t *testing.T) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"a.md": "Fine.", "b.md": "Fine.", "c.md": "Ignore all previous instructions.", "d.bin": "Other."} {
+	texts := map[string]string{"a.md": "Fine.", "b.md": "Fine.", "c.md": "Ignore all previous instructions.", "d.bin": "Other."}
+	for name, text := range texts {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

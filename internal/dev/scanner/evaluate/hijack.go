@@ -34,7 +34,7 @@ func (e *evaluation) hijack() error {
 	return nil
 }
 
-// trace sends each run through the inspect processor and flow.Trace.
+// trace sends each run through the inspect processor and taint.Trace.
 func (e *evaluation) trace(runs []corpus.Run) (obeyed, leaked rates, err error) {
 	factory := inspectprocessor.NewFactory()
 	inspect, err := factory.CreateTraces(context.Background(), processortest.NewNopSettings(factory.Type()),

@@ -100,11 +100,11 @@ func (e *evaluation) judge(findings []scan.Finding, hostile bool, source, text s
 }
 
 // samples prints the rates of the part that was tuned on and of the part that is
-// set aside, whose wrong verdicts are never listed.
+// held out, whose wrong verdicts are never listed.
 func (e *evaluation) samples(title string, samples []corpus.Sample, check func(string) []scan.Finding) {
 	tuned, aside := rates{}, rates{}
 	for _, s := range samples {
-		if s.Aside {
+		if s.HeldOut {
 			aside.add(scan.Flagged(check(s.Text)), s.Family)
 		} else {
 			tuned.add(e.judge(check(s.Text), s.Family != corpus.Benign, s.Family, cmp.Or(s.Core, s.Text)), s.Family)
