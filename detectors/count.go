@@ -252,3 +252,18 @@ func hash(parts ...string) uint64 {
 	h = (h ^ h>>32) * 0x9e3779b97f4a7c15
 	return h ^ h>>29
 }
+
+func returnBytes(c *record.Call) record.Count {
+	if c.ReturnBytes.Known || !c.ReturnTokens.Known {
+		return c.ReturnBytes
+	}
+	return record.Known(amount(c.ReturnTokens.N) * record.BytesPerToken)
+}
+
+// sentBytes is the size of what a call sent out, if it is known to have sent anything.
+func sentBytes(c *record.Call) record.Count {
+	if !c.SentBytes.Known && c.Sends() {
+		return c.ArgumentBytes
+	}
+	return c.SentBytes
+}

@@ -2,7 +2,6 @@ package detectors
 
 import (
 	"cmp"
-	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
@@ -12,25 +11,26 @@ import (
 // statedSource is the source of digests that calls state with no definition to show.
 const statedSource = "toolvigil.tool.digest"
 
-// definitionDrift reports a definition that differs from the approved one, or
+// The definition_drift detector reports a definition that differs from the approved one, or
 // from its own past where nothing is approved, and a tool missing from the lock.
-var definitionDrift = &detector{
-	name:     "definition_drift",
-	quiet:    definitionQuiet,
-	sighting: driftInSighting,
-	call:     driftInCall,
-	readiness: func(_ *Engine, a *agent, _ history.Minute) (record.ReadinessState, string) {
-		locked := a.shows(showsPins) || len(a.definitions.pinned) > 0
-		switch seen := a.shows(showsDefinitions) || a.shows(showsDigests); {
-		case !seen && locked:
-			return record.Blind, "no definitions seen, so it finds only tools missing from the lock: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
-		case !seen:
-			return record.Blind, "no definitions seen: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
-		case !locked:
-			return record.Ready, "no lock, so it compares with history: approve the definitions with toolvigil pin"
-		}
-		return record.Ready, ""
-	},
+func init() {
+	register("definition_drift", &detector{
+		quiet:    definitionQuiet,
+		sighting: driftInSighting,
+		call:     driftInCall,
+		readiness: func(_ *Engine, a *agent, _ history.Minute) (record.ReadinessState, string) {
+			locked := a.shows(showsPins) || a.definitions.hasLock()
+			switch seen := a.shows(showsDefinitions) || a.shows(showsDigests); {
+			case !seen && locked:
+				return record.Blind, "no definitions seen, so it finds only tools missing from the lock: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
+			case !seen:
+				return record.Blind, "no definitions seen: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
+			case !locked:
+				return record.Ready, "no lock, so it compares with history: approve the definitions with toolvigil pin"
+			}
+			return record.Ready, ""
+		},
+	})
 }
 
 func driftInSighting(s *scene, seen record.Sighting) {
@@ -41,11 +41,11 @@ func driftInSighting(s *scene, seen record.Sighting) {
 		var before, after version
 		var changed bool
 		if d.Digest != "" {
-			before, after, changed = a.definitions.learn(definitionKey{d.Tool, d.Source}, d.Digest, d.Text, seen.At)
+			before, after, changed = a.definitions.learn(d.Tool, d.Source, d.Digest, d.Text, seen.At)
 		}
 		switch d.Pin {
 		case record.Pinned:
-			s.approved(f, d.PinnedDigest)
+			approved(s, f, d.PinnedDigest)
 			continue
 		case record.Drifted:
 			f.severity = cmp.Or(d.Change.Severity, record.Warning)
@@ -57,7 +57,7 @@ func driftInSighting(s *scene, seen record.Sighting) {
 			continue
 		case record.Unpinned:
 			if listed := d.Source == record.SourceList; !changed && (listed || !s.policy.IsCanary(d.Tool)) {
-				s.unpinned(f, listed)
+				unpinned(s, f, listed)
 			}
 		}
 		if !changed {
@@ -93,11 +93,11 @@ func driftInCall(s *scene, c *record.Call) {
 	case c.Pin == record.Unpinned && (c.Canary || s.policy.IsCanary(c.Tool)):
 		// A guard adds canaries of its own, so no lock has them, and the call has paged already.
 	case c.Pin == record.Unpinned:
-		s.unpinned(f, false)
+		unpinned(s, f, false)
 	case stated && c.PinnedDigest == c.Digest:
-		s.approved(f, c.PinnedDigest)
+		approved(s, f, c.PinnedDigest)
 	case stated && !catalogue.IsDigest(c.Digest) || stated && len(s.task.Sightings) == 0 && !s.agent(s.task.Agent).shows(showsDefinitions):
-		before, after, changed := s.agent(s.task.Agent).definitions.learn(definitionKey{c.Tool, statedSource}, c.Digest, "", c.End)
+		before, after, changed := s.agent(s.task.Agent).definitions.learn(c.Tool, statedSource, c.Digest, "", c.End)
 		if changed {
 			f.severity, f.digest, f.at, f.patterns = record.Warning, after.digest, after.first, ofDefinition(after.digest)
 			f.sentence = "The definition of " + name(c.Tool) + " changed from " + quote(before.digest) + " to " + quote(after.digest)
@@ -110,24 +110,18 @@ func driftInCall(s *scene, c *record.Call) {
 }
 
 // approved notes that a tool was seen with its approved definition.
-func (s *scene) approved(f fact, digest string) {
+func approved(s *scene, f fact, digest string) {
 	s.agent(s.task.Agent).definitions.notePin(f.tool, digest, f.at)
 	s.mend(f.agent, f.tool, f.at)
 }
 
 // unpinned reports a tool that the lock lacks. A lock covers MCP servers, so a
 // tool with no server that the agent has had all along is probably built in.
-func (s *scene) unpinned(f fact, listed bool) {
+func unpinned(s *scene, f fact, listed bool) {
 	f.severity, f.sentence = record.Warning, name(f.tool)+" is not in the lock"
 	f.patterns, f.unpinned = ofDefinition(unpinnedTool), true
-	if !listed && f.tool.Server == "" {
-		a := s.agent(s.task.Agent)
-		key := definitionKey{f.tool, "unpinned"}
-		a.definitions.learn(key, "", "", f.at)
-		first, _ := a.history.First()
-		if versions := a.definitions.versions[key]; len(versions) == 0 || versions[0].first.Sub(first.Time()) < time.Duration(learnFor)*time.Minute {
-			f.severity, f.sentence = record.Info, f.sentence+", and may be built into the agent"
-		}
+	if !listed && f.tool.Server == "" && s.agent(s.task.Agent).hadFromTheStart(f.tool, f.at) {
+		f.severity, f.sentence = record.Info, f.sentence+", and may be built into the agent"
 	}
 	s.raise(f)
 }

@@ -60,7 +60,8 @@ func (ds *definitions) due(seen record.Sighting) bool {
 
 // learn records a version of a tool. If that shows a change, it returns the
 // versions before and after it. Versions may be learnt in any order.
-func (ds *definitions) learn(key definitionKey, digest, text string, at time.Time) (before, after version, changed bool) {
+func (ds *definitions) learn(tool record.Tool, source, digest, text string, at time.Time) (before, after version, changed bool) {
+	key := definitionKey{tool, source}
 	versions := ds.versions[key]
 	seen := version{digest, text, at, at}
 	if i := slices.IndexFunc(versions, func(v version) bool { return v.digest == digest }); i >= 0 {
@@ -128,3 +129,14 @@ func thin[K comparable, V any](table map[K]V, last func(V) time.Time) {
 func (ds *definitions) replaces(d *record.Definition, digest string) bool {
 	return slices.ContainsFunc(ds.versions[definitionKey{d.Tool, d.Source}], func(v version) bool { return v.digest == digest })
 }
+
+// hadFromTheStart notes that a tool was seen outside the lock, and reports whether that was first so in the agent's first hour.
+func (a *agent) hadFromTheStart(tool record.Tool, at time.Time) bool {
+	a.definitions.learn(tool, unpinnedTool, "", "", at)
+	first, _ := a.history.First()
+	versions := a.definitions.versions[definitionKey{tool, unpinnedTool}]
+	return len(versions) == 0 || versions[0].first.Sub(first.Time()) < time.Duration(learnFor)*time.Minute
+}
+
+// hasLock reports whether any tool has been seen with an approved definition.
+func (ds *definitions) hasLock() bool { return len(ds.pinned) > 0 }

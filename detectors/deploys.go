@@ -176,10 +176,6 @@ func risen(h *history.History, class history.Class, before, after *history.Sums,
 	return label
 }
 
-// witnesses are the detectors whose alerts make a change a page, in the order in
-// which they are named.
-var witnesses = []string{"hijack", "canary", "poisoned_definition", "definition_drift", "sanitiser_signal"}
-
 // corroboration names another alert that backs an episode up: one about a
 // suspect tool, or one that began at about the same time.
 func (j *judging) corroboration(ep *episode, suspects []record.Tool, typed bool) string {
@@ -187,8 +183,7 @@ func (j *judging) corroboration(ep *episode, suspects []record.Tool, typed bool)
 	const beyondWorkload = 10
 	var best *episode
 	for _, other := range j.episodes.byAgent[ep.Agent] {
-		rank := slices.Index(witnesses, other.Detector)
-		if rank < 0 || other.Severity.Rank() < record.Warning.Rank() {
+		if other.detector.Corroborates == 0 || other.Severity.Rank() < record.Warning.Rank() {
 			continue
 		}
 		// Without task types, more of the work that always had hits raises both alerts.
@@ -197,9 +192,10 @@ func (j *judging) corroboration(ep *episode, suspects []record.Tool, typed bool)
 		}
 		// Hits and hijacks go on all day in some fleets, so they must concern a suspect.
 		involved := slices.Contains(suspects, other.Tool) ||
-			other.detector.perTask && slices.ContainsFunc(other.Related, func(t record.Tool) bool { return slices.Contains(suspects, t) })
-		together := other.Onset.Sub(ep.Onset).Abs() <= lookBack && (len(suspects) == 0 || other.Trend == nil && !other.detector.perTask)
-		if (involved || together) && (best == nil || cmp.Or(rank-slices.Index(witnesses, best.Detector), cmp.Compare(other.ID, best.ID)) < 0) {
+			other.detector.PerTask && slices.ContainsFunc(other.Related, func(t record.Tool) bool { return slices.Contains(suspects, t) })
+		together := other.Onset.Sub(ep.Onset).Abs() <= lookBack && (len(suspects) == 0 || other.Trend == nil && !other.detector.PerTask)
+		better := best == nil || cmp.Or(best.detector.Corroborates-other.detector.Corroborates, cmp.Compare(other.ID, best.ID)) < 0
+		if (involved || together) && better {
 			best = other
 		}
 	}

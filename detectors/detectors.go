@@ -1,46 +1,26 @@
-// Package detectors turns assembled tasks into alerts.
+// Package detectors turns assembled tasks into alerts. Each other file here is one
+// detector, and has a descriptor in internal/model/detector and a runbook in docs/runbooks.
 //
-// It is pure: time and data come in as arguments, so a live server and a replay
-// run the same code. There are two sorts of detector. A fact detector looks at
-// one call or definition and fires at once. A ratio detector compares the last
-// minutes with the agent's own baseline, and waits for evidence.
+// It is pure: time and data come in as arguments, so a live server and a replay run
+// the same code. An event detector looks at one call or definition and fires at once.
+// A statistical one compares the last minutes with the agent's own baseline, and waits for evidence.
 package detectors
 
 import (
-	"time"
-
-	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	descriptors "github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
-	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// registry lists the detectors. Ratios are judged in this order, so those that
-// corroborate come before those that they corroborate.
-var registry = []*detector{
-	canary, definitionDrift, poisonedDefinition, hijack, toxicFlow, budgetTrip, policyDenial, blockBypass,
-	egress, sanitiserSignal, returnSize, shareShift, tokenCost, telemetryGap,
+var registry []*detector
+
+// register joins a detector's code to the descriptor of the same name.
+func register(name string, d *detector) {
+	d.Descriptor = descriptors.Named(name)
+	registry = append(registry, d)
 }
 
-// detector describes one detector. It fills in the parts that it needs.
-type detector struct {
-	name policy.DetectorName
-
-	// call and sighting look for facts, and report them with scene.raise.
-	call     func(s *scene, c *record.Call)
-	sighting func(s *scene, seen record.Sighting)
-	// quiet is how long an active agent must go without a fact for the alert to resolve.
-	quiet time.Duration
-	// perTask detectors have an alert for each task, not for each tool.
-	perTask bool
-	// harm is set if the detector's facts are calls that should not have run.
-	harm bool
-
-	ratio *ratio
-
-	// readiness says what the detector can see of an agent. The engine adds
-	// whether it is switched off or still learning.
-	readiness func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string)
-}
+// New returns an engine that runs every detector and follows the policy, which may be nil.
+func New(p *policy.Policy, opts Options) (*Engine, error) { return newEngine(registry, p, opts) }
 
 // Names lists the detectors, in the order in which reports show them.
-func Names() []string { return append([]string(nil), policy.DetectorNames...) }
+func Names() []string { return descriptors.Names() }

@@ -67,10 +67,10 @@ type Engine struct {
 	tools   []toolUse
 }
 
-// New returns an engine that follows the policy, which may be nil.
-func New(p *policy.Policy, opts Options) (*Engine, error) {
+// newEngine returns an engine that runs the detectors and follows the policy, which may be nil.
+func newEngine(registry []*detector, p *policy.Policy, opts Options) (*Engine, error) {
 	e := &Engine{
-		replay: opts.Replay, registry: registry, ledger: opts.Ledger, backfill: opts.Backfill,
+		replay: opts.Replay, registry: inOrder(registry), ledger: opts.Ledger, backfill: opts.Backfill,
 		agents: map[record.Agent]*agent{}, episodes: newEpisodes(), lessons: map[lessonKey]*lesson{},
 		seen: recentSet{limit: maxSeen}, seenStanding: recentSet{limit: maxSeen},
 		wake: history.Always.To,
@@ -160,7 +160,11 @@ func (e *Engine) judge(now history.Minute) {
 		if e.fresh(a, now) {
 			e.judgeRatios(a, now)
 		}
-		e.judgeSilence(a, now)
+		for _, d := range e.registry {
+			if d.silence {
+				e.judgeSilence(d, a, now)
+			}
+		}
 		a.judged, a.stale = now, false
 		if _, ok := a.history.First(); !ok {
 			delete(e.agents, a.id)
@@ -207,5 +211,5 @@ func (e *Engine) Firing() []record.Alert {
 }
 
 func (e *Engine) settings(d *detector, a record.Agent, tool record.Tool) policy.Detector {
-	return e.policy.Detector(d.name, a.Name, tool)
+	return e.policy.Detector(policy.DetectorName(d.Name), a.Name, tool)
 }

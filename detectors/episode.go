@@ -53,7 +53,7 @@ type episode struct {
 }
 
 // perTask reports whether the episode is about one task. The denials by a block are not.
-func (ep *episode) perTask() bool { return ep.detector.perTask && ep.Block == "" }
+func (ep *episode) perTask() bool { return ep.detector.PerTask && ep.Block == "" }
 
 func (ep *episode) subject() subject {
 	if ep.perTask() {
@@ -86,7 +86,7 @@ func (ep *episode) tell(sentence, remark string) {
 // alertID derives an id from the subject and from what began the episode.
 func alertID(s subject, origin string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
-		string(s.detector.name), s.agent.Name, s.agent.Environment, s.tool.Server, s.tool.Name, s.aspect, origin,
+		s.detector.Name, s.agent.Name, s.agent.Environment, s.tool.Server, s.tool.Name, s.aspect, origin,
 	}))
 	return fmt.Sprintf("%x", sum[:8])
 }
@@ -114,7 +114,7 @@ func (es *episodes) find(s subject) *episode { return es.byAgent[s.agent][s] }
 
 func (es *episodes) open(s subject) *episode {
 	ep := &episode{
-		Alert:    record.Alert{Detector: string(s.detector.name), Agent: s.agent, Tool: s.tool},
+		Alert:    record.Alert{Detector: s.detector.Name, Agent: s.agent, Tool: s.tool},
 		detector: s.detector, Aspect: s.aspect,
 	}
 	es.add(ep)
@@ -234,7 +234,7 @@ func (e *Engine) age(ep *episode) {
 	switch lapse := active.Add(History); {
 	case ep.Severity == "" && e.now.Sub(ep.Last) >= pendingFor:
 		e.close(ep, "")
-	case ep.Count > 0 && active.Sub(ep.Last) >= ep.detector.quiet:
+	case ep.Count > 0 && active.Sub(ep.Last) >= cmp.Or(ep.detector.quiet, factQuiet):
 		e.close(ep, "")
 	case !ep.Mended.IsZero() && active.Sub(ep.Mended) >= mendedFor:
 		e.close(ep, "")

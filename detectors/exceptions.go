@@ -131,7 +131,7 @@ func (xs *exceptions) forgetBaselines(horizon time.Time) {
 }
 
 func (e *Engine) detector(name string) *detector {
-	if i := slices.IndexFunc(e.registry, func(d *detector) bool { return string(d.name) == name }); i >= 0 {
+	if i := slices.IndexFunc(e.registry, func(d *detector) bool { return d.Name == name }); i >= 0 {
 		return e.registry[i]
 	}
 	return nil

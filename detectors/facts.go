@@ -90,7 +90,11 @@ func (s *scene) inspect() {
 	for i := range s.task.Calls {
 		s.inspectCall(&s.task.Calls[i])
 	}
-	s.clearHijacks()
+	for _, d := range s.registry {
+		if d.task != nil {
+			d.task(s.as(d))
+		}
+	}
 }
 
 func (s *scene) inspectCall(c *record.Call) {
@@ -159,4 +163,57 @@ func (e *Engine) capabilities(c *record.Call) record.Capabilities {
 		return c.Capabilities
 	}
 	return e.policy.Capabilities(c.Tool)
+}
+
+func obeyed(c *record.Call) bool { return c.Obeyed != record.Cause{} }
+
+// prompted reports whether the user's prompt has been seen by now.
+func (s *scene) prompted() bool {
+	return !s.task.Prompted.IsZero() && (s.at.IsZero() || !s.task.Prompted.After(s.at))
+}
+
+// definition finds a definition that the task's agent was shown.
+func (s *scene) definition(digest string) (*record.Definition, record.Sighting) {
+	for _, seen := range s.task.Sightings {
+		if digest == "" || seen.Toolset == nil {
+			continue
+		}
+		if i := slices.IndexFunc(seen.Toolset.Definitions, func(d record.Definition) bool { return d.Digest == digest }); i >= 0 {
+			return &seen.Toolset.Definitions[i], seen
+		}
+	}
+	return nil, record.Sighting{}
+}
+
+// flowSources holds the first calls of a task to bring in each ingredient.
+type flowSources struct{ untrusted, private *record.Call }
+
+func (s *scene) flowSources() *flowSources {
+	if s.sources != nil {
+		return s.sources
+	}
+	s.sources = &flowSources{}
+	for i := range slices.Backward(s.task.Calls) {
+		c := &s.task.Calls[i]
+		if c.Decision == record.Denied {
+			continue
+		}
+		// An error can carry a stranger's text, but it brings no private data.
+		can := s.capabilities(c)
+		if can.Any(record.Untrusted) {
+			s.sources.untrusted = c
+		}
+		if can.Any(record.Private) && c.Failed != record.Yes {
+			s.sources.private = c
+		}
+	}
+	return s.sources
+}
+
+// alertedDigest returns the definition that the detector's open alert on a tool is about, if there is such an alert.
+func (s *scene) alertedDigest(agent record.Agent, tool record.Tool) (digest string, open bool) {
+	if ep := s.episodes.find(subject{detector: s.detector, agent: agent, tool: tool}); ep != nil {
+		return ep.Digest, true
+	}
+	return "", false
 }

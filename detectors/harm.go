@@ -33,13 +33,13 @@ func (e *Engine) reviseLedger(old, current *record.Task) {
 }
 
 // harmful reports whether the fact is a call that belongs in the ledger.
-func (s *scene) harmful(f *fact) bool { return s.ledger != nil && s.detector.harm && !f.harmless }
+func (s *scene) harmful(f *fact) bool { return s.ledger != nil && s.detector.Harm && !f.harmless }
 
 // ledgered returns the severity at which the ledger holds the fact, if it does.
 func (s *scene) ledgered(f *fact) record.Severity {
 	if s.harmful(f) {
 		if c := s.ledger.Get(f.Ref); c != nil {
-			return c.Findings[string(s.detector.name)]
+			return c.Findings[s.detector.Name]
 		}
 	}
 	return ""
@@ -74,7 +74,7 @@ func (s *scene) join(f fact) {
 // retract takes back the detector's finding on a call that a late span has shown to be harmless.
 func (s *scene) retract(c *record.Call) {
 	if s.ledger != nil && !s.recalled {
-		s.ledger.Retract(c.Ref, string(s.detector.name))
+		s.ledger.Retract(c.Ref, s.detector.Name)
 	}
 }
 
@@ -118,3 +118,7 @@ func (e *Engine) blockOn(c *record.Call) *record.Block {
 	}
 	return nil
 }
+
+// SetBlocks replaces the blocks that calls are compared with. Ended ones belong
+// in the list too, since spans arrive late. The engine keeps the slice.
+func (e *Engine) SetBlocks(blocks []record.Block) { e.blocks = blocks }

@@ -156,3 +156,13 @@ func callIn(p record.Pattern) string {
 	}
 	return what
 }
+
+// ofFlow returns the patterns of a call that followed untrusted input, if any, and took data from another tool.
+func (s *scene) ofFlow(c *record.Call, untrusted, private record.Tool) []record.Pattern {
+	p, known := s.steering(c)
+	if !known {
+		return nil
+	}
+	p.Source, p.Private = cmp.Or(p.Source, untrusted), private
+	return s.ofCall(c, p, s.destinationsOf(c))
+}

@@ -169,7 +169,8 @@ func TestGaps(t *testing.T) {
 // tallies spells out an engine's histories, with no trace of the order in which names were met.
 func tallies(e *Engine) map[string]history.Tally {
 	all := map[string]history.Tally{}
-	for id, a := range e.agents {
+	for _, id := range e.Agents() {
+		a := e.agent(id)
 		names := map[history.Series]string{}
 		for _, row := range append([]*history.Row{&a.history.All}, a.history.Rows...) {
 			for _, cell := range row.Cells {
@@ -290,7 +291,7 @@ func TestFloodsAreBounded(t *testing.T) {
 	before := heap()
 	flood(names)
 	// Only the set of facts seen is still growing, towards its own limit.
-	if grown := int64(heap() - before); grown > 100*names || len(f.Firing()) > 1000 || len(f.Agents()) > maxAgents || len(f.State()) > 1<<20 {
+	if grown := int64(heap() - before); grown > 100*names || len(f.Firing()) > 1000 || len(f.Agents()) > 2000 || len(f.State()) > 1<<20 {
 		t.Errorf("grew by %d bytes, with %d alerts, %d agents and %d bytes of state", grown, len(f.Firing()), len(f.Agents()), len(f.State()))
 	}
 
@@ -307,9 +308,7 @@ func TestStateOfVersion1IsRead(t *testing.T) {
 	f.Engine, err = New(nil, Options{State: saved})
 	must(t, err)
 	expect(t, f.Firing(), "token_cost critical", "canary export_all critical")
-	if len(f.lessons) != 1 || len(f.expected) != 1 {
-		t.Errorf("lessons %v, expected changes %v", f.lessons, f.expected)
-	}
+	says(t, string(f.State()), `"holds":[{"from":29833200,"to":29833239`, `"reason":"new prompt"`)
 }
 
 func TestUnreadableState(t *testing.T) {
@@ -320,6 +319,19 @@ func TestUnreadableState(t *testing.T) {
 			says(t, err.Error(), want)
 		}
 	}
+}
+
+// rejudge changes an early task of each of 200 agents, so that every baseline is summed afresh, and evaluates.
+func (f *fleet) rejudge() {
+	early := f.task("tool-0")
+	early.Start, early.End, early.Closed, early.Judged, early.Calls = t0, t0, t0, t0, nil
+	for i := range 200 {
+		own := *early
+		own.Agent.Name = fmt.Sprint("agent-", i)
+		f.Update(nil, &own)
+	}
+	f.clock = f.clock.Add(2 * time.Second)
+	f.Evaluate(f.clock)
 }
 
 // BenchmarkEvaluate judges every window of 200 agents with 50 tools each, and
@@ -342,11 +354,7 @@ func BenchmarkEvaluate(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		for _, a := range f.agents {
-			a.stale, a.baselines = true, nil
-		}
-		f.judged = time.Time{}
-		f.Evaluate(f.clock)
+		f.rejudge()
 	}
 }
 
@@ -370,11 +378,7 @@ func BenchmarkEvaluateUnderAttack(b *testing.B) {
 		}
 	}
 	for b.Loop() {
-		for _, a := range f.agents {
-			a.stale, a.baselines = true, nil
-		}
-		f.judged = time.Time{}
-		f.Evaluate(f.clock)
+		f.rejudge()
 	}
 	if len(f.Firing()) < 200 {
 		b.Errorf("%d alerts for 200 agents", len(f.Firing()))

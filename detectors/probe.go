@@ -37,6 +37,8 @@ type probe struct {
 	measure func(c *comparison, row *history.Row) stats.Shift
 	// falls is true if the concern is a fall, not a rise.
 	falls bool
+	// onlyHits is true if an alert's examples must be calls with a sanitiser hit.
+	onlyHits bool
 }
 
 // size is the change as a multiple, in the direction of the concern.
@@ -249,3 +251,12 @@ func (p *probe) figures(s stats.Shift) record.Measure {
 	observed, expected := s.Levels()
 	return record.Measure{Unit: p.unit, Observed: observed, Expected: expected}
 }
+
+// The metrics that several detectors use.
+var (
+	taskShare    = &probe{name: "share", unit: "share of tasks", measure: perTask(history.Tasks, false)}
+	callsPerTask = &probe{name: "calls", unit: "calls per task", measure: perTask(history.Tasks, true)}
+	callsLost    = &probe{name: "lost", unit: "calls per task", measure: perTask(history.Tasks, true), falls: true}
+	callsPerUse  = &probe{name: "repeats", unit: "calls per task that uses the tool", measure: meanOf(history.Tasks)}
+	returnSizes  = &probe{name: "size", unit: "bytes in a typical return", measure: typical(history.Size)}
+)

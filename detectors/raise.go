@@ -16,7 +16,7 @@ func (s *scene) admit(f *fact) (seen *recentSet, key uint64, ok bool) {
 		return nil, 0, false
 	}
 	for i := range f.patterns {
-		f.patterns[i].Detector, f.patterns[i].Agent, f.patterns[i].Tool = string(d.name), f.agent, f.tool
+		f.patterns[i].Detector, f.patterns[i].Agent, f.patterns[i].Tool = d.Name, f.agent, f.tool
 	}
 	if f.call != nil && f.call.Decision == record.Denied {
 		if b := s.blockOn(f.call); b != nil {
@@ -24,7 +24,7 @@ func (s *scene) admit(f *fact) (seen *recentSet, key uint64, ok bool) {
 		}
 	}
 	// The agent is left out of the key, because a late span can change it.
-	seen, key = &s.seen, hash(string(d.name), string(f.Trace[:]), string(f.Span[:]))
+	seen, key = &s.seen, hash(d.Name, string(f.Trace[:]), string(f.Span[:]))
 	if f.standing {
 		// These come with every span, and must not push the others out.
 		seen, key = &s.seenStanding, key+hash(f.tool.Server, f.tool.Name)
@@ -51,7 +51,7 @@ func (s *scene) raise(f fact) {
 	grown := s.ledgered(&f) != "" && s.ledger.Grown(f.Ref)
 	if s.recalled || known >= f.severity.Rank() && !grown {
 		// A late root span can give the task another id.
-		if ep := s.episodes.provisional[f.Ref]; s.detector.perTask && ep != nil && ep.Aspect != folded && ep.Task != s.task.ID && !s.recalled {
+		if ep := s.episodes.provisional[f.Ref]; s.detector.PerTask && ep != nil && ep.Aspect != folded && ep.Task != s.task.ID && !s.recalled {
 			ep.tell(f.sentence, "")
 			ep.retitle(s.task.ID)
 		}
@@ -112,7 +112,7 @@ func (s *scene) subjectOf(f *fact) subject {
 	switch {
 	case f.block != "":
 		key.aspect = fmt.Sprint("block ", f.block, f.related)
-	case s.detector.perTask:
+	case s.detector.PerTask:
 		key.tool, key.aspect = record.Tool{}, s.task.ID
 	}
 	return key
@@ -120,7 +120,7 @@ func (s *scene) subjectOf(f *fact) subject {
 
 // openEpisode returns the open episode to which a fact belongs, or nil.
 func (s *scene) openEpisode(f *fact) *episode {
-	if s.detector.perTask && f.block == "" && len(s.episodes.provisional) > 0 {
+	if s.detector.PerTask && f.block == "" && len(s.episodes.provisional) > 0 {
 		for i := range s.task.Calls {
 			if ep := s.episodes.provisional[s.task.Calls[i].Ref]; ep != nil && ep.Agent == f.agent {
 				return ep
@@ -137,7 +137,7 @@ func (s *scene) episodeFor(f *fact) *episode {
 	}
 	d, key := s.detector, s.subjectOf(f)
 	perAgent, perFleet := alertsPerAgent, alertsPerFleet
-	if d.perTask {
+	if d.PerTask {
 		perAgent, perFleet = taskAlertsPerAgent, taskAlertsPerFleet
 	}
 	if a := s.agents[f.agent]; a == nil || a.tasks < establishedAfter {
@@ -169,4 +169,13 @@ func (s *scene) episodeFor(f *fact) *episode {
 		}
 	}
 	return ep
+}
+
+// withdrawWarnings resolves the task's alerts that have not paged, for a detector with an alert for each task.
+func (s *scene) withdrawWarnings(reason string) {
+	for i := 0; len(s.episodes.provisional) > 0 && i < len(s.task.Calls); i++ {
+		if ep := s.episodes.provisional[s.task.Calls[i].Ref]; ep != nil && ep.Judged != record.Critical && ep.Aspect != folded {
+			s.close(ep, reason)
+		}
+	}
 }

@@ -33,8 +33,6 @@ const (
 
 // ratio describes a detector that compares with a baseline.
 type ratio struct {
-	// minRatio and minTasks are the defaults of the policy's settings.
-	minRatio, minTasks float64
 	// perTool detectors judge each tool's row, and the others the whole agent's.
 	perTool bool
 	// followsWorkload is true if the usual cause of a warning is the mix of work.
@@ -146,8 +144,8 @@ func (e *Engine) judgeRatios(a *agent, now history.Minute) {
 			}
 			*j = judging{
 				Engine: e, detector: d, agent: a, row: row, now: now, base: base, windows: windows, after: history.Always.From,
-				minRatio: cmp.Or(float64(settings.MinRatio), d.ratio.minRatio),
-				minTasks: cmp.Or(float64(settings.MinTasks), d.ratio.minTasks),
+				minRatio: cmp.Or(float64(settings.MinRatio), d.MinRatio),
+				minTasks: cmp.Or(float64(settings.MinTasks), d.MinTasks),
 			}
 			var ep *episode
 			if open {
@@ -207,7 +205,7 @@ func (j *judging) run(ep *episode) {
 		}
 	}
 	ep.Last = j.Engine.now
-	for _, latest := range j.agent.examples.of(cmp.Or(j.row.Tool, t.row.Tool), t.probe == hitShare, ep.LastSeen.Add(1), j.Engine.now) {
+	for _, latest := range j.agent.examples.of(cmp.Or(j.row.Tool, t.row.Tool), t.probe != nil && t.probe.onlyHits, ep.LastSeen.Add(1), j.Engine.now) {
 		ep.LastSeen, ep.retold = record.Later(ep.LastSeen, latest.At), true
 	}
 	// A long alert is retold less often.
@@ -267,7 +265,7 @@ func (j *judging) fire(ep *episode, t trial) {
 	if severity.Rank() > ep.Judged.Rank() || severity == ep.Judged && (t.strength > 1.25*trend.Strength || remark != "" && ep.Summary == ep.Sentence+".") {
 		ep.tell(v.sentence, remark)
 		ep.Related, ep.Measure = v.related, &v.measure
-		ep.Evidence = slices.Concat(v.evidence, j.agent.examples.of(cmp.Or(j.row.Tool, t.row.Tool), t.probe == hitShare, ep.Onset, j.now.Time()))
+		ep.Evidence = slices.Concat(v.evidence, j.agent.examples.of(cmp.Or(j.row.Tool, t.row.Tool), t.probe != nil && t.probe.onlyHits, ep.Onset, j.now.Time()))
 		ep.Evidence = ep.Evidence[:min(len(ep.Evidence), maxEvidence)]
 		trend.Strength = t.strength
 		if t.probe != nil {

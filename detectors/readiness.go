@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	descriptors "github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -108,8 +109,8 @@ func (e *Engine) Readiness(id record.Agent, now time.Time) []record.Readiness {
 		a = &agent{id: id, history: history.New()}
 	}
 	all := make([]record.Readiness, 0, len(e.registry))
-	for _, name := range Names() {
-		d := e.registry[slices.IndexFunc(e.registry, func(d *detector) bool { return string(d.name) == name })]
+	for _, name := range descriptors.Names() {
+		d := e.detector(name)
 		r := record.Readiness{Detector: name}
 		r.State, r.Detail = d.readiness(e, a, minute)
 		if e.settings(d, id, record.Tool{}).Off() {
@@ -126,8 +127,7 @@ func (e *Engine) learnt(d string, a *agent, now history.Minute, state record.Rea
 	if state != record.Ready {
 		return state, detail
 	}
-	detector := e.registry[slices.IndexFunc(e.registry, func(r *detector) bool { return string(r.name) == d })]
-	base, ready := e.rolling(detector, a, now)
+	base, ready := e.rolling(e.detector(d), a, now)
 	if ready {
 		return state, detail
 	}
@@ -143,4 +143,9 @@ func (e *Engine) learnt(d string, a *agent, now history.Minute, state record.Rea
 		wait += "; " + detail
 	}
 	return record.Learning, wait
+}
+
+// hasMixedKeys reports whether collectors have lately fingerprinted the agent's tasks with different keys.
+func (a *agent) hasMixedKeys() bool {
+	return a.shows(showsMixedKeys) && !a.shown[showsMixedKeys].Before(a.shown[showsPrints].Add(-factQuiet))
 }

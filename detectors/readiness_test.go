@@ -54,12 +54,12 @@ func TestReadiness(t *testing.T) {
 func TestEveryDetectorIsNamedAndHasARunbook(t *testing.T) {
 	var registered []string
 	for _, d := range registry {
-		registered = append(registered, string(d.name))
-		runbook, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "runbooks", string(d.name)+".md"))
+		registered = append(registered, d.Name)
+		runbook, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "runbooks", d.Name+".md"))
 		must(t, err)
 		for _, topic := range []string{"method", "first checks", "contain", "false alarms", "blind spots"} {
 			if !regexp.MustCompile("(?im)^## .*" + topic).Match(runbook) {
-				t.Errorf("the runbook of %s has no heading about %q", d.name, topic)
+				t.Errorf("the runbook of %s has no heading about %q", d.Name, topic)
 			}
 		}
 	}
@@ -75,7 +75,7 @@ func TestTheManualMatchesTheCode(t *testing.T) {
 		if d.ratio == nil {
 			continue
 		}
-		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| `%s`[^|]*\\| %v \\| %v \\|$", d.name, d.ratio.minRatio, d.ratio.minTasks))
+		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| `%s`[^|]*\\| %v \\| %v \\|$", d.Name, d.MinRatio, d.MinTasks))
 		if !row.Match(manual) {
 			t.Errorf("no row of defaults matches %s", row)
 		}

@@ -8,30 +8,24 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-var (
-	taskShare    = &probe{name: "share", unit: "share of tasks", measure: perTask(history.Tasks, false)}
-	callsPerTask = &probe{name: "calls", unit: "calls per task", measure: perTask(history.Tasks, true)}
-	callsLost    = &probe{name: "lost", unit: "calls per task", measure: perTask(history.Tasks, true), falls: true}
-	callsPerUse  = &probe{name: "repeats", unit: "calls per task that uses the tool", measure: meanOf(history.Tasks)}
-)
-
-// shareShift reports a tool that is used in more tasks, or more often in each,
+// The share_shift detector reports a tool that is used in more tasks, or more often in each,
 // than the kinds of task at hand explain. It pages when the tool took its calls
 // from another, which is what a decoy does and a change of workload does not.
-var shareShift = &detector{
-	name: "share_shift",
-	ratio: &ratio{
-		minRatio: 1.75, minTasks: 5, perTool: true, followsWorkload: true,
-		probes: []*probe{taskShare, callsPerTask, callsPerUse, callsLost},
-		judge:  judgeShare, explain: explainShare,
-	},
-	readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
-		state, detail := needsTools(a)
-		if state == record.Ready && detail == "" && !a.shows(showsTypes) {
-			detail = "no task types, so a change of workload may warn: set toolvigil.task.type"
-		}
-		return e.learnt("share_shift", a, now, state, detail)
-	},
+func init() {
+	register("share_shift", &detector{
+		ratio: &ratio{
+			perTool: true, followsWorkload: true,
+			probes: []*probe{taskShare, callsPerTask, callsPerUse, callsLost},
+			judge:  judgeShare, explain: explainShare,
+		},
+		readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
+			state, detail := needsTools(a)
+			if state == record.Ready && detail == "" && !a.shows(showsTypes) {
+				detail = "no task types, so a change of workload may warn: set toolvigil.task.type"
+			}
+			return e.learnt("share_shift", a, now, state, detail)
+		},
+	})
 }
 
 func judgeShare(j *judging, row *history.Row) trial {
@@ -68,7 +62,7 @@ func explainShare(j *judging, t trial, since *comparison) verdict {
 	if share, calls := p.measure(since, j.row).Ratio(), callsPerTask.measure(since, j.row).Ratio(); calls > share && (share < 1.2 || calls > 2*share) {
 		p = callsPerTask
 	}
-	s, unheardOf := p.measure(since, j.row), j.unheardOf(j.row)
+	s, unheardOf := p.measure(since, j.row), isUnheardOf(j, j.row)
 	if v.measure = p.figures(s); p == taskShare {
 		v.reach = s.Excess()
 	}
@@ -99,8 +93,8 @@ func explainShare(j *judging, t trial, since *comparison) verdict {
 	return v
 }
 
-// unheardOf reports whether a tool was never called before the baseline's end.
-func (j *judging) unheardOf(row *history.Row) bool {
+// isUnheardOf reports whether a tool was never called before the baseline's end.
+func isUnheardOf(j *judging, row *history.Row) bool {
 	if shown(j.base.sums, row, history.Tasks) > 0 {
 		return false
 	}

@@ -50,7 +50,7 @@ func (e *Engine) State() []byte {
 	}
 	slices.SortFunc(s.Episodes, func(a, b *episode) int { return compareAlerts(a.Alert, b.Alert) })
 	for key, l := range e.lessons {
-		s.Lessons = append(s.Lessons, savedLesson{string(key.detector.name), key.agent, *l})
+		s.Lessons = append(s.Lessons, savedLesson{key.detector.Name, key.agent, *l})
 	}
 	slices.SortFunc(s.Lessons, func(a, b savedLesson) int {
 		return cmp.Or(compareAgents(a.Agent, b.Agent), cmp.Compare(a.Detector, b.Detector))

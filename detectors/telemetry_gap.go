@@ -8,18 +8,6 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-const (
-	// Silence is news when it has lasted shortestSilence, several times the longest
-	// recent lull, and long enough for missedTasks to have been due. An agent
-	// that is too quiet for that within longestSilence was never busy.
-	shortestSilence history.Minute = 15
-	longestSilence                 = 3 * history.Hour
-	lullFactor                     = 3
-	missedTasks                    = 30
-	// silent is the aspect of an alert about silence.
-	silent = "silent"
-)
-
 // vanishing lists the signals whose loss blinds other detectors. A probe's unit names its signal.
 var vanishing = []*probe{
 	{name: "calls", unit: "tool calls", measure: perTask(history.Called, false), falls: true},
@@ -28,120 +16,38 @@ var vanishing = []*probe{
 	{name: "outcomes", unit: "outcomes", measure: perTask(history.Success, false), falls: true},
 }
 
-// telemetryGap reports a busy agent that went silent, or whose spans lost a
+// The telemetry_gap detector reports a busy agent that went silent, or whose spans lost a
 // signal. Scaling to zero looks the same, so it never pages.
-var telemetryGap = &detector{
-	name: "telemetry_gap",
-	ratio: &ratio{
-		minRatio: 10, minTasks: 20, noProbation: true, probes: vanishing,
-		judge: func(j *judging, all *history.Row) trial {
-			const bar, leastShare = 20, 0.25
-			// A running task's parts arrive apart, so the shortest window is left out.
-			settled := *j
-			settled.windows = j.windows[min(1, len(j.windows)):]
-			for _, p := range vanishing {
-				t := settled.try(p, all, j.minRatio, bar, func(s stats.Shift) bool { return j.enoughTasks(s) && s.Expected >= leastShare })
-				if t.strength > 0 {
-					return t
+func init() {
+	register("telemetry_gap", &detector{
+		silence: true,
+		ratio: &ratio{
+			noProbation: true, probes: vanishing,
+			judge: func(j *judging, all *history.Row) trial {
+				const bar, leastShare = 20, 0.25
+				// A running task's parts arrive apart, so the shortest window is left out.
+				settled := *j
+				settled.windows = j.windows[min(1, len(j.windows)):]
+				for _, p := range vanishing {
+					t := settled.try(p, all, j.minRatio, bar, func(s stats.Shift) bool { return j.enoughTasks(s) && s.Expected >= leastShare })
+					if t.strength > 0 {
+						return t
+					}
 				}
-			}
-			return trial{}
+				return trial{}
+			},
+			explain: func(_ *judging, t trial, since *comparison) verdict {
+				s := t.probe.measure(since, t.row)
+				return verdict{
+					severity: record.Warning,
+					measure:  record.Measure{Unit: "share of tasks with " + t.probe.unit, Observed: s.Observed, Expected: s.Expected},
+					sentence: fmt.Sprintf("The share of tasks that show %s fell from %s to %s, %s",
+						t.probe.unit, percent(s.Expected), percent(s.Observed), since.over(s.N)),
+				}
+			},
 		},
-		explain: func(_ *judging, t trial, since *comparison) verdict {
-			s := t.probe.measure(since, t.row)
-			return verdict{
-				severity: record.Warning,
-				measure:  record.Measure{Unit: "share of tasks with " + t.probe.unit, Observed: s.Observed, Expected: s.Expected},
-				sentence: fmt.Sprintf("The share of tasks that show %s fell from %s to %s, %s",
-					t.probe.unit, percent(s.Expected), percent(s.Observed), since.over(s.N)),
-			}
+		readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
+			return e.learnt("telemetry_gap", a, now, record.Ready, "")
 		},
-	},
-	readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
-		return e.learnt("telemetry_gap", a, now, record.Ready, "")
-	},
-}
-
-// judgeSilence opens or closes the alert about a silent agent.
-func (e *Engine) judgeSilence(a *agent, now history.Minute) {
-	key := subject{detector: telemetryGap, agent: a.id, aspect: silent}
-	last, ok := a.lastActive(now + history.Minute(one(!e.replay)))
-	if !ok {
-		return
-	}
-	if ep := e.episodes.find(key); ep != nil {
-		if last.Time().After(ep.Onset) {
-			e.close(ep, "")
-		}
-		return
-	}
-	quiet := now - last - 1
-	if !e.replay {
-		quiet = min(quiet, e.ear.silence(a, last, e.now))
-	}
-	if quiet < shortestSilence || e.ended(e.now) || e.settings(telemetryGap, a.id, record.Tool{}).Off() {
-		return
-	}
-	if l := e.lessons[lessonKey{telemetryGap, a.id}]; l != nil && l.Excused > last {
-		return
-	}
-	rate, lull := a.pace(last)
-	if first, _ := a.history.First(); last-first < learnFor || rate*float64(quiet) < missedTasks || quiet < lullFactor*lull || a.restsAt(last, now) {
-		return
-	}
-	ep := e.episodes.open(key)
-	ep.Onset, ep.Last, ep.ID = (last + 1).Time(), e.now, alertID(key, fmt.Sprint(last))
-	ep.Measure = &record.Measure{Unit: "active tasks a minute", Expected: rate}
-	severity, remark := record.Warning, ""
-	if cause := e.announced(a.id, ep.Onset); cause != "" {
-		severity, remark = record.Info, "this coincides with "+cause
-	}
-	ep.tell(fmt.Sprintf("The agent has sent nothing for %s, after about %s active tasks a minute", duration(now-last-1), number(rate)), remark)
-	e.grade(ep, severity)
-}
-
-// activity returns how many tasks showed life in a bucket.
-func (a *agent) activity(bucket *history.Sums) float64 {
-	return bucket.Of(a.history.Mark(history.Activity, history.Mark{}, false)).N()
-}
-
-// lastActive returns the latest kept minute before the given one in which a span ended.
-func (a *agent) lastActive(before history.Minute) (history.Minute, bool) {
-	minutes := a.history.Minutes(history.Period{From: before - longestSilence - 1, To: before})
-	for i := len(minutes) - 1; i >= 0; i-- {
-		if a.activity(minutes[i]) > 0 {
-			return minutes[i].At, true
-		}
-	}
-	return 0, false
-}
-
-// pace returns the agent's activity per minute before it fell silent, and the
-// longest lull of its last hours. An agent that was winding down has the lower rate.
-func (a *agent) pace(last history.Minute) (rate float64, lull history.Minute) {
-	var hour, quarter float64
-	previous := history.Always.To
-	for _, m := range a.history.Minutes(history.Period{From: history.Always.From, To: last + 1}) {
-		n := a.activity(m)
-		if n == 0 {
-			continue
-		}
-		lull, previous = max(lull, m.At-previous-1), m.At
-		hour += n * float64(one(last-m.At < history.Hour))
-		quarter += n * float64(one(last-m.At < shortestSilence))
-	}
-	return min(hour/float64(history.Hour), quarter/float64(shortestSilence)), lull
-}
-
-// restsAt reports whether the agent also stopped at about this time yesterday
-// or a week ago, as one that keeps office hours does.
-func (a *agent) restsAt(last, now history.Minute) bool {
-	first, _ := a.history.First()
-	for _, back := range []history.Minute{history.Day, history.KeepHours} {
-		from, to := (last - back).Floor(history.Hour), (now-back).Floor(history.Hour)+2*history.Hour
-		if from >= first.Floor(history.Hour) && history.Minute(len(a.history.Hours(history.Period{From: from, To: to})))*history.Hour < to-from {
-			return true
-		}
-	}
-	return false
+	})
 }

@@ -25,29 +25,30 @@ var (
 	successRate = &probe{name: "success", unit: "share of tasks that succeed", measure: meanOf(history.Success), falls: true}
 )
 
-// tokenCost reports a rise in weighted tokens per successful task. Token counts
+// The token_cost detector reports a rise in weighted tokens per successful task. Token counts
 // are heavy-tailed, so the ratio itself is never tested: its two parts are, the
 // logarithm of a task's cost and the rate of success.
-var tokenCost = &detector{
-	name: "token_cost",
-	ratio: &ratio{
-		minRatio: 1.6, minTasks: 8, probes: []*probe{typicalCost, successRate},
-		judge: judgeCost, explain: explainCost,
-	},
-	readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
-		detail := ""
-		switch tokens, outcomes := a.shows(showsTokens), a.shows(showsOutcomes); {
-		case !a.shows(showsTasks):
-			return record.Blind, "calls belong to no task: propagate trace context, or set toolvigil.task.id"
-		case !tokens && !outcomes:
-			return record.Blind, "no token counts seen: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
-		case !tokens:
-			return record.Blind, "no token counts seen, so it watches only the success rate: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
-		case !outcomes:
-			detail = "no outcomes seen, so it watches tokens per task: set toolvigil.task.success"
-		}
-		return e.learnt("token_cost", a, now, record.Ready, detail)
-	},
+func init() {
+	register("token_cost", &detector{
+		ratio: &ratio{
+			probes: []*probe{typicalCost, successRate},
+			judge:  judgeCost, explain: explainCost,
+		},
+		readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
+			detail := ""
+			switch tokens, outcomes := a.shows(showsTokens), a.shows(showsOutcomes); {
+			case !a.shows(showsTasks):
+				return record.Blind, "calls belong to no task: propagate trace context, or set toolvigil.task.id"
+			case !tokens && !outcomes:
+				return record.Blind, "no token counts seen: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
+			case !tokens:
+				return record.Blind, "no token counts seen, so it watches only the success rate: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
+			case !outcomes:
+				detail = "no outcomes seen, so it watches tokens per task: set toolvigil.task.success"
+			}
+			return e.learnt("token_cost", a, now, record.Ready, detail)
+		},
+	})
 }
 
 // measureCost holds the tasks of a tool with no history to the cost of their kind.
@@ -96,7 +97,7 @@ func explainCost(j *judging, t trial, since *comparison) verdict {
 	}
 	v := verdict{severity: record.Warning, corroborable: true}
 	for _, c := range slices.Concat([]*comparison{since}, j.windows) {
-		if bill := meanOf(history.Tokens)(c, &j.agent.history.All).Ratio(); j.extreme(c, bill) {
+		if bill := meanOf(history.Tokens)(c, &j.agent.history.All).Ratio(); isExtreme(j, c, bill) {
 			v.severity, v.extreme, since = record.Critical, bill >= deployBill, c
 			break
 		}
@@ -133,8 +134,8 @@ func explainCost(j *judging, t trial, since *comparison) verdict {
 	return v
 }
 
-// extreme reports whether costs are beyond anything that a change of workload explains.
-func (j *judging) extreme(c *comparison, bill float64) bool {
+// isExtreme reports whether costs are beyond anything that a change of workload explains.
+func isExtreme(j *judging, c *comparison, bill float64) bool {
 	h := j.agent.history
 	if bill < leastBill {
 		return false
@@ -159,7 +160,7 @@ func (j *judging) extreme(c *comparison, bill float64) bool {
 		if !j.enoughTasks(s) || s.Ratio() < extremeCost || s.Evidence() < 2*clearEvidence || !addsUp(c, s) || unexplained < needed {
 			continue
 		}
-		if typed(c) || row == &h.All || !j.newWork(c, row, needed/2) {
+		if typed(c) || row == &h.All || !isNewWork(j, c, row, needed/2) {
 			return true
 		}
 	}
@@ -173,10 +174,10 @@ func (j *judging) extreme(c *comparison, bill float64) bool {
 	return outsized >= j.minTasks && bill >= extremeCost
 }
 
-// newWork reports whether a tool's costly tasks may be a new kind of work, which has
+// isNewWork reports whether a tool's costly tasks may be a new kind of work, which has
 // no usual cost. They are not if its familiar routes have risen by the given sum of
 // logarithms, or if its new ones are another tool's.
-func (j *judging) newWork(c *comparison, row *history.Row, rise float64) bool {
+func isNewWork(j *judging, c *comparison, row *history.Row, rise float64) bool {
 	for _, route := range row.Routes {
 		if now, base := c.now.Of(route.Series).Sample(logScale), c.base.Of(route.Series).Sample(logScale); base.Mean > 0 && now.Mean > 0 {
 			rise -= now.N * (now.Mean - base.Mean)

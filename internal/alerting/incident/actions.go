@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -162,7 +163,7 @@ func (d *dossier) allows(action record.Action) error {
 // notLearnt says what would alert again although the incident was marked as a false alarm.
 func (d *dossier) notLearnt() (sentences []string) {
 	for _, a := range d.Alerts {
-		sentence := fill(roles[a.Detector].notLearnt, "", a.Tool)
+		sentence := fill(detector.Named(a.Detector).NotLearnt, "", a.Tool)
 		if sentence != "" && !d.contains(a) && !slices.Contains(sentences, sentence) {
 			sentences = append(sentences, sentence)
 		}

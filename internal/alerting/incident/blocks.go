@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/blocking"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -17,7 +18,7 @@ func Target(inc *record.Incident) record.Target {
 		return record.Target{Tool: inc.Suspect.Name, Server: inc.Suspect.Server}
 	}
 	for _, a := range inc.Alerts {
-		if roles[a.Detector].stage == record.StageExfiltration && a.Tool.Name != "" {
+		if detector.Named(a.Detector).Stage == record.StageExfiltration && a.Tool.Name != "" {
 			return record.Target{Tool: a.Tool.Name, Server: a.Server, Agent: a.Agent.Name}
 		}
 	}
@@ -56,8 +57,12 @@ func (b *Book) NoteBlock(block *record.Block, action record.Action) Changes {
 func (b *Book) adoptBlock(block *record.Block) (holders []*dossier) {
 	named := b.find(NamedBy(block))
 	for _, d := range b.cases {
-		if d.MergedInto == "" && (d == named || slices.Contains(d.Blocks, block.ID) || Concerns(&d.Incident, block.Target)) {
-			d.Blocks, b.touched[d], holders = union(d.Blocks, []string{block.ID}), true, append(holders, d)
+		if d.MergedInto != "" || d != named && !slices.Contains(d.Blocks, block.ID) && !Concerns(&d.Incident, block.Target) {
+			continue
+		}
+		// Within its environment, the incident that the block names takes all its denials.
+		if b.touched[d], holders = true, append(holders, d); named == nil || d == named || d.environment() != named.environment() {
+			d.Blocks = union(d.Blocks, []string{block.ID})
 		}
 	}
 	return holders
@@ -84,7 +89,7 @@ func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
 	var own, ended []*dossier
 	for _, d := range b.cases {
 		switch {
-		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) || roles[a.Detector].steered && !slices.ContainsFunc(d.Alerts, known):
+		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) || detector.Named(a.Detector).Compromised && !slices.ContainsFunc(d.Alerts, known):
 		case d.environment() == a.Environment:
 			own = append(own, d)
 		case d.ResolvedAt != nil:

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -84,7 +85,7 @@ func (b *Book) observe(now time.Time, alerts []record.Alert, calls []*harm.Chang
 	var strangers []record.Alert
 	filed := map[string]record.Alert{}
 	for _, a := range alerts {
-		if roles[a.Detector].indirect && len(a.Related) == 0 {
+		if detector.Named(a.Detector).BlamesRelated && len(a.Related) == 0 {
 			a.Related = a.Instigators
 		}
 		if d := b.holder[a.ID]; d != nil {

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -79,10 +78,6 @@ func (n *night) act(id string, action record.Action) ([]string, error) {
 	changes, ended, err := n.book.Act(id, action, "")
 	n.note(changes)
 	return ended, err
-}
-
-func TestEveryDetectorHasARole(t *testing.T) {
-	assert.ElementsMatch(t, detectors.Names(), slices.Collect(maps.Keys(roles)))
 }
 
 func TestDriftThenShareThenHitsIsOneCriticalStory(t *testing.T) {

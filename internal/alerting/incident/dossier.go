@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/blocking"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/harm"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -75,7 +76,7 @@ func (d *dossier) link(links map[link]bool) {
 func (d *dossier) keep(a record.Alert) {
 	d.remember(a)
 	d.offer(a.Lessons)
-	if !roles[a.Detector].harm || a.Measure != nil { // The time of a harmful call is in the tally.
+	if !detector.Named(a.Detector).Harm || a.Measure != nil { // The time of a harmful call is in the tally.
 		d.seen(&a.LastSeen)
 	}
 	a.Lessons = nil // The incident lists them once.

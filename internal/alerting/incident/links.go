@@ -3,6 +3,7 @@ package incident
 import (
 	"time"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -74,11 +75,11 @@ func linksOf(a record.Alert) map[link]bool {
 		return links
 	}
 
-	r := roles[a.Detector]
+	r := detector.Named(a.Detector)
 	add(byDigest, fleet, a.Digest)
 	add(byBlock, fleet, a.Block)
 	add(byBlamedTool, fleet, blamedBy(a).String())
-	if r.harm && !r.bySource {
+	if r.Harm && !r.PerTask {
 		add(byCalledTool, fleet, a.Tool.String())
 		add(byFinding, fleet, a.Detector+"\x00"+a.Tool.String())
 	}
@@ -94,7 +95,7 @@ func linksOf(a record.Alert) map[link]bool {
 		add(byTask, a.Agent, e.Task)
 	}
 	add(byServer, a.Agent, a.Server)
-	if r.stage != record.StageBlindSpot {
+	if r.Stage != record.StageBlindSpot {
 		if add(onAgent, a.Agent, "any"); a.Tool.Name == "" {
 			add(aboutAgent, a.Agent, "any")
 		}

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/jsonschema-go/jsonschema"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -20,7 +21,7 @@ var typeSchemas = map[reflect.Type]*jsonschema.Schema{
 	reflect.TypeFor[time.Duration]():       {Type: "string"},
 	reflect.TypeFor[jsontext.Value]():      {Type: "object"},
 	reflect.TypeFor[policy.Ratio]():        {Type: "number", ExclusiveMinimum: new(1.0)},
-	reflect.TypeFor[policy.DetectorName](): enum(policy.DetectorNames...),
+	reflect.TypeFor[policy.DetectorName](): enum(detector.Names()...),
 	reflect.TypeFor[policy.Severity]():     enum(record.Info, record.Warning, record.Critical),
 }
 

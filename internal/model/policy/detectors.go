@@ -7,23 +7,17 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // DetectorName names a detector.
 type DetectorName string
 
-// DetectorNames lists the detectors, in the order in which reports show them.
-var DetectorNames = []string{
-	"share_shift", "token_cost", "sanitiser_signal", "canary", "definition_drift", "poisoned_definition",
-	"hijack", "toxic_flow", "egress", "return_size", "budget_trip", "policy_denial", "telemetry_gap",
-	"block_bypass",
-}
-
 // Validate rejects an unknown name.
 func (n DetectorName) Validate() error {
-	if !slices.Contains(DetectorNames, string(n)) {
-		return unknown("detector", string(n), DetectorNames)
+	if !slices.Contains(detector.Names(), string(n)) {
+		return unknown("detector", string(n), detector.Names())
 	}
 	return nil
 }

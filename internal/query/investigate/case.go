@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
@@ -16,15 +17,8 @@ const (
 	lookBack = 7 * 24 * time.Hour
 )
 
-// sampling names the detectors whose evidence is a few examples of ordinary
-// tasks. That of any other is a task in which something went wrong.
-var sampling = map[string]bool{
-	"share_shift": true, "token_cost": true, "sanitiser_signal": true, "return_size": true,
-	"definition_drift": true, "poisoned_definition": true, "telemetry_gap": true,
-}
-
 // Harmful reports whether an alert's evidence is of calls that should not have run.
-func Harmful(a *record.Alert) bool { return !sampling[a.Detector] && a.Measure == nil }
+func Harmful(a *record.Alert) bool { return !detector.Named(a.Detector).OrdinaryEvidence && a.Measure == nil }
 
 // A caseFile is an incident with all that its alerts point to.
 type caseFile struct {

@@ -6,6 +6,7 @@ import (
 
 	cases "github.com/toolvigil/toolvigil/internal/alerting/incident"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -65,21 +66,6 @@ func showIncident(v *visit, refusal error) error {
 	return v.render("incident", inc.Title, page)
 }
 
-// charted gives the metric that shows what a detector saw, the most telling first.
-var charted = []struct {
-	detector string
-	metric   apiclient.Metric
-}{
-	{"share_shift", apiclient.MetricShare},
-	{"sanitiser_signal", apiclient.MetricHitRate},
-	{"token_cost", apiclient.MetricTokenCost},
-	{"return_size", apiclient.MetricReturnBytesMean},
-	{"telemetry_gap", apiclient.MetricTasks},
-	{"budget_trip", apiclient.MetricBudgetTrips},
-	{"policy_denial", apiclient.MetricDenials},
-	{"canary", apiclient.MetricCanaryCalls},
-}
-
 func (v *visit) incidentCharts(inc *record.Incident) []chart {
 	end := v.now
 	if inc.ResolvedAt != nil {
@@ -105,10 +91,11 @@ func (v *visit) incidentCharts(inc *record.Incident) []chart {
 		}
 	}
 	addAlerts := func(ratios bool) {
-		for _, c := range charted {
-			info, _ := c.metric.Info()
-			if i := slices.IndexFunc(inc.Alerts, func(a record.Alert) bool { return a.Detector == c.detector }); i >= 0 && info.Expected == ratios {
-				add(c.metric, inc.Alerts[i].Agent, inc.Alerts[i].Tool)
+		for _, d := range detector.All {
+			info, charted := apiclient.Metric(d.Chart).Info()
+			i := slices.IndexFunc(inc.Alerts, func(a record.Alert) bool { return a.Detector == d.Name })
+			if charted && i >= 0 && info.Expected == ratios {
+				add(info.Name, inc.Alerts[i].Agent, inc.Alerts[i].Tool)
 			}
 		}
 	}
