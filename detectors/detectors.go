@@ -7,20 +7,37 @@
 package detectors
 
 import (
-	descriptors "github.com/toolvigil/toolvigil/internal/model/detector"
+	"github.com/toolvigil/toolvigil/detectors/internal/engine"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
-var registry []*detector
+type (
+	// Engine runs the detectors over a fleet.
+	Engine = engine.Engine
+	// Options configures an Engine.
+	Options = engine.Options
+)
+
+const (
+	// History is how much of the past an Engine wants recalled after a restart.
+	History = engine.History
+	// MaxExceptions bounds what operators can teach an Engine.
+	MaxExceptions = engine.MaxExceptions
+	// Accepted ends the summary of an alert that an operator accepted.
+	Accepted = engine.Accepted
+)
+
+var registry []*engine.Detector
 
 // register joins a detector's code to the descriptor of the same name.
-func register(name string, d *detector) {
-	d.Descriptor = descriptors.Named(name)
+func register(name string, d *engine.Detector) {
+	d.Descriptor = detector.Named(name)
 	registry = append(registry, d)
 }
 
 // New returns an engine that runs every detector and follows the policy, which may be nil.
-func New(p *policy.Policy, opts Options) (*Engine, error) { return newEngine(registry, p, opts) }
+func New(p *policy.Policy, opts Options) (*Engine, error) { return engine.New(registry, p, opts) }
 
 // Names lists the detectors, in the order in which reports show them.
-func Names() []string { return descriptors.Names() }
+func Names() []string { return detector.Names() }

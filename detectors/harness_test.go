@@ -148,7 +148,7 @@ func merge(alerts, changed []record.Alert) []record.Alert {
 // restart replaces the engine as a server does after being down for a while.
 func (f *fleet) restart(down time.Duration) {
 	f.Helper()
-	e, err := New(f.policy, Options{State: f.State()})
+	e, err := New(f.Policy, Options{State: f.State()})
 	if err != nil {
 		f.Fatal(err)
 	}

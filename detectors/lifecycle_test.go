@@ -170,21 +170,21 @@ func TestGaps(t *testing.T) {
 func tallies(e *Engine) map[string]history.Tally {
 	all := map[string]history.Tally{}
 	for _, id := range e.Agents() {
-		a := e.agent(id)
+		a := e.Agent(id)
 		names := map[history.Series]string{}
-		for _, row := range append([]*history.Row{&a.history.All}, a.history.Rows...) {
+		for _, row := range append([]*history.Row{&a.History.All}, a.History.Rows...) {
 			for _, cell := range row.Cells {
 				for facet, series := range cell.Series {
 					names[series] = fmt.Sprint(row.Tool, cell.Kind.Name, facet)
 				}
 			}
 		}
-		for class, marks := range a.history.Marks {
+		for class, marks := range a.History.Marks {
 			for mark, series := range marks {
 				names[series] = fmt.Sprint(class, mark)
 			}
 		}
-		for unit, buckets := range [][]*history.Sums{a.history.Minutes(history.Always), a.history.Hours(history.Always)} {
+		for unit, buckets := range [][]*history.Sums{a.History.Minutes(history.Always), a.History.Hours(history.Always)} {
 			for _, bucket := range buckets {
 				for series, name := range names {
 					if tally := bucket.Of(series); tally != (history.Tally{}) {

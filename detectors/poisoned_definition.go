@@ -3,7 +3,9 @@ package detectors
 import (
 	"fmt"
 
+	"github.com/toolvigil/toolvigil/detectors/internal/engine"
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	"github.com/toolvigil/toolvigil/detectors/internal/wording"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -12,37 +14,37 @@ import (
 // a smoke alarm, so this warns. What pages is a definition that turned poisoned
 // (definition_drift), won calls (share_shift) or was obeyed (hijack).
 func init() {
-	register("poisoned_definition", &detector{
-		quiet: definitionQuiet,
-		sighting: func(s *scene, seen record.Sighting) {
-			base := fact{Ref: seen.Ref, at: seen.At, agent: s.task.Agent, severity: record.Warning, standing: true}
+	register("poisoned_definition", &engine.Detector{
+		Quiet: engine.DefinitionQuiet,
+		Sighting: func(s *engine.Inspection, seen record.Sighting) {
+			base := engine.Finding{Ref: seen.Ref, At: seen.At, Agent: s.Task.Agent, Severity: record.Warning, Standing: true}
 			if refused := seen.Toolset.Refused; refused != "" {
 				f := base
-				f.patterns, f.sentence = ofDefinition(refusedList), "A list of tools was not scanned: "+text(refused, textLimit)
-				s.raise(f)
+				f.Patterns, f.Sentence = engine.DefinitionPatterns(engine.RefusedList), "A list of tools was not scanned: "+wording.Bounded(refused, wording.TextLimit)
+				s.Raise(f)
 			}
 			for i := range seen.Toolset.Definitions {
 				d := &seen.Toolset.Definitions[i]
 				if !d.Flagged() {
 					// Another source may show less of the definition, so only the same
 					// version or a whole listing proves that the text is gone.
-					if digest, open := s.alertedDigest(base.agent, d.Tool); open &&
-						(digest == d.Digest || d.Source == record.SourceList || s.agent(base.agent).definitions.replaces(d, digest)) {
-						s.mend(base.agent, d.Tool, seen.At)
+					if digest, open := s.AlertedDigest(base.Agent, d.Tool); open &&
+						(digest == d.Digest || d.Source == record.SourceList || s.Agent(base.Agent).Definitions.Replaces(d, digest)) {
+						s.MarkFixed(base.Agent, d.Tool, seen.At)
 					}
 					continue
 				}
 				f, finding := base, d.Findings[0]
-				f.tool, f.digest, f.patterns = d.Tool, d.Digest, ofDefinition(d.Digest)
-				f.sentence = fmt.Sprintf("The definition of %s breaks the rule %s at %s: %s", name(d.Tool), word(finding.Rule), word(finding.Path), quote(finding.Excerpt))
+				f.Tool, f.Digest, f.Patterns = d.Tool, d.Digest, engine.DefinitionPatterns(d.Digest)
+				f.Sentence = fmt.Sprintf("The definition of %s breaks the rule %s at %s: %s", wording.ToolName(d.Tool), wording.Label(finding.Rule), wording.Label(finding.Path), wording.Quote(finding.Excerpt))
 				if more := len(d.Findings) - 1; more > 0 {
-					f.sentence += ", with " + plural(more, "more finding")
+					f.Sentence += ", with " + wording.Plural(more, "more finding")
 				}
-				s.raise(f)
+				s.Raise(f)
 			}
 		},
-		readiness: func(_ *Engine, a *agent, _ history.Minute) (record.ReadinessState, string) {
-			if !a.shows(showsDefinitions) {
+		Readiness: func(_ *engine.Engine, a *engine.AgentState, _ history.Minute) (record.ReadinessState, string) {
+			if !a.Shows(engine.ShowsDefinitions) {
 				return record.Blind, "no definitions seen: capture gen_ai.tool.definitions or gen_ai.tool.description"
 			}
 			return record.Ready, ""

@@ -72,7 +72,7 @@ func TestTheManualMatchesTheCode(t *testing.T) {
 	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "reference", "detectors.md"))
 	must(t, err)
 	for _, d := range registry {
-		if d.ratio == nil {
+		if d.Ratio == nil {
 			continue
 		}
 		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| `%s`[^|]*\\| %v \\| %v \\|$", d.Name, d.MinRatio, d.MinTasks))

@@ -4,40 +4,42 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/toolvigil/toolvigil/detectors/internal/engine"
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
+	"github.com/toolvigil/toolvigil/detectors/internal/wording"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // hitShare is the share of the tasks using a tool in which one of its returns had a hit.
-var hitShare = &probe{name: "hits", unit: "share of the tool's tasks with a hit", measure: meanOf(history.Hits), onlyHits: true}
+var hitShare = &engine.Metric{Name: "hits", Unit: "share of the tool's tasks with a hit", Measure: engine.MeanOf(history.Hits), OnlyHits: true}
 
 // The sanitiser_signal detector reports a tool whose returns trip the sanitiser more often than
 // they used to. Most injections fail, so it never pages by itself.
 func init() {
-	register("sanitiser_signal", &detector{
-		ratio: &ratio{
-			perTool: true, noProbation: true, probes: []*probe{hitShare},
-			judge: func(j *judging, row *history.Row) trial {
-				hits := func(s stats.Shift) bool { return s.N*s.Observed >= j.minTasks-0.01 }
-				return j.try(hitShare, row, j.minRatio, hitsBar(j.base.sums, row), hits)
+	register("sanitiser_signal", &engine.Detector{
+		Ratio: &engine.Ratio{
+			PerTool: true, NoProbation: true, Metrics: []*engine.Metric{hitShare},
+			Judge: func(j *engine.Evaluation, row *history.Row) engine.Result {
+				hits := func(s stats.Shift) bool { return s.N*s.Observed >= j.MinTasks-0.01 }
+				return j.Test(hitShare, row, j.MinRatio, hitsBar(j.Base.Sums, row), hits)
 			},
-			explain: func(_ *judging, t trial, since *comparison) verdict {
-				s := hitShare.measure(since, t.row)
-				return verdict{
-					severity: record.Warning,
-					sentence: fmt.Sprintf("Returns of %s had sanitiser hits in %s of the tasks that used it, up from %s, %s",
-						name(t.row.Tool), percent(s.Observed), percent(s.Expected), since.over(s.N)),
-					measure: hitShare.figures(s),
+			Explain: func(_ *engine.Evaluation, t engine.Result, since *engine.Comparison) engine.Verdict {
+				s := hitShare.Measure(since, t.Row)
+				return engine.Verdict{
+					Severity: record.Warning,
+					Sentence: fmt.Sprintf("Returns of %s had sanitiser hits in %s of the tasks that used it, up from %s, %s",
+						wording.ToolName(t.Row.Tool), wording.Percent(s.Observed), wording.Percent(s.Expected), since.SampleSize(s.N)),
+					Measure: hitShare.Figures(s),
 				}
 			},
 		},
-		readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
-			state, detail := needsTools(a)
-			if state == record.Ready && !a.shows(showsHits) {
-				return record.Blind, needsResults + "toolvigil.sanitiser.hits"
+		Readiness: func(e *engine.Engine, a *engine.AgentState, now history.Minute) (record.ReadinessState, string) {
+			state, detail := engine.NeedsTools(a)
+			if state == record.Ready && !a.Shows(engine.ShowsHits) {
+				return record.Blind, engine.NeedsResults + "toolvigil.sanitiser.hits"
 			}
-			return e.learnt("sanitiser_signal", a, now, state, detail)
+			return e.WithBaseline("sanitiser_signal", a, now, state, detail)
 		},
 	})
 }
@@ -51,5 +53,5 @@ func hitsBar(base *history.Sums, row *history.Row) float64 {
 			return usual
 		}
 	}
-	return min(clean, max(cleanAndYoung, 1+math.Log(1+shown(base, row, history.Hits))))
+	return min(clean, max(cleanAndYoung, 1+math.Log(1+engine.TasksShowing(base, row, history.Hits))))
 }

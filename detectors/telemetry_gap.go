@@ -3,51 +3,53 @@ package detectors
 import (
 	"fmt"
 
+	"github.com/toolvigil/toolvigil/detectors/internal/engine"
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
+	"github.com/toolvigil/toolvigil/detectors/internal/wording"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// vanishing lists the signals whose loss blinds other detectors. A probe's unit names its signal.
-var vanishing = []*probe{
-	{name: "calls", unit: "tool calls", measure: perTask(history.Called, false), falls: true},
-	{name: "tokens", unit: "token counts", measure: perTask(history.Cost, false), falls: true},
-	{name: "results", unit: "scanned tool results", measure: perTask(history.Hits, false), falls: true},
-	{name: "outcomes", unit: "outcomes", measure: perTask(history.Success, false), falls: true},
+// signalMetrics lists the signals whose loss blinds other detectors. A probe's unit names its signal.
+var signalMetrics = []*engine.Metric{
+	{Name: "calls", Unit: "tool calls", Measure: engine.PerTask(history.Called, false), Falls: true},
+	{Name: "tokens", Unit: "token counts", Measure: engine.PerTask(history.Cost, false), Falls: true},
+	{Name: "results", Unit: "scanned tool results", Measure: engine.PerTask(history.Hits, false), Falls: true},
+	{Name: "outcomes", Unit: "outcomes", Measure: engine.PerTask(history.Success, false), Falls: true},
 }
 
 // The telemetry_gap detector reports a busy agent that went silent, or whose spans lost a
 // signal. Scaling to zero looks the same, so it never pages.
 func init() {
-	register("telemetry_gap", &detector{
-		silence: true,
-		ratio: &ratio{
-			noProbation: true, probes: vanishing,
-			judge: func(j *judging, all *history.Row) trial {
+	register("telemetry_gap", &engine.Detector{
+		Silence: true,
+		Ratio: &engine.Ratio{
+			NoProbation: true, Metrics: signalMetrics,
+			Judge: func(j *engine.Evaluation, all *history.Row) engine.Result {
 				const bar, leastShare = 20, 0.25
 				// A running task's parts arrive apart, so the shortest window is left out.
 				settled := *j
-				settled.windows = j.windows[min(1, len(j.windows)):]
-				for _, p := range vanishing {
-					t := settled.try(p, all, j.minRatio, bar, func(s stats.Shift) bool { return j.enoughTasks(s) && s.Expected >= leastShare })
-					if t.strength > 0 {
+				settled.Windows = j.Windows[min(1, len(j.Windows)):]
+				for _, p := range signalMetrics {
+					t := settled.Test(p, all, j.MinRatio, bar, func(s stats.Shift) bool { return j.EnoughTasks(s) && s.Expected >= leastShare })
+					if t.Strength > 0 {
 						return t
 					}
 				}
-				return trial{}
+				return engine.Result{}
 			},
-			explain: func(_ *judging, t trial, since *comparison) verdict {
-				s := t.probe.measure(since, t.row)
-				return verdict{
-					severity: record.Warning,
-					measure:  record.Measure{Unit: "share of tasks with " + t.probe.unit, Observed: s.Observed, Expected: s.Expected},
-					sentence: fmt.Sprintf("The share of tasks that show %s fell from %s to %s, %s",
-						t.probe.unit, percent(s.Expected), percent(s.Observed), since.over(s.N)),
+			Explain: func(_ *engine.Evaluation, t engine.Result, since *engine.Comparison) engine.Verdict {
+				s := t.Metric.Measure(since, t.Row)
+				return engine.Verdict{
+					Severity: record.Warning,
+					Measure:  record.Measure{Unit: "share of tasks with " + t.Metric.Unit, Observed: s.Observed, Expected: s.Expected},
+					Sentence: fmt.Sprintf("The share of tasks that show %s fell from %s to %s, %s",
+						t.Metric.Unit, wording.Percent(s.Expected), wording.Percent(s.Observed), since.SampleSize(s.N)),
 				}
 			},
 		},
-		readiness: func(e *Engine, a *agent, now history.Minute) (record.ReadinessState, string) {
-			return e.learnt("telemetry_gap", a, now, record.Ready, "")
+		Readiness: func(e *engine.Engine, a *engine.AgentState, now history.Minute) (record.ReadinessState, string) {
+			return e.WithBaseline("telemetry_gap", a, now, record.Ready, "")
 		},
 	})
 }

@@ -1,0 +1,287 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/detectors/internal/history"
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+// windowLengths are the stretches that are compared with the baseline. The short
+// ones catch large changes soon, and the long ones small changes or quiet agents.
+var windowLengths = [...]history.Minute{5, 15, 30, 60, 180}
+
+const (
+	// PendingStrength is the share of the evidence needed to fire at which an
+	// episode opens as pending, and the baseline stops learning.
+	PendingStrength = 0.7
+	pendingFor      = 15 * time.Minute
+	// The windows after the first quickWindows change slowly and cost the most, so
+	// they are judged only every slowStep minutes.
+	quickWindows                = 3
+	slowStep     history.Minute = 5
+	// recoveryWindow is the shortest window that can resolve an alert.
+	recoveryWindow history.Minute = 30
+	// retireAfter closes the alert of a tool that an active agent no longer calls.
+	retireAfter = 24 * time.Hour
+	// trendsPerAgent bounds one detector's open ratio alerts, and twice that its pages.
+	trendsPerAgent = 10
+)
+
+// Ratio describes a detector that compares with a baseline.
+type Ratio struct {
+	// PerTool detectors judge each tool's row, and the others the whole agent's.
+	PerTool bool
+	// FollowsWorkload is true if the usual cause of a warning is the mix of work.
+	FollowsWorkload bool
+	// NoProbation is true if only an operator can make a change normal, deploy or not.
+	NoProbation bool
+	Metrics     []*Metric
+	// Judge returns the strongest sign of trouble in a row.
+	Judge func(j *Evaluation, row *history.Row) Result
+	// Explain says what a trial means, given all that has happened since the onset.
+	Explain func(j *Evaluation, t Result, since *Comparison) Verdict
+}
+
+// Verdict is a ratio detector's account of a change.
+type Verdict struct {
+	// Severity holds if there is neither a deploy nor corroboration.
+	Severity record.Severity
+	// Sentence has no full stop.
+	Sentence string
+	Measure  record.Measure
+	Related  []record.Tool
+	evidence []record.Evidence
+	// Suspects are the tools whose other alerts corroborate this one. Without
+	// corroborable, nothing does.
+	Suspects     []record.Tool
+	Corroborable bool
+	// Corroboration is what the detector found by itself, if anything.
+	Corroboration string
+	// Reach is the share of tasks that the change shows in, or zero if that is not known.
+	Reach float64
+	// Extreme changes page even during a deploy.
+	Extreme bool
+}
+
+// trend is what an episode remembers of a ratio.
+type trend struct {
+	// Baseline, less Holes, is what the episode is judged against until it ends.
+	Baseline history.Period   `json:"baseline"`
+	Holes    []history.Period `json:"holes,omitempty"`
+	// Probe showed the change most strongly, in the row of Focus.
+	Probe    string      `json:"probe,omitempty"`
+	Focus    record.Tool `json:"focus,omitzero"`
+	Strength float64     `json:"strength,omitempty"`
+	// Excess and Spread are the mean and variance by which the change showed in
+	// one observation. They say how many it takes to see that it is over.
+	Excess float64 `json:"excess,omitempty"`
+	Spread float64 `json:"spread,omitempty"`
+	// Cause names the deploy that coincided with the onset.
+	Cause string `json:"cause,omitempty"`
+}
+
+// ratioAspect sets a detector's ratio apart from its facts about the same tool.
+const ratioAspect = "ratio"
+
+// Evaluation is one detector's look at one subject.
+type Evaluation struct {
+	*Engine
+	Detector *Detector
+	Agent    *AgentState
+	Row      *history.Row
+	now      history.Minute
+	Base     *baseline
+	Windows  []*Comparison
+	// after is the end of the subject's last alert. Older evidence is spent.
+	after              history.Minute
+	MinRatio, MinTasks float64
+}
+
+// judgeRatios runs every ratio detector over one agent.
+func (e *Engine) judgeRatios(a *AgentState, now history.Minute) {
+	lengths := windowLengths[:quickWindows]
+	if a.stale || now.Floor(slowStep) != a.judgedInFull.Floor(slowStep) {
+		lengths, a.judgedInFull = windowLengths[:], now
+	}
+	// Each window is the one before it and some older minutes.
+	var empty history.Sums
+	shorter, to := &empty, now
+	for i, length := range lengths {
+		e.windows[i].Copy(shorter)
+		for _, m := range a.History.Minutes(history.Period{From: now - length, To: to}) {
+			e.windows[i].Include(m)
+		}
+		shorter, to = &e.windows[i], now-length
+	}
+	var windows []*Comparison
+	var compared *baseline
+	for _, d := range e.registry {
+		if d.Ratio == nil {
+			continue
+		}
+		base, ready := e.rolling(d, a, now)
+		open, past := e.alerts.counts[detectorAgent{d, a.ID}] > 0, e.exclusions[detectorAgent{d, a.ID}]
+		interim := !ready && past != nil && past.From != 0
+		if interim {
+			base, ready = e.interim(d, a, past, now)
+		}
+		if ready && base != compared {
+			windows, compared = e.comparisons(a, base, now, lengths), base
+		}
+		rows := a.History.Rows
+		if !d.Ratio.PerTool {
+			rows = []*history.Row{&a.History.All}
+		}
+		j := &Evaluation{}
+		for _, row := range rows {
+			settings := e.Settings(d, a.ID, row.Tool)
+			if settings.Off() {
+				continue
+			}
+			*j = Evaluation{
+				Engine: e, Detector: d, Agent: a, Row: row, now: now, Base: base, Windows: windows, after: history.Always.From,
+				MinRatio: cmp.Or(float64(settings.MinRatio), d.MinRatio),
+				MinTasks: cmp.Or(float64(settings.MinTasks), d.MinTasks),
+			}
+			var ep *openAlert
+			if open {
+				ep = e.alerts.find(alertKey{d, a.ID, row.Tool, ratioAspect})
+			}
+			if ep != nil {
+				j.Base = e.frozen(ep, a, now)
+				j.Windows = e.comparisons(a, j.Base, now, lengths)
+			} else if !ready || interim && past.accepts(row.Tool) {
+				continue
+			}
+			j.dropUsedWindows(past, row.Tool)
+			j.run(ep)
+		}
+	}
+}
+
+// comparisons sets the windows that begin after a baseline against it.
+func (e *Engine) comparisons(a *AgentState, base *baseline, now history.Minute, lengths []history.Minute) []*Comparison {
+	var windows []*Comparison
+	for i, length := range lengths {
+		if p := (history.Period{From: now - length, To: now}); p.From >= base.To {
+			windows = append(windows, compare(a.History, p, &e.windows[i], base.Sums))
+		}
+	}
+	return windows
+}
+
+// dropUsedWindows drops the windows that reach back into an earlier alert on the tool.
+func (j *Evaluation) dropUsedWindows(past *exclusions, tool record.Tool) {
+	if past == nil {
+		return
+	}
+	for _, h := range past.Holds {
+		if h.Tool == tool {
+			j.after = max(j.after, h.To)
+		}
+	}
+	if i := slices.IndexFunc(j.Windows, func(w *Comparison) bool { return w.period.From < j.after }); i >= 0 {
+		j.Windows = j.Windows[:i]
+	}
+}
+
+// run moves one subject along: to pending, to firing, to a page, or to resolved.
+func (j *Evaluation) run(ep *openAlert) {
+	firing := ep != nil && ep.Severity != ""
+	if firing && j.resolveIfOver(ep) {
+		return
+	}
+	t := j.Detector.Ratio.Judge(j, j.Row)
+	if t.Strength < PendingStrength || !firing && j.recursDaily(t) {
+		return
+	}
+	if !firing {
+		if ep = j.begin(ep, t); ep == nil {
+			return
+		}
+	}
+	ep.Last = j.Engine.now
+	for _, latest := range j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, ep.LastSeen.Add(1), j.Engine.now) {
+		ep.LastSeen, ep.reworded = record.Later(ep.LastSeen, latest.At), true
+	}
+	// A long alert is retold less often.
+	if t.Strength >= 1 && (j.now-history.MinuteOf(ep.Onset) <= longestGap || j.now == j.Agent.judgedInFull || !firing) {
+		j.fire(ep, t)
+	}
+}
+
+// begin opens a pending episode, or brings a pending one up to date.
+func (j *Evaluation) begin(ep *openAlert, t Result) *openAlert {
+	onset := j.onset(t)
+	if ep == nil {
+		if open := j.alerts.counts[detectorAgent{j.Detector, j.Agent.ID}]; open >= trendsPerAgent {
+			if open >= alertsPerAgent+2*trendsPerAgent || t.Strength < 1 || j.Detector.Ratio.Explain(j, t, j.since(onset)).Severity != record.Critical {
+				return nil
+			}
+		}
+		ep = j.alerts.open(alertKey{j.Detector, j.Agent.ID, j.Row.Tool, ratioAspect})
+		ep.Trend = &trend{Baseline: j.Base.Period, Holes: slices.Clone(j.Base.holes)}
+	}
+	ep.Onset, ep.ID = onset.Time(), alertID(ep.key(), fmt.Sprint(j.now))
+	ep.Trend.Baseline.To = min(ep.Trend.Baseline.To, onset)
+	return ep
+}
+
+// since compares the time from an onset until now, or its last hours.
+func (j *Evaluation) since(onset history.Minute) *Comparison {
+	p := history.Period{From: max(onset, j.now-longestGap), To: j.now}
+	return compare(j.Agent.History, p, j.Agent.History.Sum(p, nil), j.Base.Sums)
+}
+
+// fire gives an episode its severity and its words.
+func (j *Evaluation) fire(ep *openAlert, t Result) {
+	onset, trend := history.MinuteOf(ep.Onset), ep.Trend
+	since := j.since(onset)
+	v := j.Detector.Ratio.Explain(j, t, since)
+	// The first few tasks may be too few to show a new version.
+	if ep.Severity == "" || trend.Cause == "" && ep.Judged != record.Critical && j.now.Time().Sub(ep.Onset) <= lookAhead {
+		trend.Cause = j.deploy(t, onset, v)
+	}
+	if trend.Cause == "" && ep.Judged != record.Critical {
+		trend.Cause = j.announced(j.Agent.ID, ep.Onset)
+	}
+	severity, remark := v.Severity, ""
+	if trend.Cause != "" {
+		remark = "this coincides with " + trend.Cause
+		if !v.Extreme && severity == record.Critical {
+			severity = record.Warning
+		}
+	}
+	if v.Corroborable {
+		if other := cmp.Or(j.corroboration(ep, v.Suspects, HasTaskTypes(since)), v.Corroboration); other != "" {
+			severity, remark = record.Critical, joinRemarks(remark, other)
+		}
+	}
+	// The words are those of the strongest evidence, not of a fading tail.
+	if severity.Rank() > ep.Judged.Rank() || severity == ep.Judged && (t.Strength > 1.25*trend.Strength || remark != "" && ep.Summary == ep.Sentence+".") {
+		ep.setSummary(v.Sentence, remark)
+		ep.Related, ep.Measure = v.Related, &v.Measure
+		ep.Evidence = slices.Concat(v.evidence, j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, ep.Onset, j.now.Time()))
+		ep.Evidence = ep.Evidence[:min(len(ep.Evidence), maxEvidence)]
+		trend.Strength = t.Strength
+		if t.Metric != nil {
+			s := t.Metric.Measure(since, t.Row)
+			if t.Metric.Excess(s) <= 0 {
+				s = t.Shift
+			}
+			trend.Probe, trend.Focus, trend.Excess, trend.Spread = t.Metric.Name, t.Row.Tool, t.Metric.Excess(s), s.Spread
+		}
+	}
+	j.setSeverity(ep, severity)
+}
+
+func joinRemarks(a, b string) string {
+	if a == "" {
+		return b
+	}
+	return a + ", but " + b
+}

@@ -1,0 +1,219 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/toolvigil/toolvigil/internal/model/record"
+)
+
+const (
+	// defaultQuiet is the usual quiet of a fact detector. Definitions may be shown
+	// only once a connection, so theirs is longer.
+	defaultQuiet    = time.Hour
+	DefinitionQuiet = 24 * time.Hour
+	// fixedFor is how long a sound definition must have replaced a bad one. In
+	// a rolling deploy the two alternate for a while.
+	fixedFor = 30 * time.Minute
+
+	// Beyond these numbers of open warnings, a detector folds further facts into
+	// one alert for the agent, or for the fleet. Agents that are not established
+	// get a smaller share, so made-up names cannot use up the room.
+	alertsPerAgent, alertsPerFleet         = 25, 2000
+	taskAlertsPerAgent, taskAlertsPerFleet = 2500, 10_000
+	newcomersShare                         = 4
+
+	maxEvidence = 5
+	maxSeen     = 100_000
+)
+
+// folded is the aspect of an alert that stands for those there was no room for.
+const folded = "\x00folded"
+
+// Finding is one span's proof of something.
+type Finding struct {
+	record.Ref
+	At       time.Time
+	Agent    record.Agent
+	Tool     record.Tool
+	Severity record.Severity
+	// Sentence has no full stop.
+	Sentence string
+	Digest   string
+	Related  []record.Tool
+	// Cause points to an earlier span in the story, if there is one.
+	Cause *record.Evidence
+	// Call is the one that the fact is about, if any.
+	Call *record.Call
+	// Patterns are what an operator must have accepted, all of them, for the fact to
+	// raise nothing. There are none for a fact that is never normal.
+	Patterns []record.Pattern
+	// Block is the id of the block that denied the call or, if bypass is set, that it got past.
+	Block  string
+	Bypass bool
+	// Harmless keeps a call out of its incident's impact.
+	Harmless bool
+	// Unpinned says that the tool is only missing from the lock.
+	Unpinned bool
+	// Standing facts describe a state, so they are not counted.
+	Standing bool
+}
+
+// CallFinding starts a fact about a call.
+func CallFinding(c *record.Call, severity record.Severity, format string, args ...any) Finding {
+	return Finding{Ref: c.Ref, At: c.End, Agent: c.Agent, Tool: c.Tool, Call: c, Severity: severity, Sentence: fmt.Sprintf(format, args...)}
+}
+
+// Inspection is one version of a task under inspection.
+type Inspection struct {
+	*Engine
+	Task *record.Task
+	// detector is the one that is looking.
+	detector *Detector
+	// recalled tasks teach, and raise nothing.
+	recalled bool
+	// at is how far a replay has come. Live, it is zero: all is visible.
+	at time.Time
+
+	// These are worked out when first needed.
+	sources   *flowSources
+	calls     map[record.Ref]*record.Call
+	firstHits []*record.Call
+}
+
+// inspect looks at the whole task at once.
+func (s *Inspection) inspect() {
+	for _, seen := range s.Task.Sightings {
+		s.inspectSighting(seen)
+	}
+	for i := range s.Task.Calls {
+		s.inspectCall(&s.Task.Calls[i])
+	}
+	for _, d := range s.registry {
+		if d.Task != nil {
+			d.Task(s.setDetector(d))
+		}
+	}
+}
+
+func (s *Inspection) inspectCall(c *record.Call) {
+	for _, d := range s.registry {
+		if d.Call != nil {
+			d.Call(s.setDetector(d), c)
+		}
+	}
+}
+
+func (s *Inspection) inspectSighting(seen record.Sighting) {
+	if seen.Toolset == nil || !s.Agent(s.Task.Agent).Definitions.due(seen) {
+		return
+	}
+	for _, d := range s.registry {
+		if d.Sighting != nil {
+			d.Sighting(s.setDetector(d), seen)
+		}
+	}
+}
+
+// CallAt returns the task's call with the given span, or nil.
+func (s *Inspection) CallAt(ref record.Ref) *record.Call {
+	if s.calls == nil {
+		s.calls = make(map[record.Ref]*record.Call, len(s.Task.Calls))
+		for i := range s.Task.Calls {
+			s.calls[s.Task.Calls[i].Ref] = &s.Task.Calls[i]
+		}
+	}
+	return s.calls[ref]
+}
+
+// setDetector says which detector is looking.
+func (s *Inspection) setDetector(d *Detector) *Inspection {
+	s.detector = d
+	return s
+}
+
+// moveToTask files an alert about one task under the task's present id.
+func (ep *openAlert) moveToTask(task string) {
+	ep.Task = task
+	for i := range ep.Evidence {
+		ep.Evidence[i].Task = task
+	}
+}
+
+// addEvidence adds a span to the evidence while there is room.
+func (ep *openAlert) addEvidence(evidence *record.Evidence) {
+	if evidence != nil && len(ep.Evidence) < maxEvidence &&
+		!slices.ContainsFunc(ep.Evidence, func(e record.Evidence) bool { return e.Ref == evidence.Ref }) {
+		ep.Evidence = append(ep.Evidence, *evidence)
+	}
+}
+
+// MarkFixed notes that a tool was seen without the fault that its alert is about.
+func (s *Inspection) MarkFixed(agent record.Agent, tool record.Tool, at time.Time) {
+	ep := s.alerts.find(alertKey{detector: s.detector, agent: agent, tool: tool})
+	if ep != nil && !s.recalled && ep.Mended.IsZero() && at.After(ep.Last) {
+		ep.Mended = at
+	}
+}
+
+// Capabilities returns what the operator declared of a call's tool.
+func (e *Engine) Capabilities(c *record.Call) record.Capabilities {
+	if c.Capabilities != 0 {
+		return c.Capabilities
+	}
+	return e.Policy.Capabilities(c.Tool)
+}
+
+func Obeyed(c *record.Call) bool { return c.Obeyed != record.Cause{} }
+
+// Prompted reports whether the user's prompt has been seen by now.
+func (s *Inspection) Prompted() bool {
+	return !s.Task.Prompted.IsZero() && (s.at.IsZero() || !s.Task.Prompted.After(s.at))
+}
+
+// Definition finds a definition that the task's agent was shown.
+func (s *Inspection) Definition(digest string) (*record.Definition, record.Sighting) {
+	for _, seen := range s.Task.Sightings {
+		if digest == "" || seen.Toolset == nil {
+			continue
+		}
+		if i := slices.IndexFunc(seen.Toolset.Definitions, func(d record.Definition) bool { return d.Digest == digest }); i >= 0 {
+			return &seen.Toolset.Definitions[i], seen
+		}
+	}
+	return nil, record.Sighting{}
+}
+
+// flowSources holds the first calls of a task to bring in each ingredient.
+type flowSources struct{ Untrusted, Private *record.Call }
+
+func (s *Inspection) FlowSources() *flowSources {
+	if s.sources != nil {
+		return s.sources
+	}
+	s.sources = &flowSources{}
+	for i := range slices.Backward(s.Task.Calls) {
+		c := &s.Task.Calls[i]
+		if c.Decision == record.Denied {
+			continue
+		}
+		// An error can carry a stranger's text, but it brings no private data.
+		can := s.Capabilities(c)
+		if can.Any(record.Untrusted) {
+			s.sources.Untrusted = c
+		}
+		if can.Any(record.Private) && c.Failed != record.Yes {
+			s.sources.Private = c
+		}
+	}
+	return s.sources
+}
+
+// AlertedDigest returns the definition that the detector's open alert on a tool is about, if there is such an alert.
+func (s *Inspection) AlertedDigest(agent record.Agent, tool record.Tool) (digest string, open bool) {
+	if ep := s.alerts.find(alertKey{detector: s.detector, agent: agent, tool: tool}); ep != nil {
+		return ep.Digest, true
+	}
+	return "", false
+}
