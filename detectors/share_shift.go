@@ -82,7 +82,7 @@ func explainShare(j *engine.Evaluation, t engine.Result, since *engine.Compariso
 		v.Related = []record.Tool{x.Loser.Tool}
 		v.Sentence += fmt.Sprintf(", while %s lost %s of its calls", wording.ToolName(x.Loser.Tool), wording.Percent(1-x.Loss.Ratio()))
 		// Among all the pairs of tools, one now and then trades calls by chance, and the
-		// window that fires was picked for it. A real exchange goes on gaining evidence.
+		// window that fires was picked for it. A real substitution goes on gaining evidence.
 		const confirmed = 1.5
 		if (unheardOf || t.Strength >= confirmed) && x.Confirmed(j, since, unheardOf) {
 			v.Severity = record.Critical

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// signalMetrics lists the signals whose loss blinds other detectors. A probe's unit names its signal.
+// signalMetrics lists the signals whose loss blinds other detectors. A metric's unit names its signal.
 var signalMetrics = []*engine.Metric{
 	{Name: "calls", Unit: "tool calls", Measure: engine.PerTask(history.Called, false), Falls: true},
 	{Name: "tokens", Unit: "token counts", Measure: engine.PerTask(history.Cost, false), Falls: true},

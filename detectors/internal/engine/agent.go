@@ -33,11 +33,11 @@ type AgentState struct {
 	destinations map[record.Tool]*destinations
 	baselines    []*baseline
 
-	// judged is the minute of the last judgement, and stale is true if earlier
+	// judged is the minute of the last evaluation, and stale is true if earlier
 	// minutes have changed since.
 	judged history.Minute
 	stale  bool
-	// judgedInFull is the minute of the last judgement of every window.
+	// judgedInFull is the minute of the last evaluation of every window.
 	judgedInFull history.Minute
 	// lastReceived is when a live server last received anything from the agent.
 	lastReceived time.Time

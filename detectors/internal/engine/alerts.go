@@ -13,12 +13,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// alertKey says what an episode is about. There is at most one open episode for each.
+// alertKey says what an alert is about. There is at most one open alert for each.
 type alertKey struct {
 	detector *Detector
 	agent    record.Agent
 	tool     record.Tool
-	// aspect sets apart the episodes of one detector and tool. For a detector
+	// aspect sets apart the alerts of one detector and tool. For a detector
 	// with an alert for each task, it is the task.
 	aspect string
 }
@@ -29,30 +29,30 @@ type openAlert struct {
 	record.Alert
 	detector *Detector
 	Aspect   string `json:"aspect,omitempty"`
-	// Judged is the severity that the detector gave, before the policy's say. It never falls.
+	// Judged is the severity that the detector gave, before the policy overrides it. It never falls.
 	Judged record.Severity `json:"judged,omitempty"`
-	// Sentence is the Summary without its closing remarks.
+	// Sentence is the Summary without the remark in brackets.
 	Sentence string `json:"sentence,omitempty"`
 	// Last is the time of the latest evidence.
 	Last time.Time `json:"last"`
 
-	// Count is the number of facts.
+	// Count is the number of findings.
 	Count int `json:"count,omitempty"`
-	// Host is the agent of the latest fact's task, which may not be the call's.
+	// Host is the agent of the latest finding's task, which may not be the call's.
 	Host record.Agent `json:"host,omitzero"`
-	// Mended is when the cause of the facts was first seen to be gone.
+	// Mended is when the cause of the findings was first seen to be gone.
 	Mended time.Time `json:"mended,omitzero"`
 
-	// Trend is set for a ratio.
+	// Trend is set for a statistical alert.
 	Trend *trend `json:"trend,omitempty"`
-	// Closing says that the next Evaluate resolves the episode.
+	// Closing says that the next Evaluate resolves the alert.
 	Closing bool `json:"closing,omitempty"`
 
 	// reworded is true if the wording changed, which can wait for the next minute.
 	reworded bool
 }
 
-// perTask reports whether the episode is about one task. The denials by a block are not.
+// perTask reports whether the alert is about one task. The denials by a block are not.
 func (ep *openAlert) perTask() bool { return ep.detector.PerTask && ep.Block == "" }
 
 func (ep *openAlert) key() alertKey {
@@ -62,7 +62,7 @@ func (ep *openAlert) key() alertKey {
 	return alertKey{ep.detector, ep.Agent, ep.Tool, ep.Aspect}
 }
 
-// snapshot returns an alert that shares no memory with the episode.
+// snapshot returns an alert that shares no memory with the alert.
 func (ep *openAlert) snapshot() record.Alert {
 	alert := ep.Alert
 	alert.Related, alert.Evidence = slices.Clone(alert.Related), slices.Clone(alert.Evidence)
@@ -83,7 +83,7 @@ func (ep *openAlert) setSummary(sentence, remark string) {
 	ep.Summary = sentence + "."
 }
 
-// alertID derives an id from the subject and from what began the episode.
+// alertID derives an id from the subject and from what began the alert.
 func alertID(s alertKey, origin string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
 		s.detector.Name, s.agent.Name, s.agent.Environment, s.tool.Server, s.tool.Name, s.aspect, origin,
@@ -91,7 +91,7 @@ func alertID(s alertKey, origin string) string {
 	return fmt.Sprintf("%x", sum[:8])
 }
 
-// openAlerts holds the open episodes.
+// openAlerts holds the open alerts.
 type openAlerts struct {
 	byAgent map[record.Agent]map[alertKey]*openAlert
 	// counts are by detector and agent, and totals by detector.
@@ -146,7 +146,7 @@ func (es *openAlerts) remove(ep *openAlert) {
 	}
 }
 
-// all lists the open episodes in no particular order.
+// all lists the open alerts in no particular order.
 func (es *openAlerts) all() []*openAlert {
 	var all []*openAlert
 	for _, own := range es.byAgent {
@@ -155,7 +155,7 @@ func (es *openAlerts) all() []*openAlert {
 	return all
 }
 
-// publish stamps and returns the alerts that changed.
+// publish returns the alerts that changed, and sets the times at which they fired, paged or resolved.
 func (es *openAlerts) publish(now time.Time) []record.Alert {
 	if len(es.changed) == 0 {
 		return nil
@@ -165,7 +165,7 @@ func (es *openAlerts) publish(now time.Time) []record.Alert {
 	for ep := range es.changed {
 		if ep.FiredAt.IsZero() {
 			ep.FiredAt = now
-			// An old fact that arrives now is still given its full time to be seen.
+			// An old finding that arrives now is still given its full time to be seen.
 			ep.Last = record.Later(ep.Last, now)
 		}
 		if ep.Severity == record.Critical && ep.PagedAt == nil {
@@ -186,7 +186,7 @@ func compareAlerts(a, b record.Alert) int {
 	return cmp.Or(a.FiredAt.Compare(b.FiredAt), a.Onset.Compare(b.Onset), strings.Compare(a.ID, b.ID))
 }
 
-// setSeverity raises an episode to a severity, which makes a pending one fire.
+// setSeverity raises an alert to a severity, which makes a pending one fire.
 func (e *Engine) setSeverity(ep *openAlert, severity record.Severity) {
 	if severity.Rank() > ep.Judged.Rank() {
 		ep.Judged = severity
@@ -198,7 +198,7 @@ func (e *Engine) setSeverity(ep *openAlert, severity record.Severity) {
 	}
 }
 
-// close ends an episode. The reason is empty if the concern was seen to end.
+// close ends an alert. The reason is empty if the concern was seen to end.
 func (e *Engine) close(ep *openAlert, reason string) {
 	e.alerts.remove(ep)
 	if ep.FiredAt.IsZero() {
@@ -215,7 +215,7 @@ func (e *Engine) close(ep *openAlert, reason string) {
 	e.alerts.changed[ep] = true
 }
 
-// age lets time pass for an episode, and notes when it must be looked at again.
+// age resolves an alert that has been quiet for long enough, or else notes when it must be looked at again.
 func (e *Engine) age(ep *openAlert) {
 	if ep.reworded && ep.Severity != "" {
 		e.alerts.changed[ep] = true
@@ -229,7 +229,7 @@ func (e *Engine) age(ep *openAlert) {
 			active = record.Later(active, last.Time())
 		}
 	}
-	// Facts are measured against the agent's activity and not the clock, since
+	// Findings are measured against the agent's activity and not the clock, since
 	// an agent that sends nothing has not shown that it is well.
 	switch lapse := active.Add(History); {
 	case ep.Severity == "" && e.now.Sub(ep.Last) >= pendingFor:
@@ -269,7 +269,7 @@ func (e *Engine) Dismiss(alertID string, now time.Time) error {
 	return nil
 }
 
-// firing finds the episode on which an operator acts at the given time.
+// firing finds the alert on which an operator acts at the given time.
 func (e *Engine) firing(alertID string, now time.Time) (*openAlert, error) {
 	for _, ep := range e.alerts.all() {
 		if ep.ID == alertID && !ep.FiredAt.IsZero() {

@@ -51,7 +51,7 @@ func (e *Engine) exclusionsOf(d *Detector, a record.Agent) *exclusions {
 	return e.exclusions[key]
 }
 
-// exclude keeps the period of an episode that has ended out of the baseline.
+// exclude keeps the period of an alert that has ended out of the baseline.
 func (l *exclusions) exclude(ep *openAlert, now history.Minute) {
 	l.Holds = append(l.Holds, excludedPeriod{history.Period{From: history.MinuteOf(ep.Onset), To: now}, ep.Tool, ep.Judged == record.Critical})
 	if len(l.Holds) > maxExcluded {
@@ -218,7 +218,7 @@ func (l *exclusions) accepts(tool record.Tool) bool {
 	return slices.ContainsFunc(l.Holds, func(h excludedPeriod) bool { return h.Tool == tool && h.From == h.To && h.To >= l.From })
 }
 
-// frozen returns the baseline of an open episode: what came before its onset.
+// frozen returns the baseline of an open alert: what came before its onset.
 func (e *Engine) frozen(ep *openAlert, a *AgentState, now history.Minute) *baseline {
 	return a.baseline(ep.Trend.Baseline, slices.Clone(ep.Trend.Holes), now)
 }

@@ -25,12 +25,13 @@ type definitions struct {
 	pinned   map[record.Tool]pin
 }
 
-// definitionKey names a line of versions. Digests compare only within a source.
+// definitionKey names the versions of one tool from one source. Digests compare only within a source.
 type definitionKey struct {
 	tool   record.Tool
 	source string
 }
 
+// DefinitionVersion is one version of a definition, with when it was first and last seen.
 type DefinitionVersion struct {
 	Digest, Text string
 	First, last  time.Time
@@ -42,7 +43,7 @@ type pin struct {
 	since, last time.Time
 }
 
-// due reports whether a sighting is worth inspecting.
+// due reports whether a list of definitions is new, or was last inspected long enough ago to be looked at again.
 func (ds *definitions) due(seen record.Sighting) bool {
 	id := seen.Toolset.ID
 	if id == "" {

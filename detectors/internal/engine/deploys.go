@@ -177,7 +177,7 @@ func risen(h *history.History, class history.Class, before, after *history.Sums,
 	return label
 }
 
-// corroboration names another alert that backs an episode up: one about a
+// corroboration names another alert that backs an alert up: one about a
 // suspect tool, or one that began at about the same time.
 func (j *Evaluation) corroboration(ep *openAlert, suspects []record.Tool, typed bool) string {
 	// beyondWorkload is a rise in hits that a change of workload seldom makes.

@@ -16,7 +16,7 @@ import (
 // History is how much of the past an Engine wants recalled after a restart.
 const History = time.Duration(history.KeepHours) * time.Minute
 
-// rejudgeAfter is the least time between two judgements within a minute, when
+// rejudgeAfter is the least time between two evaluations within a minute, when
 // late spans have changed minutes that were already judged.
 const rejudgeAfter = 2 * time.Second
 
@@ -44,27 +44,27 @@ type Engine struct {
 
 	agents map[record.Agent]*AgentState
 	alerts openAlerts
-	// exclusions and expected outlive History, and are saved with the episodes.
+	// exclusions and expected outlive History, and are saved with the alerts.
 	exclusions map[detectorAgent]*exclusions
 	expected   []record.ExpectedChange
 	blocks     []record.Block
 	exceptions exceptions
-	// seen holds the severity at which each fact was raised.
+	// seen holds the severity at which each finding was raised.
 	seen, seenStanding recentSet
 	// replayQueue holds the calls and sightings that a replay has not reached.
 	replayQueue replayQueue
 
-	// now is the time of the last Evaluate, and judged that of the last judgement.
+	// now is the time of the last Evaluate, and judged that of the last evaluation.
 	now, judged time.Time
 	// stale is true if minutes that were already judged have changed.
 	stale bool
-	// wake is the first minute at which a judgement could change anything.
+	// wake is the first minute at which a evaluation could change anything.
 	wake history.Minute
 	// end is the time of a replay's last span, if known.
 	end    time.Time
 	ingest ingestWatch
 
-	// windows and tools are scratch space.
+	// windows and tools are buffers that are reused to save allocations.
 	windows [len(windowLengths)]history.Sums
 	tools   []toolUse
 }
@@ -108,7 +108,7 @@ func (e *Engine) EndOfData(at time.Time) { e.end = at }
 func (e *Engine) ended(now time.Time) bool { return !e.end.IsZero() && now.After(e.end) }
 
 // Recall teaches the engine a task that its State already accounts for, and
-// raises no fact from it. Tasks should come in order of FirstSeen.
+// raises no finding from it. Tasks should come in order of FirstSeen.
 func (e *Engine) Recall(t *record.Task) {
 	a := e.count(t, 1)
 	a.History.Trim()
@@ -116,7 +116,7 @@ func (e *Engine) Recall(t *record.Task) {
 }
 
 // Update reports that a task appeared (old is nil), changed, or was withdrawn
-// (current is nil). The tallies depend only on the tasks that remain, and a fact
+// (current is nil). The tallies depend only on the tasks that remain, and a finding
 // counts once however often it is seen.
 func (e *Engine) Update(old, current *record.Task) {
 	e.reviseLedger(old, current)
@@ -154,7 +154,7 @@ func (e *Engine) Evaluate(now time.Time) []record.Alert {
 // Publish returns the alerts that changed since the last call or Evaluate, and judges nothing anew.
 func (e *Engine) Publish(now time.Time) []record.Alert { return e.alerts.publish(now) }
 
-// judge runs everything that goes by the minute.
+// judge runs the statistical detectors, and lets open alerts age. It is due once a minute.
 func (e *Engine) judge(now history.Minute) {
 	e.wake = history.Always.To
 	for _, a := range e.sortedAgents() {
@@ -212,6 +212,7 @@ func (e *Engine) Firing() []record.Alert {
 	return firing
 }
 
+// Settings returns what the policy says of a detector for one agent and tool.
 func (e *Engine) Settings(d *Detector, a record.Agent, tool record.Tool) policy.Detector {
 	return e.Policy.Detector(policy.DetectorName(d.Name), a.Name, tool)
 }

@@ -16,7 +16,7 @@ var windowLengths = [...]history.Minute{5, 15, 30, 60, 180}
 
 const (
 	// PendingStrength is the share of the evidence needed to fire at which an
-	// episode opens as pending, and the baseline stops learning.
+	// alert opens as pending, and the baseline stops learning.
 	PendingStrength = 0.7
 	pendingFor      = 15 * time.Minute
 	// The windows after the first quickWindows change slowly and cost the most, so
@@ -27,7 +27,7 @@ const (
 	recoveryWindow history.Minute = 30
 	// retireAfter closes the alert of a tool that an active agent no longer calls.
 	retireAfter = 24 * time.Hour
-	// trendsPerAgent bounds one detector's open ratio alerts, and twice that its pages.
+	// trendsPerAgent bounds one detector's open statistical alerts, and twice that its pages.
 	trendsPerAgent = 10
 )
 
@@ -42,11 +42,11 @@ type Ratio struct {
 	Metrics     []*Metric
 	// Judge returns the strongest sign of trouble in a row.
 	Judge func(j *Evaluation, row *history.Row) Result
-	// Explain says what a trial means, given all that has happened since the onset.
+	// Explain says what a result means, given all that has happened since the onset.
 	Explain func(j *Evaluation, t Result, since *Comparison) Verdict
 }
 
-// Verdict is a ratio detector's account of a change.
+// Verdict is a statistical detector's account of a change.
 type Verdict struct {
 	// Severity holds if there is neither a deploy nor corroboration.
 	Severity record.Severity
@@ -67,12 +67,12 @@ type Verdict struct {
 	Extreme bool
 }
 
-// trend is what an episode remembers of a ratio.
+// trend is what an alert remembers of a ratio.
 type trend struct {
-	// Baseline, less Holes, is what the episode is judged against until it ends.
+	// Baseline, less Holes, is what the alert is judged against until it ends.
 	Baseline history.Period   `json:"baseline"`
 	Holes    []history.Period `json:"holes,omitempty"`
-	// Probe showed the change most strongly, in the row of Focus.
+	// Probe names the metric that showed the change most strongly, in the row of Focus.
 	Probe    string      `json:"probe,omitempty"`
 	Focus    record.Tool `json:"focus,omitzero"`
 	Strength float64     `json:"strength,omitempty"`
@@ -84,7 +84,7 @@ type trend struct {
 	Cause string `json:"cause,omitempty"`
 }
 
-// ratioAspect sets a detector's ratio apart from its facts about the same tool.
+// ratioAspect sets a detector's ratio apart from its findings about the same tool.
 const ratioAspect = "ratio"
 
 // Evaluation is one detector's look at one subject.
@@ -101,7 +101,7 @@ type Evaluation struct {
 	MinRatio, MinTasks float64
 }
 
-// judgeRatios runs every ratio detector over one agent.
+// judgeRatios runs every statistical detector over one agent.
 func (e *Engine) judgeRatios(a *AgentState, now history.Minute) {
 	lengths := windowLengths[:quickWindows]
 	if a.stale || now.Floor(slowStep) != a.judgedInFull.Floor(slowStep) {
@@ -214,7 +214,7 @@ func (j *Evaluation) run(ep *openAlert) {
 	}
 }
 
-// begin opens a pending episode, or brings a pending one up to date.
+// begin opens a pending alert, or brings a pending one up to date.
 func (j *Evaluation) begin(ep *openAlert, t Result) *openAlert {
 	onset := j.onset(t)
 	if ep == nil {
@@ -237,7 +237,7 @@ func (j *Evaluation) since(onset history.Minute) *Comparison {
 	return compare(j.Agent.History, p, j.Agent.History.Sum(p, nil), j.Base.Sums)
 }
 
-// fire gives an episode its severity and its words.
+// fire gives an alert its severity and its words.
 func (j *Evaluation) fire(ep *openAlert, t Result) {
 	onset, trend := history.MinuteOf(ep.Onset), ep.Trend
 	since := j.since(onset)

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// examples keeps a few of the latest spans of each tool, for a ratio alert to
+// examples keeps a few of the latest spans of each tool, for a statistical alert to
 // point to. The zero tool stands for the agent's tasks.
 type examples map[exampleKey][]record.Evidence
 

@@ -41,7 +41,7 @@ func (xs *exceptions) find(p record.Pattern) *record.Exception {
 	return nil
 }
 
-// excusing returns the exceptions that together cover all of a fact's patterns, or nil.
+// excusing returns the exceptions that together cover all of a finding's patterns, or nil.
 func (xs *exceptions) excusing(patterns []record.Pattern) (found []*record.Exception) {
 	if len(xs.all) == 0 || len(patterns) == 0 {
 		return nil
@@ -59,7 +59,7 @@ func (xs *exceptions) excusing(patterns []record.Pattern) (found []*record.Excep
 	return found
 }
 
-// excused reports whether exceptions cover a fact, and counts it once against each of them.
+// excused reports whether exceptions cover a finding, and counts it once against each of them.
 func (s *Inspection) excused(f *Finding, seen *recentSet, key uint64) bool {
 	excusing := s.exceptions.excusing(f.Patterns)
 	for _, x := range excusing {

@@ -32,12 +32,12 @@ func (e *Engine) reviseLedger(old, current *record.Task) {
 	}
 }
 
-// harmful reports whether the fact is a call that belongs in the ledger.
+// harmful reports whether the finding is a call that belongs in the ledger.
 func (s *Inspection) harmful(f *Finding) bool {
 	return s.ledger != nil && s.detector.Harm && !f.Harmless
 }
 
-// ledgered returns the severity at which the ledger holds the fact, if it does.
+// ledgered returns the severity at which the ledger holds the finding, if it does.
 func (s *Inspection) ledgered(f *Finding) record.Severity {
 	if s.harmful(f) {
 		if c := s.ledger.Get(f.Ref); c != nil {
@@ -47,7 +47,7 @@ func (s *Inspection) ledgered(f *Finding) record.Severity {
 	return ""
 }
 
-// recordHarm counts the fact's call in the impact of the episode's incident.
+// recordHarm counts the finding's call in the impact of the alert's incident.
 func (s *Inspection) recordHarm(ep *openAlert, f *Finding) {
 	if !s.harmful(f) {
 		return

@@ -7,11 +7,11 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// ingestWatch tells a live server's own deafness from an agent's silence.
+// ingestWatch records when spans last arrived, so that an outage of our own ingest is not reported as an agent going silent.
 type ingestWatch struct {
-	// since is when the server last began to listen without a break.
+	// since is when the server last began to take in fresh spans without a break.
 	since time.Time
-	// arrivals are the agents heard since the last Evaluate, and newest is the
+	// arrivals are the agents that sent spans since the last Evaluate, and newest is the
 	// latest span among them.
 	arrivals map[*AgentState]bool
 	newest   time.Time
@@ -49,10 +49,10 @@ func (r *ingestWatch) tick(previous, now time.Time) {
 	r.newest = time.Time{}
 }
 
-// silence returns for how long the server has listened to an agent in vain.
+// silence returns for how long a working server has received nothing from an agent.
 func (r *ingestWatch) silence(a *AgentState, last history.Minute, now time.Time) history.Minute {
 	if a.lastReceived.Sub(last.Time()) > time.Hour {
-		return 0 // it was a recording, not a running agent
+		return 0 // Its spans were old when they came, so they were a recording and not a running agent.
 	}
 	return history.Minute(now.Sub(record.Later(r.since, a.lastReceived)) / time.Minute)
 }

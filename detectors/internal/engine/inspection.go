@@ -9,15 +9,15 @@ import (
 )
 
 const (
-	// defaultQuiet is the usual quiet of a fact detector. Definitions may be shown
-	// only once a connection, so theirs is longer.
+	// defaultQuiet is how long an active agent must go without a finding for its alert to resolve.
+	// Definitions may be shown only once a connection, so alerts about them take DefinitionQuiet.
 	defaultQuiet    = time.Hour
 	DefinitionQuiet = 24 * time.Hour
 	// fixedFor is how long a sound definition must have replaced a bad one. In
 	// a rolling deploy the two alternate for a while.
 	fixedFor = 30 * time.Minute
 
-	// Beyond these numbers of open warnings, a detector folds further facts into
+	// Beyond these numbers of open warnings, a detector folds further findings into
 	// one alert for the agent, or for the fleet. Agents that are not established
 	// get a smaller share, so made-up names cannot use up the room.
 	alertsPerAgent, alertsPerFleet         = 25, 2000
@@ -28,56 +28,56 @@ const (
 	maxSeen     = 100_000
 )
 
-// folded is the aspect of an alert that stands for those there was no room for.
+// folded is the aspect of the one alert that collects all further findings once too many alerts are open.
 const folded = "\x00folded"
 
-// Finding is one span's proof of something.
+// Finding is what an event detector saw in one span. Findings about the same agent and tool share an alert.
 type Finding struct {
 	record.Ref
 	At       time.Time
 	Agent    record.Agent
 	Tool     record.Tool
 	Severity record.Severity
-	// Sentence has no full stop.
+	// Sentence becomes the alert's summary. It has no full stop.
 	Sentence string
 	Digest   string
 	Related  []record.Tool
-	// Cause points to an earlier span in the story, if there is one.
+	// Cause points to the earlier span that led to this one, if there is one.
 	Cause *record.Evidence
-	// Call is the one that the fact is about, if any.
+	// Call is the one that the finding is about, if any.
 	Call *record.Call
-	// Patterns are what an operator must have accepted, all of them, for the fact to
-	// raise nothing. There are none for a fact that is never normal.
+	// Patterns are what an operator must have accepted, all of them, for the finding to
+	// raise nothing. There are none for a finding that is never normal.
 	Patterns []record.Pattern
-	// Block is the id of the block that denied the call or, if bypass is set, that it got past.
+	// Block is the id of the block that denied the call or, if Bypass is set, that it got past.
 	Block  string
 	Bypass bool
 	// Harmless keeps a call out of its incident's impact.
 	Harmless bool
 	// Unpinned says that the tool is only missing from the lock.
 	Unpinned bool
-	// Standing facts describe a state, so they are not counted.
+	// Standing is set if the finding describes a lasting state, such as a definition, so that repeats are not counted as cases.
 	Standing bool
 }
 
-// CallFinding starts a fact about a call.
+// CallFinding starts a finding about a call.
 func CallFinding(c *record.Call, severity record.Severity, format string, args ...any) Finding {
 	return Finding{Ref: c.Ref, At: c.End, Agent: c.Agent, Tool: c.Tool, Call: c, Severity: severity, Sentence: fmt.Sprintf(format, args...)}
 }
 
-// Inspection is one version of a task under inspection.
+// Inspection is what a detector's hooks are given: one version of a task, and the means to report on it.
 type Inspection struct {
 	*Engine
 	Task *record.Task
-	// detector is the one that is looking.
+	// detector is the one whose hook is running.
 	detector *Detector
-	// recalled tasks teach, and raise nothing.
+	// recalled is set for a task that is read back after a restart. It rebuilds history, and raises nothing.
 	recalled bool
 	// at is how far a replay has come. Live, it is zero: all is visible.
 	at time.Time
 
 	// These are worked out when first needed.
-	sources   *flowSources
+	sources   *FlowSources
 	calls     map[record.Ref]*record.Call
 	firstHits []*record.Call
 }
@@ -127,7 +127,7 @@ func (s *Inspection) CallAt(ref record.Ref) *record.Call {
 	return s.calls[ref]
 }
 
-// setDetector says which detector is looking.
+// setDetector notes whose hook is about to run.
 func (s *Inspection) setDetector(d *Detector) *Inspection {
 	s.detector = d
 	return s
@@ -165,6 +165,7 @@ func (e *Engine) Capabilities(c *record.Call) record.Capabilities {
 	return e.Policy.Capabilities(c.Tool)
 }
 
+// Obeyed reports whether a call used a value from hostile text.
 func Obeyed(c *record.Call) bool { return c.Obeyed != record.Cause{} }
 
 // Prompted reports whether the user's prompt has been seen by now.
@@ -185,14 +186,15 @@ func (s *Inspection) Definition(digest string) (*record.Definition, record.Sight
 	return nil, record.Sighting{}
 }
 
-// flowSources holds the first calls of a task to bring in each ingredient.
-type flowSources struct{ Untrusted, Private *record.Call }
+// FlowSources holds the first call of a task that returned untrusted input, and the first that returned private data.
+type FlowSources struct{ Untrusted, Private *record.Call }
 
-func (s *Inspection) FlowSources() *flowSources {
+// FlowSources returns the calls from which a toxic flow could start.
+func (s *Inspection) FlowSources() *FlowSources {
 	if s.sources != nil {
 		return s.sources
 	}
-	s.sources = &flowSources{}
+	s.sources = &FlowSources{}
 	for i := range slices.Backward(s.Task.Calls) {
 		c := &s.Task.Calls[i]
 		if c.Decision == record.Denied {

@@ -23,7 +23,7 @@ const (
 	unknownDigest = "?"
 )
 
-// DefinitionPatterns returns the pattern of a fact about one version of a definition.
+// DefinitionPatterns returns the pattern of a finding about one version of a definition.
 func DefinitionPatterns(digest string) []record.Pattern {
 	return []record.Pattern{{Definition: cmp.Or(digest, unknownDigest)}}
 }
@@ -95,7 +95,7 @@ func withoutPassage(p record.Pattern) record.Pattern {
 	return p
 }
 
-// addLessons adds a fact's patterns to what accepting its alert would teach.
+// addLessons adds a finding's patterns to what accepting its alert would teach.
 func (s *Inspection) addLessons(ep *openAlert, f *Finding) {
 	for _, p := range f.Patterns {
 		offered := func(l record.Lesson) bool { return samePattern(l.Pattern, p) }

@@ -32,7 +32,7 @@ func compare(h *history.History, p history.Period, now, base *history.Sums) *Com
 
 // Metric measures one thing about a row, which is a tool's or the whole agent's.
 type Metric struct {
-	// Name is saved with an episode.
+	// Name is saved with an alert.
 	Name    string
 	Unit    string
 	Measure func(c *Comparison, row *history.Row) stats.Shift
@@ -117,7 +117,7 @@ func TasksShowing(sums *history.Sums, row *history.Row, f history.Facet) float64
 	return n
 }
 
-// Result is one probe's result on one window.
+// Result is one metric's result on one window.
 type Result struct {
 	Metric *Metric
 	Row    *history.Row
@@ -127,6 +127,7 @@ type Result struct {
 	Strength float64
 }
 
+// Stronger returns the result with more evidence.
 func Stronger(a, b Result) Result {
 	if b.Strength > a.Strength {
 		return b
@@ -134,7 +135,7 @@ func Stronger(a, b Result) Result {
 	return a
 }
 
-// Test returns the window in which a probe shows the most evidence of a change
+// Test returns the window in which a metric shows the most evidence of a change
 // of at least the given size. If there is none, the strength is zero.
 func (j *Evaluation) Test(p *Metric, row *history.Row, size, bar float64, enough func(stats.Shift) bool) Result {
 	var best Result
@@ -166,7 +167,7 @@ func SizeGrowth(p *Metric) func(*Evaluation, *history.Row) Result {
 	}
 }
 
-// AdjustForTools raises a bar for a test that is made of every tool at once.
+// AdjustForTools raises a threshold for a test that is made of every tool at once.
 func (j *Evaluation) AdjustForTools(bar float64) float64 {
 	return bar + math.Log(float64(max(1, len(j.Agent.History.Rows))))
 }
@@ -180,7 +181,7 @@ type dispersionKey struct {
 	row   *history.Row
 }
 
-// Dispersion says how many times more a probe varies than it would if tasks were
+// Dispersion says how many times more a metric varies than it would if tasks were
 // independent and all were seen.
 func (j *Evaluation) Dispersion(p *Metric, row *history.Row) float64 {
 	return max(j.usualDispersion(p, row), j.unevenSampling())
@@ -214,7 +215,7 @@ func allTasks(h *history.History, sums *history.Sums) history.Tally {
 	return all
 }
 
-// usualDispersion is the dispersion that the probe showed within the baseline.
+// usualDispersion is the dispersion that the metric showed within the baseline.
 func (j *Evaluation) usualDispersion(p *Metric, row *history.Row) float64 {
 	b, h, key := j.Base, j.Agent.History, dispersionKey{p, row}
 	if factor, ok := b.dispersions[key]; ok {
@@ -247,7 +248,7 @@ func mostlyWithoutTasks(h *history.History, sums *history.Sums) bool {
 	return lone != nil && sums.Of(lone.All.Series[history.Tasks]).N() > tasksIn(h, sums)/2
 }
 
-// Figures puts a probe's result in an alert's terms.
+// Figures puts a metric's result in an alert's terms.
 func (p *Metric) Figures(s stats.Shift) record.Measure {
 	observed, expected := s.Levels()
 	return record.Measure{Unit: p.Unit, Observed: observed, Expected: expected}

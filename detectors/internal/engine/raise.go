@@ -9,8 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// filter completes a fact, and reports whether it is of concern: its detector is on, and no exception covers it.
-// It returns the set and the key by which the fact is remembered.
+// filter completes a finding, and reports whether it is of concern: its detector is on, and no exception covers it.
+// It returns the set and the key by which the finding is remembered.
 func (s *Inspection) filter(f *Finding) (seen *recentSet, key uint64, ok bool) {
 	d := s.detector
 	if s.Settings(d, f.Agent, f.Tool).Off() {
@@ -38,7 +38,7 @@ func (s *Inspection) filter(f *Finding) (seen *recentSet, key uint64, ok bool) {
 	return seen, key, !s.excused(f, seen, key)
 }
 
-// Raise records a fact, unless it is known already.
+// Raise records a finding, unless it is known already.
 func (s *Inspection) Raise(f Finding) {
 	seen, key, ok := s.filter(&f)
 	if !ok {
@@ -78,7 +78,7 @@ func (s *Inspection) Raise(f Finding) {
 	s.setSeverity(ep, f.Severity)
 }
 
-// describe gives an episode its evidence, and the words of its gravest fact.
+// describe gives an alert its evidence, and the words of its gravest finding.
 func (s *Inspection) describe(ep *openAlert, f *Finding) {
 	ep.addEvidence(&record.Evidence{Ref: f.Ref, At: f.At.UTC(), Task: s.Task.ID})
 	if ep.perTask() && slices.ContainsFunc(ep.Evidence, func(e record.Evidence) bool { return e.Ref == f.Ref }) {
@@ -106,8 +106,8 @@ func (s *Inspection) describe(ep *openAlert, f *Finding) {
 	}
 }
 
-// subjectOf returns what a fact's episode is about. The calls that met a block have
-// episodes of their own, since they belong to the block's incident.
+// subjectOf returns what a finding's alert is about. The calls that met a block have
+// alerts of their own, since they belong to the block's incident.
 func (s *Inspection) subjectOf(f *Finding) alertKey {
 	key := alertKey{detector: s.detector, agent: f.Agent, tool: f.Tool}
 	switch {
@@ -119,7 +119,7 @@ func (s *Inspection) subjectOf(f *Finding) alertKey {
 	return key
 }
 
-// findAlert returns the open episode to which a fact belongs, or nil.
+// findAlert returns the open alert to which a finding belongs, or nil.
 func (s *Inspection) findAlert(f *Finding) *openAlert {
 	if s.detector.PerTask && f.Block == "" && len(s.alerts.byCall) > 0 {
 		for i := range s.Task.Calls {
@@ -131,7 +131,7 @@ func (s *Inspection) findAlert(f *Finding) *openAlert {
 	return s.alerts.find(s.subjectOf(f))
 }
 
-// alertFor finds or opens the episode to which a fact belongs.
+// alertFor finds or opens the alert to which a finding belongs.
 func (s *Inspection) alertFor(f *Finding) *openAlert {
 	if ep := s.findAlert(f); ep != nil {
 		return ep

@@ -122,7 +122,7 @@ func (e *Engine) Readiness(id record.Agent, now time.Time) []record.Readiness {
 	return all
 }
 
-// WithBaseline turns a ratio detector that is otherwise ready into one that is
+// WithBaseline turns a statistical detector that is otherwise ready into one that is
 // learning, if it has no baseline yet.
 func (e *Engine) WithBaseline(d string, a *AgentState, now history.Minute, state record.ReadinessState, detail string) (record.ReadinessState, string) {
 	if state != record.Ready {

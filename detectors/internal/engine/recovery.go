@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/detectors/internal/history"
 )
 
-// resolveIfOver closes a firing episode if it is over, and reports whether it did.
+// resolveIfOver closes a firing alert if it is over, and reports whether it did.
 func (j *Evaluation) resolveIfOver(ep *openAlert) bool {
 	now := j.Engine.now
 	switch {

@@ -92,6 +92,7 @@ func (j *Evaluation) Runaways() []runawayTask {
 	return nil
 }
 
+// ExplainRunaways describes the running tasks that cost far more than any in the baseline. There must be some.
 func (j *Evaluation) ExplainRunaways() Verdict {
 	h, found := j.Agent.History, j.Runaways()
 	top, worst := Costliest(h, j.Base.Sums), found[0]

@@ -13,7 +13,7 @@ const (
 	// stateVersion changes only when an older release could misread the state.
 	// Fields may be added without it.
 	stateVersion = 1
-	// savedFindings is how many of the latest facts the state names. They are the
+	// savedFindings is how many of the latest findings the state names. They are the
 	// ones that a restarted caller may report again; Recall covers the rest.
 	savedFindings = 512
 )

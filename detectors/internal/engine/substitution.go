@@ -68,6 +68,7 @@ type candidate struct {
 
 func (k candidate) score() float64 { return k.loss.evidence + k.swaps.tasks/2 }
 
+// FindSubstitution looks for the tool that lost the calls which another has gained.
 func (j *Evaluation) FindSubstitution(c *Comparison, gainer *history.Row) Substitution {
 	x := Substitution{gain: moveOf(c, gainer), leads: true}
 	gain := x.gain.Excess()
@@ -126,7 +127,7 @@ func (x *Substitution) chooseLoser(j *Evaluation, c *Comparison, gainer *history
 // the unfamiliar company in which the gainer now turns up.
 func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result {
 	// A new set of tools may be one user trying again and again, so however often
-	// it comes it cannot fire without a real exchange.
+	// it comes it cannot fire without a real substitution.
 	const bar, mostNovelty, worthALook = 13, 11, 4
 	gain := moveOf(c, gainer)
 	if gain.evidence < 1 {
@@ -149,7 +150,7 @@ func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result
 	// Where tasks use one tool or the other, a gain and a loss are the same news.
 	sum := math.Sqrt(gain.evidence) + math.Sqrt(x.Loss.evidence)
 	evidence := novelty + max(sum*sum/(2+2*opposition(c, gainer, x)), min(x.Loss.evidence, 4*gain.evidence))
-	// Routes show an exchange long before the totals do, where the gainer is at home
+	// Routes show a substitution long before the totals do, where the gainer is at home
 	// in other company. They cannot fire unless they also speak against new work.
 	var onRoutes float64
 	if x.Odds > 0 && x.withinTypes(c, gainer) {
@@ -160,13 +161,13 @@ func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result
 	}
 	evidence = max(onRoutes, evidence/max(j.Dispersion(CallsPerTask, gainer), j.Dispersion(CallsPerTask, x.Loser)))
 	if x.Loss.evidence > gain.evidence {
-		// The loss shows better when the exchange began, and when it is over.
+		// The loss shows better when the substitution began, and when it is over.
 		return Result{CallsLost, x.Loser, c, x.Loss.Shift, evidence / j.AdjustForTools(bar)}
 	}
 	return Result{CallsPerTask, gainer, c, gain.Shift, evidence / j.AdjustForTools(bar)}
 }
 
-// withinTypes reports whether most of an exchange remains once task types are
+// withinTypes reports whether most of a substitution remains once task types are
 // allowed for. Routes are not tallied by type, so they speak only if it does.
 func (x Substitution) withinTypes(c *Comparison, gainer *history.Row) bool {
 	remains := func(row *history.Row) bool {

@@ -28,6 +28,7 @@ const (
 // cost weighs tokens by their price.
 func cost(input, output record.Count) int64 { return Clamp(input.N) + outputWeight*Clamp(output.N) }
 
+// Clamp limits a count from a span to what can be added up without overflow.
 func Clamp(n int64) int64 { return min(max(n, 0), maxAmount) }
 
 func scaledLog(n int64) int64 {

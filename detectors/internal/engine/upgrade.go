@@ -31,7 +31,7 @@ func hashedExceptions(packed []byte) (all []*record.Exception) {
 	return all
 }
 
-// hashed returns the exception of release 0.1.0 that covers a fact, or nil. None covers a secret or an obeyed text.
+// hashed returns the exception of release 0.1.0 that covers a finding, or nil. None covers a secret or an obeyed text.
 func (xs *exceptions) hashed(patterns []record.Pattern) *record.Exception {
 	if len(xs.byHash) == 0 || slices.ContainsFunc(patterns, func(p record.Pattern) bool { return p.Secret != "" || p.Value != "" }) {
 		return nil

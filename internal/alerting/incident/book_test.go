@@ -207,7 +207,7 @@ func TestAMergePagesUnlessBothWereAcknowledged(t *testing.T) {
 			_, err := n.act(both[i].ID, record.Action{Kind: record.ActAcknowledge})
 			require.NoError(t, err)
 		}
-		tie := n.alert("hijack", record.Critical, "support", mail)
+		tie := n.alert("hijack", record.Warning, "support", mail)
 		tie.Related = []record.Tool{decoy}
 		inc := n.after(time.Second, tie)
 		assert.Equal(t, both[0].ID, inc.ID)
