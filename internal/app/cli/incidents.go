@@ -2,13 +2,16 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
@@ -84,7 +87,16 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 	if kind == record.ActSnooze {
 		cmd.Flags().Var(&snooze, "for", "how long")
 	}
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+	teaches, yes := kind == record.ActFalseAlarm || kind == record.ActAccept, false
+	if teaches {
+		cmd.Flags().BoolVarP(&yes, "yes", "y", false, "at a terminal, do not show what it would teach and ask first")
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		if teaches && !yes && request.Revision == "" && term.IsTerminal(int(os.Stdin.Fd())) {
+			if request.Revision, err = confirmLessons(cmd, to, args[0]); err != nil {
+				return err
+			}
+		}
 		if request.ID = args[0]; kind == record.ActSnooze {
 			request.Until = time.Now().Add(time.Duration(snooze))
 		}
@@ -95,12 +107,30 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 				fmt.Fprintln(w)
 				table(w, impactRows(&r.Incident.Impact)...)
 			}
-			if kind == record.ActFalseAlarm || kind == record.ActAccept {
+			if teaches {
 				printLearnt(w, r.Incident.Lessons, r.Incident.NotLearnt)
 			}
 		})
 	}
 	return cmd
+}
+
+// confirmLessons shows the exceptions that ending an incident would create, and asks whether to go on.
+// It returns the revision that it showed, so that the action covers nothing that came later.
+func confirmLessons(cmd *cobra.Command, server *source, id string) (revision string, err error) {
+	err = server.with(cmd, func(client *apiclient.Client) error {
+		r, err := apiclient.Incident.Call(cmd.Context(), client, apiclient.ByID{ID: id})
+		if err != nil {
+			return err
+		}
+		cmd.PrintErrln(safetext.Visible(r.Incident.Title))
+		printLessons(cmd.ErrOrStderr(), "This would teach:", r.Incident.Lessons, r.Incident.NotLearnt)
+		if revision = r.Incident.Revision; !confirm(cmd, "\nEnd this incident?") {
+			return errors.New("nothing was changed: answer y, or pass --yes")
+		}
+		return nil
+	})
+	return revision, err
 }
 
 func incidentStatus(inc record.Incident) string {

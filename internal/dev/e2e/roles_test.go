@@ -24,6 +24,7 @@ type database struct {
 }
 
 func newDatabase(t *testing.T) database {
+	testenv.Slow(t, "start ClickHouse")
 	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
 	e, err := embedded.Start(t.Context(), embedded.Options{Dir: t.TempDir(), Library: library})

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 	"github.com/toolvigil/toolvigil/internal/store"
 	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
@@ -32,6 +33,7 @@ type remote struct {
 }
 
 func newRemote(t *testing.T) remote {
+	testenv.Slow(t, "start ClickHouse")
 	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
 	views := harness.NewViews(t)
