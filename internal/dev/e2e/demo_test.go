@@ -65,7 +65,7 @@ func TestDemoCanSkipToTheEndOnAChosenAddress(t *testing.T) {
 	assert.Contains(t, demo.Stderr(), "Console  http://"+address)
 	assert.NotContains(t, demo.Stderr(), ":4380", "no link or command may lead to a real server")
 	assert.NotEmpty(t, harness.Get[struct{ Incidents []record.Incident }](t, "http://"+address+"/api/v1/incidents").Incidents)
-	assert.Contains(t, demo.Stderr(), "guards enforcing it: 4. Agents with no guard: 0.")
+	assert.Contains(t, demo.Stderr(), "guards enforcing it: 1. Agents with no guard: 0.", "only the victim's guard has the suspect")
 	assert.Zero(t, demo.Stop().Code)
 	assertLeftNothing(t, demo)
 }
