@@ -48,6 +48,7 @@ func acceptCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "accept ALERT_ID", Short: "Accept what one alert reports as the new normal", Args: cobra.ExactArgs(1)}
 	to := serverFlags(cmd)
 	signatureFlags(cmd, &request.Signature)
+	cmd.Flags().StringVar(&request.Revision, "revision", "", "the `revision` of the alert's incident that you read")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		request.ID = args[0]
 		return ask(cmd, to, &choice{value: "text"}, apiclient.AcceptAlert, request, func(w io.Writer, r apiclient.AcceptResponse) {
