@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolvigil/toolvigil/internal/app/cli/exit"
 	"github.com/toolvigil/toolvigil/internal/dev/e2e/harness"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -42,7 +41,7 @@ func TestAFalseAlarmIsConfirmedOnlyAtATerminal(t *testing.T) {
 
 	id := raise("first")
 	declined := atTerminal("n\n", command(id)...)
-	assert.Equal(t, exit.BadInput, declined.Code)
+	assert.Equal(t, 2, declined.Code)
 	assert.Contains(t, declined.Stderr, "decoy-of-first")
 	assert.Equal(t, record.Open, server.Incidents(t)[0].Status)
 
