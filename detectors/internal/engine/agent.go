@@ -14,7 +14,8 @@ const (
 	// maxAgents bounds the fleet. Beyond it the agents with the fewest tasks are
 	// forgotten, so a flood of made-up names only pushes out its own.
 	maxAgents = 2000
-	// establishedAfter is the number of tasks that sets an agent apart from such a flood.
+	// establishedAfter is the number of tasks after which an agent is taken to be real, and not one of a flood of
+	// made-up names.
 	establishedAfter = 20
 )
 

@@ -13,8 +13,8 @@ const (
 	// A baseline is ready when the agent is this old and it holds this many tasks.
 	learnFor      = history.Hour
 	baselineTasks = 30
-	// longestGap separates a grown baseline from the present, so that a slow ramp
-	// is not learnt as it goes. A young agent's gap is a third of its age.
+	// longestGap is the time between the end of a baseline and the present. It keeps a slow attack from being learnt
+	// as normal while it grows. For a young agent the gap is a third of its age.
 	longestGap  = 4 * history.Hour
 	maxExcluded = 64
 )
@@ -59,7 +59,7 @@ func (l *exclusions) exclude(ep *openAlert, now history.Minute) {
 	}
 }
 
-// rollout is how long after an alert fired the old ways may still show.
+// rollout is how long after an alert fired the behaviour from before the change may still show.
 const rollout history.Minute = 20
 
 // restart begins the baseline afresh within an alert that has ended. It leaves
@@ -96,7 +96,7 @@ func (l *exclusions) unlearn(tool record.Tool, onset, firedAt time.Time, now his
 	l.Holds = append(l.Holds, excludedPeriod{history.Period{From: history.MinuteOf(onset), To: now}, tool, true})
 }
 
-// forget drops the lessons and announcements that no longer bear on anything.
+// forget drops the exclusions, exceptions and announced deploys that are too old to affect any baseline.
 func (e *Engine) forget(now history.Minute) {
 	horizon := now - history.KeepHours - history.Hour
 	maps.DeleteFunc(e.exclusions, func(_ detectorAgent, l *exclusions) bool {
@@ -109,7 +109,8 @@ func (e *Engine) forget(now history.Minute) {
 	})
 }
 
-// baseline is the sum of a period, less its holes.
+// baseline is what an agent usually does: the sum of its history over a period, without the holes, which are the
+// periods of alerts.
 type baseline struct {
 	history.Period
 	holes []history.Period
@@ -183,7 +184,8 @@ func (e *Engine) rolling(d *Detector, a *AgentState, now history.Minute) (*basel
 	if !ok || from >= now {
 		return &baseline{Period: history.Period{From: now, To: now}}, false
 	}
-	// A few stray tasks long ago do not make an agent old.
+	// The agent's age counts from when it had half the tasks that a baseline needs, so a few early ones do not make
+	// it seem old.
 	began, tasks := from, 0.0
 	for _, hour := range a.History.Hours(history.Period{From: from.Floor(history.Hour), To: now}) {
 		if began, tasks = max(from, hour.At), tasks+tasksIn(a.History, hour); tasks >= baselineTasks/2 {
@@ -198,15 +200,15 @@ func (e *Engine) rolling(d *Detector, a *AgentState, now history.Minute) (*basel
 	p := history.Period{From: from, To: to}
 	b := a.baseline(p, e.excludedPeriods(d, a), now)
 	if b.tasks < baselineTasks && len(b.holes) > 0 {
-		// Alerts cover all that is remembered. Each keeps its own baseline, and
-		// for the other tools a tainted one is better than none.
+		// Nearly all the history lies within alerts. Those keep their own baselines, and for the other tools a
+		// baseline that includes those periods is better than none.
 		b = a.baseline(p, nil, now)
 	}
 	return b, now-from >= learnFor && now-began >= learnFor/2 && b.tasks >= baselineTasks
 }
 
-// interim returns the baseline from before an accepted change, if it is enough.
-// It keeps watch over the other tools while the new one is learnt.
+// interim returns the baseline from before an accepted change, and whether it has enough tasks. The other tools
+// are judged against it while the new baseline is learnt.
 func (e *Engine) interim(d *Detector, a *AgentState, l *exclusions, now history.Minute) (*baseline, bool) {
 	first, _ := a.History.First()
 	b := a.baseline(history.Period{From: max(first, l.Before), To: l.From}, e.excludedPeriods(d, a), now)

@@ -34,7 +34,7 @@ func (e *Engine) Expect(c record.ExpectedChange) {
 	if c.Until.Before(c.At) {
 		c.Until = c.At.Add(lookBack)
 	}
-	// JSON, and so the state, has no room for other years.
+	// The state is saved as JSON, which cannot hold years outside this range.
 	first, last := time.Unix(0, 0), time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
 	for _, at := range []*time.Time{&c.At, &c.Until} {
 		if *at = record.Later(*at, first).UTC(); at.After(last) {
@@ -67,7 +67,7 @@ func (j *Evaluation) probationOver(ep *openAlert) bool {
 		j.now-history.MinuteOf(ep.Onset) >= probation && j.Engine.now.Sub(ep.FiredAt) >= shortestProbation
 }
 
-// releases are the labels whose arrival marks a deploy.
+// releases lists the attributes of a task in which a new value marks a deploy.
 var releases = []struct {
 	class history.Class
 	name  string
@@ -135,7 +135,7 @@ func (j *Evaluation) rollingOut(class history.Class, before, after *history.Sums
 func (j *Evaluation) presentSince(t Result, label history.Series, onset history.Minute) bool {
 	const leastShare, leastEvidence = 0.4, 3
 	h := j.Agent.History
-	// The label's latest run of hours.
+	// Find where the latest unbroken run of hours began in which most tasks had the label.
 	from := onset
 	for _, hour := range slices.Backward(h.Hours(history.Period{From: onset - history.Day, To: onset})) {
 		if 2*hour.Of(label).Weight < allTasks(h, hour).Weight {

@@ -10,11 +10,12 @@ import (
 )
 
 const (
-	// A new destination is news only for a tool that has settled: one that went
-	// this many calls, and this long, without one.
+	// A new destination raises an alert only for a tool that has settled: one that went this many calls, and this
+	// long, without one.
 	settledCalls = 100
 	settledFor   = time.Hour
-	// A tool with more destinations than this goes anywhere.
+	// No more destinations than this are remembered for a tool. One that has more keeps finding new ones, and so
+	// never settles.
 	maxDestinations = 256
 )
 

@@ -15,8 +15,8 @@ import (
 var windowLengths = [...]history.Minute{5, 15, 30, 60, 180}
 
 const (
-	// PendingStrength is the share of the evidence needed to fire at which an
-	// alert opens as pending, and the baseline stops learning.
+	// PendingStrength is the Strength at which an alert opens as pending. Nobody is told yet, but the baseline stops
+	// learning.
 	PendingStrength = 0.7
 	pendingFor      = 15 * time.Minute
 	// The windows after the first quickWindows change slowly and cost the most, so
@@ -27,20 +27,21 @@ const (
 	recoveryWindow history.Minute = 30
 	// retireAfter closes the alert of a tool that an active agent no longer calls.
 	retireAfter = 24 * time.Hour
-	// trendsPerAgent bounds one detector's open statistical alerts, and twice that its pages.
+	// trendsPerAgent bounds one detector's open statistical alerts on an agent. Beyond it only critical ones are
+	// added.
 	trendsPerAgent = 10
 )
 
-// Ratio describes a detector that compares with a baseline.
+// Ratio is the statistical part of a detector, which compares the last minutes with the agent's baseline.
 type Ratio struct {
-	// PerTool detectors judge each tool's row, and the others the whole agent's.
+	// PerTool is set if each tool is judged apart. Otherwise the agent is judged as a whole.
 	PerTool bool
 	// FollowsWorkload is true if the usual cause of a warning is the mix of work.
 	FollowsWorkload bool
-	// NoProbation is true if only an operator can make a change normal, deploy or not.
+	// NoProbation is set if a change never becomes the baseline by itself, even when a deploy explains it.
 	NoProbation bool
 	Metrics     []*Metric
-	// Judge returns the strongest sign of trouble in a row.
+	// Judge returns the strongest evidence of a change in one tool's history, or in the whole agent's.
 	Judge func(j *Evaluation, row *history.Row) Result
 	// Explain says what a result means, given all that has happened since the onset.
 	Explain func(j *Evaluation, t Result, since *Comparison) Verdict
@@ -48,26 +49,26 @@ type Ratio struct {
 
 // Verdict is a statistical detector's account of a change.
 type Verdict struct {
-	// Severity holds if there is neither a deploy nor corroboration.
+	// Severity applies unless a deploy lowers it, or another alert corroborates it.
 	Severity record.Severity
-	// Sentence has no full stop.
+	// Sentence becomes the alert's summary. It has no full stop.
 	Sentence string
 	Measure  record.Measure
 	Related  []record.Tool
 	evidence []record.Evidence
-	// Suspects are the tools whose other alerts corroborate this one. Without
-	// corroborable, nothing does.
+	// Suspects are the tools whose other alerts make this one critical, if Corroborable is set.
 	Suspects     []record.Tool
 	Corroborable bool
-	// Corroboration is what the detector found by itself, if anything.
+	// Corroboration describes a second sign of attack that the detector found by itself, if there is one.
 	Corroboration string
 	// Reach is the share of tasks that the change shows in, or zero if that is not known.
 	Reach float64
-	// Extreme changes page even during a deploy.
+	// Extreme is set if the change is so large that it pages even during a deploy.
 	Extreme bool
 }
 
-// trend is what an alert remembers of a ratio.
+// trend is the saved state of a statistical alert: its baseline, and the size of the change, by which its end is
+// recognised.
 type trend struct {
 	// Baseline, less Holes, is what the alert is judged against until it ends.
 	Baseline history.Period   `json:"baseline"`
@@ -84,10 +85,11 @@ type trend struct {
 	Cause string `json:"cause,omitempty"`
 }
 
-// ratioAspect sets a detector's ratio apart from its findings about the same tool.
+// ratioAspect keeps a detector's statistical alert on a tool apart from its event alert on the same tool.
 const ratioAspect = "ratio"
 
-// Evaluation is one detector's look at one subject.
+// Evaluation is what a statistical detector is given to judge one tool of an agent, or the whole agent, in one
+// minute.
 type Evaluation struct {
 	*Engine
 	Detector *Detector
@@ -96,7 +98,8 @@ type Evaluation struct {
 	now      history.Minute
 	Base     *baseline
 	Windows  []*Comparison
-	// after is the end of the subject's last alert. Older evidence is spent.
+	// after is when the last alert on the same tool ended. Earlier minutes have raised that alert, and may not raise
+	// another.
 	after              history.Minute
 	MinRatio, MinTasks float64
 }
@@ -163,7 +166,7 @@ func (e *Engine) judgeRatios(a *AgentState, now history.Minute) {
 	}
 }
 
-// comparisons sets the windows that begin after a baseline against it.
+// comparisons pairs the baseline with each window that begins after its end.
 func (e *Engine) comparisons(a *AgentState, base *baseline, now history.Minute, lengths []history.Minute) []*Comparison {
 	var windows []*Comparison
 	for i, length := range lengths {
@@ -189,7 +192,7 @@ func (j *Evaluation) dropUsedWindows(past *exclusions, tool record.Tool) {
 	}
 }
 
-// run moves one subject along: to pending, to firing, to a page, or to resolved.
+// run judges one tool, and moves its alert on: to pending, to firing, to critical, or to resolved.
 func (j *Evaluation) run(ep *openAlert) {
 	firing := ep != nil && ep.Severity != ""
 	if firing && j.resolveIfOver(ep) {
@@ -208,7 +211,7 @@ func (j *Evaluation) run(ep *openAlert) {
 	for _, latest := range j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, ep.LastSeen.Add(1), j.Engine.now) {
 		ep.LastSeen, ep.reworded = record.Later(ep.LastSeen, latest.At), true
 	}
-	// A long alert is retold less often.
+	// The summary of an alert that is hours old is worked out only every few minutes.
 	if t.Strength >= 1 && (j.now-history.MinuteOf(ep.Onset) <= longestGap || j.now == j.Agent.judgedInFull || !firing) {
 		j.fire(ep, t)
 	}
@@ -231,13 +234,13 @@ func (j *Evaluation) begin(ep *openAlert, t Result) *openAlert {
 	return ep
 }
 
-// since compares the time from an onset until now, or its last hours.
+// since compares the baseline with the time from an onset until now, or with the last few hours of that.
 func (j *Evaluation) since(onset history.Minute) *Comparison {
 	p := history.Period{From: max(onset, j.now-longestGap), To: j.now}
 	return compare(j.Agent.History, p, j.Agent.History.Sum(p, nil), j.Base.Sums)
 }
 
-// fire gives an alert its severity and its words.
+// fire sets an alert's severity, summary and evidence.
 func (j *Evaluation) fire(ep *openAlert, t Result) {
 	onset, trend := history.MinuteOf(ep.Onset), ep.Trend
 	since := j.since(onset)
@@ -261,7 +264,7 @@ func (j *Evaluation) fire(ep *openAlert, t Result) {
 			severity, remark = record.Critical, joinRemarks(remark, other)
 		}
 	}
-	// The words are those of the strongest evidence, not of a fading tail.
+	// The summary describes the change at its strongest, and is not rewritten as it fades.
 	if severity.Rank() > ep.Judged.Rank() || severity == ep.Judged && (t.Strength > 1.25*trend.Strength || remark != "" && ep.Summary == ep.Sentence+".") {
 		ep.setSummary(v.Sentence, remark)
 		ep.Related, ep.Measure = v.Related, &v.Measure

@@ -10,13 +10,13 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Comparison sets a stretch of an agent's history against a baseline.
+// Comparison pairs a period of an agent's history (Current) with its baseline (Base).
 type Comparison struct {
 	History *history.History
 	period  history.Period
 	Current *history.Sums
 	Base    *history.Sums
-	// tasks counts the tasks whose kind has a baseline.
+	// tasks counts the period's tasks, but for those of a type that the baseline lacks.
 	tasks float64
 }
 
@@ -30,7 +30,8 @@ func compare(h *history.History, p history.Period, now, base *history.Sums) *Com
 	return c
 }
 
-// Metric measures one thing about a row, which is a tool's or the whole agent's.
+// Metric is one quantity that can be compared with the baseline, for a row of the history: one tool, or the whole
+// agent.
 type Metric struct {
 	// Name is saved with an alert.
 	Name    string
@@ -58,8 +59,8 @@ func (p *Metric) Excess(s stats.Shift) float64 {
 	return s.Excess()
 }
 
-// PerTask compares a facet as a rate over all the tasks of each kind. With
-// values it is their mean, and without it the share of tasks that show the facet.
+// PerTask measures one of the history's facets, such as calls or hits, over all the tasks of each type. If values
+// is set, it is the facet's mean. Otherwise it is the share of tasks that have the facet at all.
 func PerTask(f history.Facet, values bool) func(*Comparison, *history.Row) stats.Shift {
 	sample := func(sums *history.Sums, cell *history.Cell) stats.Sample {
 		all, t := sums.Of(cell.Kind.All.Series[history.Tasks]), sums.Of(cell.Series[f])
@@ -95,7 +96,7 @@ func MeanOf(f history.Facet) func(*Comparison, *history.Row) stats.Shift {
 	}
 }
 
-// Typical is meanOf for a facet whose values are logarithms.
+// Typical is MeanOf for a facet that is stored as logarithms, so it compares geometric means.
 func Typical(f history.Facet) func(*Comparison, *history.Row) stats.Shift {
 	return func(c *Comparison, row *history.Row) stats.Shift {
 		var logs stats.Logs
@@ -151,7 +152,7 @@ func (j *Evaluation) Test(p *Metric, row *history.Row, size, bar float64, enough
 	return best
 }
 
-// EnoughTasks is the usual demand on a window.
+// EnoughTasks reports whether a change was seen in as many tasks as the policy's min_tasks asks.
 func (j *Evaluation) EnoughTasks(s stats.Shift) bool { return s.N >= j.MinTasks }
 
 // SizeGrowth judges whether a tool's typical size in bytes has grown.
@@ -167,7 +168,8 @@ func SizeGrowth(p *Metric) func(*Evaluation, *history.Row) Result {
 	}
 }
 
-// AdjustForTools raises a threshold for a test that is made of every tool at once.
+// AdjustForTools raises a threshold of evidence by the logarithm of the number of tools, since testing each of
+// them is that many more chances of a false alarm.
 func (j *Evaluation) AdjustForTools(bar float64) float64 {
 	return bar + math.Log(float64(max(1, len(j.Agent.History.Rows))))
 }
@@ -248,7 +250,7 @@ func mostlyWithoutTasks(h *history.History, sums *history.Sums) bool {
 	return lone != nil && sums.Of(lone.All.Series[history.Tasks]).N() > tasksIn(h, sums)/2
 }
 
-// Figures puts a metric's result in an alert's terms.
+// Figures returns the observed and the expected level, as an alert reports them.
 func (p *Metric) Figures(s stats.Shift) record.Measure {
 	observed, expected := s.Levels()
 	return record.Measure{Unit: p.Unit, Observed: observed, Expected: expected}

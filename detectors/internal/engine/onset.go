@@ -14,8 +14,8 @@ func (j *Evaluation) onset(t Result) history.Minute {
 	if t.Metric == nil {
 		return window.From
 	}
-	// A window that began before the change understates it, and a ramp starts
-	// small. Both call for leaning towards the earlier minute.
+	// A window that began before the change understates it, and a ramp starts small. So the dividing level lies
+	// below halfway, which favours an earlier onset.
 	midway := 0.4 * t.Metric.Excess(t.Shift)
 	onset, sum, best := window.From, 0.0, 0.0
 	for _, m := range slices.Backward(h.Minutes(history.Period{From: max(earliest, j.after), To: j.now})) {
@@ -41,14 +41,16 @@ func (j *Evaluation) recursDaily(t Result) bool {
 			if daily.Include(hour); back == history.KeepHours {
 				weekly.Include(hour)
 			}
-			// A batch that fills part of an hour is diluted in it, but adds up the same.
+			// A batch job that took only part of the hour looks smaller in the hour's mean, so the excess is scaled by
+			// the number of tasks.
 			s := t.Metric.Measure(compare(h, history.Period{}, hour, j.Base.Sums), t.Row)
 			if t.Metric.Excess(s)*max(1, min(s.N/t.Shift.N, 4)) >= similar*excess && s.Evidence() >= ClearEvidence*j.Dispersion(t.Metric, t.Row) {
 				return true
 			}
 		}
 	}
-	// Where this time of day leans the same way, the change must stand out from it too.
+	// If this time of day usually shows a smaller change in the same direction, the present one must clearly exceed
+	// that too.
 	const leans, standsOut = 1.5, 12
 	for _, usual := range []*history.Sums{daily, weekly} {
 		then := t.Metric.Measure(compare(h, history.Period{}, usual, j.Base.Sums), t.Row)

@@ -40,7 +40,8 @@ const (
 	signals
 )
 
-// signalsFor is how long a signal counts as shown, in the agent's own time.
+// signalsFor is how long a signal counts as present. It is measured back from the agent's latest task, and not
+// from the clock.
 const signalsFor = 24 * time.Hour
 
 func (e *Engine) noteSignals(a *AgentState, t *record.Task) {
@@ -81,7 +82,7 @@ func (a *AgentState) Shows(s Signal) bool {
 	return !a.shown[s].IsZero() && slices.MaxFunc(a.shown[:], time.Time.Compare).Sub(a.shown[s]) < signalsFor
 }
 
-// The cures that several detectors share.
+// These are the remedies that several detectors give when they are blind.
 const (
 	NeedsCalls   = "no tool calls seen: send spans with gen_ai.operation.name=execute_tool"
 	NeedsNames   = "tool calls have no name: set gen_ai.tool.name"
@@ -122,8 +123,8 @@ func (e *Engine) Readiness(id record.Agent, now time.Time) []record.Readiness {
 	return all
 }
 
-// WithBaseline turns a statistical detector that is otherwise ready into one that is
-// learning, if it has no baseline yet.
+// WithBaseline returns the given readiness, unless that is ready and the named detector has no baseline for the
+// agent yet. It then returns learning, with an estimate of how long that will take.
 func (e *Engine) WithBaseline(d string, a *AgentState, now history.Minute, state record.ReadinessState, detail string) (record.ReadinessState, string) {
 	if state != record.Ready {
 		return state, detail

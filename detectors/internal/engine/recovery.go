@@ -38,7 +38,8 @@ func (j *Evaluation) recovered(ep *openAlert) bool {
 	p, focus := j.Detector.Ratio.Metrics[i], j.Row
 	if trend.Focus != j.Row.Tool {
 		focus = j.Agent.History.Row(trend.Focus)
-		// A tool that is no longer called inflates nothing, though it may be one that lost all its calls.
+		// A tool that is no longer called has no size or cost that could be too high. That does not hold for a metric
+		// that watches for a fall.
 		if focus == nil || !p.Falls && len(j.Windows) == len(windowLengths) && TasksShowing(j.Windows[len(j.Windows)-1].Current, focus, history.Tasks) == 0 {
 			return j.Engine.now.Sub(ep.Last) >= time.Duration(recoveryWindow)*time.Minute
 		}

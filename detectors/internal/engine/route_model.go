@@ -9,18 +9,19 @@ import (
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
 )
 
-// routeModel weighs the accounts of why a tool is on more of a window's routes.
+// routeModel compares explanations of why a tool, the gainer, is used in more of a window's tasks. It works on
+// routes, which are the sets of tools that tasks use.
 //
-// A tool that takes another's place inherits that tool's routes, in their usual
-// proportions, and they lose what it gains. New work brings routes of its own, and
-// thins all the others alike. Each account gives the window a likelihood. Their
-// ratio is a fair bet: however often it is looked at, a false account seldom leads by much.
+// A tool that takes another's place appears on that tool's routes, in their usual proportions, and those routes
+// lose what it gains. New work brings routes of its own, and lowers the share of all others alike. Each
+// explanation gives the window a log-likelihood. A false one seldom leads by much, however often the two are
+// compared.
 type routeModel struct {
 	c      *Comparison
 	gainer *history.Row
 	// seen holds the window's routes in order of hash.
 	seen []seenRoute
-	// tasks counts the baseline's, and uses adds up the tools of each.
+	// tasks counts the baseline's tasks, and uses adds up the number of tools that each used.
 	tasks, uses float64
 	// strays is the chance that a task takes a route that the baseline lacks.
 	strays float64
@@ -38,12 +39,13 @@ type seenRoute struct {
 	fresh float64
 }
 
-// These are the firmnesses of a mix of work that has drifted, and of one that has changed.
+// These say how closely a mix of work keeps to the baseline's once it has drifted, and once it has changed. See
+// stats.Likelihood.
 const drifted, changed = 150, 15
 
-// FitRoutes returns nil if routes say little: calls belong to no task, tasks seldom
-// take the same route twice, or there are more routes than are kept. Where work
-// comes in batches, a route's repeats count for less by the dispersion.
+// FitRoutes builds the model for one gainer. It returns nil if routes are of no use: calls belong to no task,
+// tasks seldom take the same route twice, or there are more routes than are kept. Where work comes in batches,
+// repeats of a route are divided by the dispersion.
 func FitRoutes(c *Comparison, gainer *history.Row, dispersion float64) *routeModel {
 	const mostStrays, leastRouted, anyRoute = 0.25, 0.9, 0.01
 	d := &routeModel{c: c, gainer: gainer, tasks: tasksIn(c.History, c.Base)}
@@ -174,8 +176,9 @@ func (d *routeModel) diverted(from *history.Row, stays ...float64) float64 {
 	return m.Likelihood()
 }
 
-// odds returns by how many nats a substitution beats every harmless account. Routes
-// do not count calls, so the caller says if those rule out that the gainer only joined.
+// odds returns the log-likelihood ratio of a substitution against the best harmless explanation. Routes do not
+// count calls, so the caller says with lostCalls whether the counts rule out that the gainer was only added beside
+// the loser.
 func (d *routeModel) odds(loser *history.Row, lostCalls bool) float64 {
 	harmless := d.harmless
 	if !lostCalls {
@@ -184,8 +187,8 @@ func (d *routeModel) odds(loser *history.Row, lostCalls bool) float64 {
 	return d.takes(loser) + d.picked(loser) - harmless
 }
 
-// picked is the likelihood that a tool is the one whose tasks are entered, taken
-// to be its share of all uses. It pays for trying every tool in turn.
+// picked is the log prior probability that a given tool is the one being replaced, taken to be its share of all
+// uses. It makes up for every tool being tried in turn.
 func (d *routeModel) picked(row *history.Row) float64 {
 	return math.Log((TasksShowing(d.c.Base, row, history.Tasks) + 1) / (d.uses + 1))
 }
@@ -198,7 +201,7 @@ func (d *routeModel) EntersFamiliarWork() bool {
 	})
 }
 
-// averageLikelihood averages a likelihood over several firmnesses.
+// averageLikelihood averages a likelihood over several assumptions of how closely the mix keeps to the baseline's.
 func averageLikelihood(seen []stats.Category, firmnesses ...float64) float64 {
 	var m stats.Mixture
 	for _, firmness := range firmnesses {

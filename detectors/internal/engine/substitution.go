@@ -16,8 +16,8 @@ type Substitution struct {
 	Loser      *history.Row
 	gain, Loss move
 	swaps      swaps
-	// routes is nil if they say little or were not weighed. Otherwise odds is by how
-	// many nats they favour a substitution for the loser.
+	// routes is nil if routes were of no use or were not modelled. Otherwise Odds is the log-likelihood ratio by
+	// which they favour a substitution for the loser.
 	routes *routeModel
 	Odds   float64
 	// leads is true if no other tool's gain is clearer.
@@ -30,13 +30,14 @@ type Substitution struct {
 }
 
 const (
-	// ClearEvidence is enough for a question that is asked once, not of every
-	// tool every minute.
+	// ClearEvidence is the threshold of evidence for a single test. Tests that are repeated for every tool every
+	// minute need a higher one.
 	ClearEvidence = 6
-	// leastMatch is how much of the gain a loss must be, and the other way round.
+	// leastMatch is the smallest ratio, either way round, between a gain and a loss that are taken to be the same
+	// calls.
 	leastMatch = 0.35
-	// DecisiveOdds, about 50 to 1, is what routes must show for a tool with no history
-	// to page. New work is rare, and reaches it less than once in that many times.
+	// DecisiveOdds is the log-likelihood ratio, about 50 to 1, by which routes must favour a substitution for a tool
+	// with no history to page.
 	DecisiveOdds = 4
 )
 
@@ -102,7 +103,7 @@ func (j *Evaluation) FindSubstitution(c *Comparison, gainer *history.Row) Substi
 	return x
 }
 
-// chooseLoser picks the candidate with the most against it, if any has enough.
+// chooseLoser picks the candidate with the most evidence of having lost the calls, if any has enough.
 func (x *Substitution) chooseLoser(j *Evaluation, c *Comparison, gainer *history.Row, candidates []candidate) {
 	// Weighing routes is costly, so it is kept for the likeliest few.
 	const weighed = 2
@@ -123,8 +124,8 @@ func (x *Substitution) chooseLoser(j *Evaluation, c *Comparison, gainer *history
 	}
 }
 
-// TestSubstitution weighs a gain together with the loss that matches it, and with
-// the unfamiliar company in which the gainer now turns up.
+// TestSubstitution adds up the evidence of three things that a decoy causes together: its gain, another tool's
+// matching loss, and routes that were not seen before.
 func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result {
 	// A new set of tools may be one user trying again and again, so however often
 	// it comes it cannot fire without a real substitution.
@@ -147,11 +148,12 @@ func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result
 	if x.swaps.tasks < j.MinTasks-1 {
 		novelty = 0
 	}
-	// Where tasks use one tool or the other, a gain and a loss are the same news.
+	// If tasks use either the one tool or the other, the gain and the loss are one observation, and must not count
+	// twice.
 	sum := math.Sqrt(gain.evidence) + math.Sqrt(x.Loss.evidence)
 	evidence := novelty + max(sum*sum/(2+2*opposition(c, gainer, x)), min(x.Loss.evidence, 4*gain.evidence))
-	// Routes show a substitution long before the totals do, where the gainer is at home
-	// in other company. They cannot fire unless they also speak against new work.
+	// If the gainer usually appears with other tools than now, routes show a substitution long before the totals do.
+	// They count only if they also favour it over new work.
 	var onRoutes float64
 	if x.Odds > 0 && x.withinTypes(c, gainer) {
 		onRoutes = min(x.routes.takes(x.Loser)-x.routes.steady(), bar+x.Odds)
@@ -167,8 +169,8 @@ func (j *Evaluation) TestSubstitution(c *Comparison, gainer *history.Row) Result
 	return Result{CallsPerTask, gainer, c, gain.Shift, evidence / j.AdjustForTools(bar)}
 }
 
-// withinTypes reports whether most of a substitution remains once task types are
-// allowed for. Routes are not tallied by type, so they speak only if it does.
+// withinTypes reports whether most of a substitution remains once task types are allowed for. Routes are not
+// tallied by type, so they are evidence only if it does.
 func (x Substitution) withinTypes(c *Comparison, gainer *history.Row) bool {
 	remains := func(row *history.Row) bool {
 		s := TaskShare.Measure(c, row)
@@ -223,8 +225,8 @@ func (x Substitution) Confirmed(j *Evaluation, c *Comparison, unheardOf bool) bo
 		if !unheardOf {
 			return x.Odds >= ClearEvidence
 		}
-		// An agent with few routes has little to show in them, and nothing if the loser
-		// was on nearly all. If the totals are plain, the routes need only agree.
+		// Routes give little evidence if the agent has few, and none if the loser was on nearly all. So if the totals
+		// are clear, the routes need only not contradict them.
 		needed := DecisiveOdds / 2.0
 		if TaskShare.Measure(c, x.Loser).Expected >= 0.85 {
 			needed = -DecisiveOdds / 2.0

@@ -13,8 +13,8 @@ import (
 const (
 	// outputWeight is what an output token costs, in input tokens.
 	outputWeight = 5
-	// maxCalls caps the calls that one task adds to a tool, so that a task that
-	// loops does not speak for the fleet.
+	// maxCalls caps the calls that one task adds to a tool, so that one task in a loop does not look like a change
+	// in the whole agent.
 	maxCalls = 16
 
 	// Tallies are integers, so logarithms and sampling weights are fixed-point.
@@ -72,9 +72,9 @@ func (c counter) mark(at history.Minute, class history.Class, m history.Mark) {
 	c.add(at, c.Mark(class, m, c.adding), 0)
 }
 
-// count adds a task to its agent's history if sign is 1, and takes it back if
-// it is -1. What is tallied depends on nothing but the task: were the policy to
-// have a say, a task could not be taken back after the policy changed.
+// count adds a task to its agent's history if sign is 1, and takes it back if it is -1. What is tallied depends on
+// nothing but the task. If it depended on the policy, a task could not be taken back exactly after the policy had
+// changed.
 func (e *Engine) count(t *record.Task, sign int) *AgentState {
 	if sign < 0 && e.agents[t.Agent] == nil {
 		return nil
@@ -96,7 +96,8 @@ func (e *Engine) count(t *record.Task, sign int) *AgentState {
 	return a
 }
 
-// invalidate draws the consequences of a change to an agent's tallies.
+// invalidate drops the cached baselines that a change to an agent's history has outdated, and schedules its next
+// evaluation.
 func (e *Engine) invalidate(a *AgentState) {
 	from := a.History.Changed()
 	if from == history.Always.To {
@@ -109,7 +110,7 @@ func (e *Engine) invalidate(a *AgentState) {
 	}
 }
 
-// countActivity marks each minute in which the task showed life.
+// countActivity marks each minute in which one of the task's spans ended.
 func (c counter) countActivity(t *record.Task) {
 	var room [8]history.Minute
 	minutes := append(room[:0], history.MinuteOf(t.End))

@@ -38,11 +38,11 @@ var endings = map[record.ActionKind]record.Resolution{
 // Ends reports whether an action ends an incident, or changes how it ended.
 func Ends(kind record.ActionKind) bool { return endings[kind] != "" }
 
-// Act records an action on an incident in the book. If a revision is given, the
+// Act records an action on an incident in the tracker. If a revision is given, the
 // action covers no more than that showed. A repeat of an action changes nothing.
 // Act also returns the ids of the alerts that the caller must end in the detectors.
-func (b *Book) Act(id string, action record.Action, revision string) (changes Changes, ended []string, err error) {
-	d := b.find(id)
+func (t *Tracker) Act(id string, action record.Action, revision string) (changes Changes, ended []string, err error) {
+	d := t.find(id)
 	switch {
 	case d == nil:
 		return Changes{}, nil, fmt.Errorf("incident %q: %w", id, ErrNotFound)
@@ -72,17 +72,17 @@ func (b *Book) Act(id string, action record.Action, revision string) (changes Ch
 		d.close(action.At, endings[action.Kind])
 		ended = slices.Sorted(maps.Keys(d.firing))
 	}
-	d.Actions, b.touched[d] = append(d.Actions, action), true
-	return b.collect(action.At), ended, nil
+	d.Actions, t.touched[d] = append(d.Actions, action), true
+	return t.collect(action.At), ended, nil
 }
 
 // check returns what the author of an action has seen: the given revision, or else the present one.
-func (d *dossier) check(kind record.ActionKind, given string) (revision, error) {
+func (d *tracked) check(kind record.ActionKind, given string) (revision, error) {
 	if given == "" {
-		return d.shown(), nil
+		return d.currentRevision(), nil
 	}
 	seen, err := parseRevision(given)
-	if err == nil && !seen.suffices(kind, d.shown()) {
+	if err == nil && !seen.suffices(kind, d.currentRevision()) {
 		err = ErrChanged
 	}
 	return seen, err
@@ -91,12 +91,12 @@ func (d *dossier) check(kind record.ActionKind, given string) (revision, error) 
 // LessonsOf returns what accepting one firing alert teaches: those of its lessons that its
 // incident lists. An alert's summary tells of one case alone, so a secret among several
 // is learnt only if the incident's revision shows that its list was read.
-func (b *Book) LessonsOf(a record.Alert, revision string) ([]record.Lesson, error) {
-	d := b.find(a.Incident)
+func (t *Tracker) LessonsOf(a record.Alert, revision string) ([]record.Lesson, error) {
+	d := t.find(a.Incident)
 	if _, err := d.check(record.ActAccept, revision); err != nil {
 		return nil, err
 	}
-	lessons := slices.DeleteFunc(own(d.Lessons), func(l record.Lesson) bool { return !slices.ContainsFunc(a.Lessons, l.Same) })
+	lessons := slices.DeleteFunc(cloneList(d.Lessons), func(l record.Lesson) bool { return !slices.ContainsFunc(a.Lessons, l.Same) })
 	another := func(l record.Lesson) bool {
 		return l.Secret != lessons[0].Secret || l.Secret != "" && l.Destination != lessons[0].Destination
 	}
@@ -107,16 +107,16 @@ func (b *Book) LessonsOf(a record.Alert, revision string) ([]record.Lesson, erro
 	return lessons, nil
 }
 
-// Record adds to an incident's history something that was done elsewhere, if the incident is in the book.
-func (b *Book) Record(id string, action record.Action) Changes {
-	if d := b.find(id); d != nil && len(d.Actions) < maxActions {
-		d.Actions, b.touched[d] = append(d.Actions, action), true
+// Record adds to an incident's history something that was done elsewhere, if the incident is in the tracker.
+func (t *Tracker) Record(id string, action record.Action) Changes {
+	if d := t.find(id); d != nil && len(d.Actions) < maxActions {
+		d.Actions, t.touched[d] = append(d.Actions, action), true
 	}
-	return b.collect(action.At)
+	return t.collect(action.At)
 }
 
 // repeats reports whether the same person has just done the same, and it still holds.
-func (d *dossier) repeats(action record.Action) bool {
+func (d *tracked) repeats(action record.Action) bool {
 	holds := map[record.ActionKind]bool{
 		record.ActNote:        true,
 		record.ActAcknowledge: d.Status == record.Acknowledged,
@@ -141,7 +141,7 @@ func SameLength(from time.Time, until *time.Time, otherFrom time.Time, otherUnti
 	return (until.Sub(from) - otherUntil.Sub(otherFrom)).Abs() < slack
 }
 
-func (d *dossier) allows(action record.Action) error {
+func (d *tracked) allows(action record.Action) error {
 	pauses := action.Kind == record.ActAcknowledge || action.Kind == record.ActSnooze
 	switch ends, reopens := Ends(action.Kind), action.Kind == record.ActReopen; {
 	case !ends && !pauses && !reopens && action.Kind != record.ActNote:
@@ -161,10 +161,10 @@ func (d *dossier) allows(action record.Action) error {
 }
 
 // notLearnt says what would alert again although the incident was marked as a false alarm.
-func (d *dossier) notLearnt() (sentences []string) {
+func (d *tracked) notLearnt() (sentences []string) {
 	for _, a := range d.Alerts {
 		sentence := fill(detector.Named(a.Detector).NotLearnt, "", a.Tool)
-		if sentence != "" && !d.contains(a) && !slices.Contains(sentences, sentence) {
+		if sentence != "" && !d.isOwnBlock(a) && !slices.Contains(sentences, sentence) {
 			sentences = append(sentences, sentence)
 		}
 	}

@@ -43,25 +43,25 @@ func NamedBy(block *record.Block) string {
 	return ""
 }
 
-// NoteBlock records that a block was placed or lifted, on each incident in the book
+// NoteBlock records that a block was placed or lifted, on each incident in the tracker
 // that it concerns. From then on the block's denials belong to those incidents.
-func (b *Book) NoteBlock(block *record.Block, action record.Action) Changes {
-	for _, d := range b.adoptBlock(block) {
+func (t *Tracker) NoteBlock(block *record.Block, action record.Action) Changes {
+	for _, d := range t.adoptBlock(block) {
 		if len(d.Actions) < maxActions {
 			d.Actions = append(d.Actions, action)
 		}
 	}
-	return b.collect(action.At)
+	return t.collect(action.At)
 }
 
-func (b *Book) adoptBlock(block *record.Block) (holders []*dossier) {
-	named := b.find(NamedBy(block))
-	for _, d := range b.cases {
+func (t *Tracker) adoptBlock(block *record.Block) (holders []*tracked) {
+	named := t.find(NamedBy(block))
+	for _, d := range t.incidents {
 		if d.MergedInto != "" || d != named && !slices.Contains(d.Blocks, block.ID) && !Concerns(&d.Incident, block.Target) {
 			continue
 		}
 		// Within its environment, the incident that the block names takes all its denials.
-		if b.touched[d], holders = true, append(holders, d); named == nil || d == named || d.environment() != named.environment() {
+		if t.touched[d], holders = true, append(holders, d); named == nil || d == named || d.environment() != named.environment() {
 			d.Blocks = union(d.Blocks, []string{block.ID})
 		}
 	}
@@ -71,13 +71,13 @@ func (b *Book) adoptBlock(block *record.Block) (holders []*dossier) {
 // deniedByBlock reports whether a block stopped the alert's calls.
 func deniedByBlock(a record.Alert) bool { return a.Block != "" && a.Detector != "block_bypass" }
 
-// contains reports whether an alert only shows the incident's own block at work.
+// isOwnBlock reports whether an alert only shows the incident's own block at work.
 // Such an alert is filed as information: it raises nothing, and draws in no others.
-func (d *dossier) contains(a record.Alert) bool { return deniedByBlock(a) && a.Severity == record.Info }
+func (d *tracked) isOwnBlock(a record.Alert) bool { return deniedByBlock(a) && a.Severity == record.Info }
 
 // blockHolder returns the incident whose block denied the alert's calls, even if it
 // has ended. A canary or a hijack that the incident has not seen is news of its own.
-func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
+func (t *Tracker) blockHolder(now time.Time, a record.Alert) *tracked {
 	if !deniedByBlock(a) {
 		return nil
 	}
@@ -86,8 +86,8 @@ func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
 			(blamedBy(a).Name == "" || blamedBy(a) == blamedBy(old))
 	}
 	// Denials in another environment are news there while the incident lasts, but open none once it has ended.
-	var own, ended []*dossier
-	for _, d := range b.cases {
+	var own, ended []*tracked
+	for _, d := range t.incidents {
 		switch {
 		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) || detector.Named(a.Detector).Compromised && !slices.ContainsFunc(d.Alerts, known):
 		case d.environment() == a.Environment:
@@ -96,10 +96,10 @@ func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
 			ended = append(ended, d)
 		}
 	}
-	if live := slices.DeleteFunc(slices.Clone(own), func(d *dossier) bool { return !d.live(now) }); len(live) > 0 {
+	if live := slices.DeleteFunc(slices.Clone(own), func(d *tracked) bool { return !d.live(now) }); len(live) > 0 {
 		own = live
 	}
-	for _, holders := range [][]*dossier{own, ended} {
+	for _, holders := range [][]*tracked{own, ended} {
 		if len(holders) > 0 {
 			return slices.MaxFunc(holders, byAge)
 		}
@@ -108,4 +108,4 @@ func (b *Book) blockHolder(now time.Time, a record.Alert) *dossier {
 }
 
 // environment returns that of the incident's first alert.
-func (d *dossier) environment() string { return d.Alerts[0].Environment }
+func (d *tracked) environment() string { return d.Alerts[0].Environment }

@@ -103,13 +103,13 @@ func linksOf(a record.Alert) map[link]bool {
 	return links
 }
 
-// live reports whether the incident can take in new alerts.
-func (d *dossier) live(now time.Time) bool {
+// live reports whether the incident can take in new alerts: it is open, or recovered within the last hour.
+func (d *tracked) live(now time.Time) bool {
 	return d.ResolvedAt == nil || d.Resolution == record.Recovered && now.Sub(*d.ResolvedAt) <= Linger
 }
 
-// draws reports whether an alert with these links belongs to the incident, and whether by a strong one.
-func (d *dossier) draws(now time.Time, links map[link]bool) (related, strongly bool) {
+// relatedTo reports whether an alert with these links belongs to the incident, and whether by a strong one.
+func (d *tracked) relatedTo(now time.Time, links map[link]bool) (related, strongly bool) {
 	if !d.live(now) {
 		return false, false
 	}

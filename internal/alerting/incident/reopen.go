@@ -11,17 +11,17 @@ import (
 )
 
 // paused reports whether somebody has acknowledged or snoozed the incident, and it has not opened since.
-func (d *dossier) paused() bool { return d.Status == record.Acknowledged || d.Status == record.Snoozed }
+func (d *tracked) paused() bool { return d.Status == record.Acknowledged || d.Status == record.Snoozed }
 
-// spread counts what can page again. The denials by the incident's own block are no part of it.
-func (d *dossier) spread() record.Spread {
+// spread counts the incident's agents, users and destinations. The denials by its own block are left out.
+func (d *tracked) spread() record.Spread {
 	return record.Spread{Agents: len(d.agents(record.Warning)), Users: d.tally.Users(), Destinations: d.tally.Destinations()}
 }
 
 // cover notes that somebody has taken on the incident, having seen it spread so far.
 // One more agent, user or destination then pages. That holds once, and from there
 // on only a doubling does, or no acknowledgement could quiet an attack that spreads.
-func (d *dossier) cover(seen record.Spread, at time.Time) {
+func (d *tracked) cover(seen record.Spread, at time.Time) {
 	if d.Covered.At = at; d.Covered.Next == (record.Spread{}) {
 		d.Covered.Next = beyond(seen)
 	}
@@ -36,7 +36,7 @@ func larger(a, b record.Spread) record.Spread {
 }
 
 // pageAgain opens the incident anew if it holds harm that nobody has been told of.
-func (d *dossier) pageAgain(now time.Time, before *record.Incident) {
+func (d *tracked) pageAgain(now time.Time, before *record.Incident) {
 	causes := slices.Concat(d.causes, d.newHarm(), d.newSpread())
 	paging := d.newlyPaging()
 	switch {
@@ -48,7 +48,7 @@ func (d *dossier) pageAgain(now time.Time, before *record.Incident) {
 	case len(paging) > 0:
 		causes = append(causes, "it has a critical alert from "+strings.Join(paging, " and "))
 	}
-	// The first page says it all.
+	// A new incident's first page covers all that it holds, and an ended one pages nobody.
 	if d.causes = nil; len(causes) == 0 || d.ResolvedAt != nil || before.UpdatedAt.IsZero() {
 		return
 	}
@@ -58,7 +58,7 @@ func (d *dossier) pageAgain(now time.Time, before *record.Incident) {
 }
 
 // newlyPaging returns the detectors that have their first critical alert in the incident.
-func (d *dossier) newlyPaging() (detectors []string) {
+func (d *tracked) newlyPaging() (detectors []string) {
 	for _, a := range d.Alerts {
 		if a.Severity == record.Critical && !slices.Contains(d.Covered.Detectors, a.Detector) {
 			detectors, d.Covered.Detectors = append(detectors, a.Detector), union(d.Covered.Detectors, []string{a.Detector})
@@ -69,7 +69,7 @@ func (d *dossier) newlyPaging() (detectors []string) {
 
 // newHarm names what has changed the answer to "did it go through" or "what do I
 // rotate". It pages whether or not anybody has acknowledged the incident.
-func (d *dossier) newHarm() (causes []string) {
+func (d *tracked) newHarm() (causes []string) {
 	was, im := d.Covered, &d.Impact
 	var environments []string
 	for a := range d.agents(record.Warning) {
@@ -93,7 +93,7 @@ func (d *dossier) newHarm() (causes []string) {
 }
 
 // newSpread names each number that has reached the one at which it pages again.
-func (d *dossier) newSpread() (causes []string) {
+func (d *tracked) newSpread() (causes []string) {
 	spread, next := d.spread(), &d.Covered.Next
 	if d.paused() {
 		d.cover(spread, d.Covered.At) // This matters only if release 0.1.0 took the acknowledgement.
@@ -109,8 +109,8 @@ func (d *dossier) newSpread() (causes []string) {
 	return causes
 }
 
-// inherit decides what is covered once the incident has absorbed another.
-func (d *dossier) inherit(other *dossier) {
+// mergeCoverage decides what is covered once the incident has absorbed another.
+func (d *tracked) mergeCoverage(other *tracked) {
 	if other.UpdatedAt.IsZero() {
 		return // Nobody has heard of it, so its alerts count as new ones.
 	}
@@ -122,7 +122,7 @@ func (d *dossier) inherit(other *dossier) {
 		mine.Next = larger(larger(mine.Next, theirs.Next), beyond(d.spread()))
 	}
 	// An incident that never asked for attention, or that recovered after it got it, needs none now.
-	unattended := func(x *dossier) bool {
+	unattended := func(x *tracked) bool {
 		return x.Severity != record.Info && (x.Status == record.Open || x.Status == record.Resolved && x.Covered.At.IsZero())
 	}
 	switch {
@@ -139,7 +139,7 @@ type revision struct {
 	record.Spread
 }
 
-func (d *dossier) shown() revision {
+func (d *tracked) currentRevision() revision {
 	return revision{d.Reopenings, d.Severity.Rank(), stageRank(d.Stage) + 1, len(d.Covered.Detectors), len(d.Absorbed), len(d.Lessons), d.spread()}
 }
 

@@ -74,12 +74,12 @@ func (m *Monitor) Act(ctx context.Context, id string, action record.Action, revi
 	action.At = m.Now()
 	teaches := action.Kind == record.ActFalseAlarm || action.Kind == record.ActAccept
 	err = m.change(ctx, func() error {
-		if inc, _ = m.book.Get(id); teaches {
+		if inc, _ = m.incidents.Get(id); teaches {
 			if err := m.checkRoom(inc.Lessons); err != nil {
 				return err
 			}
 		}
-		changes, ended, err := m.book.Act(id, action, revision)
+		changes, ended, err := m.incidents.Act(id, action, revision)
 		if m.note(changes); err != nil || changes.Empty() {
 			return err
 		}
@@ -96,7 +96,7 @@ func (m *Monitor) Act(ctx context.Context, id string, action record.Action, revi
 			m.engine.Withdraw(action.At, func(x *record.Exception) bool { return x.Incident == id && x.Alert == "" })
 		}
 		m.catchUp(action.At)
-		inc, _ = m.book.Get(id)
+		inc, _ = m.incidents.Get(id)
 		return nil
 	})
 	return inc, err
@@ -114,13 +114,13 @@ func (m *Monitor) checkRoom(lessons []record.Lesson) error {
 func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Action, revision string) (learnt []record.Lesson, err error) {
 	action.At, action.Kind = m.Now(), record.ActNote
 	err = m.change(ctx, func() error {
-		firing := m.book.Firing()
+		firing := m.incidents.Firing()
 		i := slices.IndexFunc(firing, func(a record.Alert) bool { return a.ID == alertID })
 		if i < 0 {
 			return fmt.Errorf("firing alert %q: %w", alertID, ErrNotFound)
 		}
 		a := firing[i]
-		if learnt, err = m.book.LessonsOf(a, revision); err != nil {
+		if learnt, err = m.incidents.LessonsOf(a, revision); err != nil {
 			return err
 		}
 		if err := m.checkRoom(learnt); err != nil {
@@ -131,7 +131,7 @@ func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Acti
 		}
 		m.engine.Learn(learnt, record.Exception{Incident: a.Incident, Alert: a.ID, By: action.By, At: action.At, Note: action.Note})
 		action.Note = fmt.Sprintf("Accepted %s alert %s as normal. %s", a.Detector, a.ID, action.Note)
-		m.note(m.book.Record(a.Incident, action))
+		m.note(m.incidents.Record(a.Incident, action))
 		m.catchUp(action.At)
 		return nil
 	})
@@ -161,7 +161,7 @@ func (m *Monitor) Withdraw(ctx context.Context, id string, action record.Action)
 	action.Kind, action.At, action.Note = record.ActWithdraw, m.Now(), strings.TrimSpace(x.Text+" "+action.Note)
 	return x, m.change(ctx, func() error {
 		m.engine.Withdraw(action.At, func(x *record.Exception) bool { return x.ID == id })
-		m.note(m.book.Record(x.Incident, action))
+		m.note(m.incidents.Record(x.Incident, action))
 		return nil
 	})
 }

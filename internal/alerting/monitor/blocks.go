@@ -92,7 +92,7 @@ func (m *Monitor) changeBlocks(ctx context.Context, changed []record.Block, acti
 	for _, b := range changed {
 		noted := action
 		noted.Note = strings.TrimSuffix(b.String()+": "+action.Note, ": ")
-		m.note(m.book.NoteBlock(&b, noted))
+		m.note(m.incidents.NoteBlock(&b, noted))
 	}
 	m.mu.Unlock()
 	_ = m.save(ctx, false) // The block is stored, and the next tick saves the notes if this cannot.
@@ -113,7 +113,8 @@ func (m *Monitor) containAutomatically(ctx context.Context, incidents []record.I
 			target.Agent = a.Agent.Name
 			for _, b := range m.knownBlocks() {
 				if b.Automatic && now.Sub(b.At) < blockMemory {
-					// Once is enough: a person may have lifted it, and a forger must not keep it up.
+					// A target is blocked once a day at most: a person may have lifted the block, and forged spans must not
+					// keep it in place.
 					used, tried = used+1, tried || b.Target == target
 				}
 			}

@@ -9,7 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/tasks/derive"
 )
 
-// noteCrowds must be called with mu held, by the deriver's owner.
+// noteCrowds logs each trace or id that has newly grown too large to assemble. It must be called with mu held, by
+// the caller of Tick.
 func (m *Monitor) noteCrowds() {
 	crowds := m.deriver.Crowds()
 	for _, c := range crowds {

@@ -70,7 +70,7 @@ type Monitor struct {
 	// waiting holds the stored changes that the detectors have yet to see. It belongs to the caller of Tick.
 	waiting []derive.Change
 
-	// acting keeps an incident in the book from when an action loads it until it is done. It is taken before saving.
+	// acting keeps an incident in the tracker from when an action loads it until it is done. It is taken before saving.
 	acting sync.Mutex
 	// saving keeps saves in order. It is taken before mu.
 	saving sync.Mutex
@@ -85,7 +85,7 @@ type Monitor struct {
 	mu      sync.Mutex // guards the fields below
 	engine  *detectors.Engine
 	applied *policy.Policy
-	book    *incident.Book
+	incidents *incident.Tracker
 	ledger  *harm.Ledger
 	crowds  []derive.Crowd
 	// seen is the task version up to which the detectors have judged every change.
@@ -113,7 +113,7 @@ func newMonitor(s *store.Store, opts Options) (*Monitor, error) {
 			opts.Logger.Error("The detectors keep the old policy", zap.Error(err))
 		}
 	})
-	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), book: incident.NewBook(opts.API), ledger: harm.NewLedger(nil)}
+	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), incidents: incident.NewTracker(opts.API), ledger: harm.NewLedger(nil)}
 	m.blocks.Store(new([]record.Block))
 	return m, err
 }
@@ -183,7 +183,7 @@ func (m *Monitor) tick(ctx context.Context) (caughtUp bool, err error) {
 	if err := m.warmUp(ctx); err != nil {
 		return false, err
 	}
-	// After an error nothing is judged: spans that cannot be read are not silence.
+	// After an error nothing is judged, or spans that could not be read would look like an agent going silent.
 	if err := m.feed(ctx, nil); err != nil {
 		return false, err
 	}
@@ -253,5 +253,5 @@ func (m *Monitor) LastTick() time.Time {
 func (m *Monitor) Firing() []record.Alert {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.book.Firing()
+	return m.incidents.Firing()
 }

@@ -64,7 +64,7 @@ func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incide
 	sweepTo := func(until time.Time) {
 		for next, ok := m.engine.Next(clock); ok && next.Before(until); next, ok = m.engine.Next(clock) {
 			clock = next
-			changes := m.book.Observe(clock, m.engine.Evaluate(clock), m.ledger.Drain())
+			changes := m.incidents.Observe(clock, m.engine.Evaluate(clock), m.ledger.Drain())
 			all.Alerts, all.Incidents = append(all.Alerts, changes.Alerts...), append(all.Incidents, changes.Incidents...)
 			if all.Calls = append(all.Calls, changes.Calls...); len(all.Incidents) > 1024 {
 				all = incident.Changes{}.Then(all)

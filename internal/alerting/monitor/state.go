@@ -64,7 +64,7 @@ func (m *Monitor) save(ctx context.Context, always bool) error {
 	return nil
 }
 
-// write must be called with saving held, or before the monitor is shared.
+// write stores changes in their own tables. It must be called with saving held, or before the monitor is shared.
 func (m *Monitor) write(ctx context.Context, changes incident.Changes) error {
 	if err := m.store.WriteHarmfulCalls(ctx, changes.Calls); err != nil {
 		return err
@@ -129,10 +129,10 @@ func (m *Monitor) resume(ctx context.Context) error {
 	for i := range firing {
 		firing[i].ResolvedAt = &now
 	}
-	if err := m.write(ctx, m.book.Observe(now, firing, nil)); err != nil {
+	if err := m.write(ctx, m.incidents.Observe(now, firing, nil)); err != nil {
 		return err
 	}
-	m.book = incident.NewBook(m.opts.API) // No live alert may reopen a replay's incident.
+	m.incidents = incident.NewTracker(m.opts.API) // No live alert may reopen a replay's incident.
 	return m.save(ctx, true)
 }
 
@@ -181,7 +181,7 @@ func (m *Monitor) warmUp(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("recalling history: %w", err)
 	}
-	// What the release had seen is settled apart from the news, which may then page.
+	// The calls that release 0.1.0 had judged are counted first, so that only later ones are taken for new harm.
 	var recounted []*harm.Change
 	var restated []record.Alert
 	if m.sampled {
@@ -197,7 +197,7 @@ func (m *Monitor) warmUp(ctx context.Context) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.sampled {
-		m.note(m.book.Upgrade(m.Now(), history.From, restated, recounted, m.Blocks()))
+		m.note(m.incidents.Upgrade(m.Now(), history.From, restated, recounted, m.Blocks()))
 	}
 	m.engine, m.ledger, m.warm, m.sampled, m.dirty = engine, ledger, true, false, true
 	m.engine.SetBlocks(m.knownBlocks())

@@ -21,7 +21,7 @@ var stages = []record.Stage{
 
 func stageRank(s record.Stage) int { return slices.Index(stages, s) }
 
-// corroborating is the number of stages that make warnings one critical story.
+// corroborating is the number of different stages from which warnings make an incident critical.
 const corroborating = 3
 
 // severity is that of the gravest alert, or critical if warnings from several
@@ -72,8 +72,8 @@ func suspect(alerts []record.Alert) (best record.Tool) {
 	return best
 }
 
-// headline returns the alert that the incident is named after: of the gravest, the furthest along.
-func headline(alerts []record.Alert) record.Alert {
+// titleAlert returns the alert that the incident is named after: of the gravest, the furthest along.
+func titleAlert(alerts []record.Alert) record.Alert {
 	return slices.MaxFunc(alerts, func(a, b record.Alert) int {
 		return cmp.Or(a.Severity.Rank()-b.Severity.Rank(), stageRank(stageOf(a))-stageRank(stageOf(b)),
 			cmp.Compare(a.Detector, b.Detector))

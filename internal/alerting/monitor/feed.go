@@ -66,29 +66,29 @@ func incidentsOf(calls []*harm.Call) []string {
 	return slices.Collect(maps.Keys(ids))
 }
 
-// evaluate must be called with mu held.
+// evaluate runs the detectors and files their alerts. It must be called with mu held.
 func (m *Monitor) evaluate(now time.Time) {
 	if p := m.policy.Get(); p != m.applied {
 		m.applied = p
 		m.engine.SetPolicy(p)
 	}
-	m.note(m.book.Observe(now, m.engine.Evaluate(now), m.ledger.Drain()))
+	m.note(m.incidents.Observe(now, m.engine.Evaluate(now), m.ledger.Drain()))
 }
 
 // catchUp files what the detectors have found since the last round, so that an
 // operator's action meets the incident as it really is. It must be called with mu held.
 func (m *Monitor) catchUp(now time.Time) {
-	m.note(m.book.Observe(now, m.engine.Publish(now), m.ledger.Drain()))
+	m.note(m.incidents.Observe(now, m.engine.Publish(now), m.ledger.Drain()))
 }
 
-// note must be called with mu held.
+// note adds changes to those that the next save stores. It must be called with mu held.
 func (m *Monitor) note(changes incident.Changes) {
 	if !changes.Empty() {
 		m.unsaved = m.unsaved.Then(changes)
 	}
 }
 
-// load puts the incidents with the given ids in the book, unless they are there, and
+// load puts the incidents with the given ids in the tracker, unless they are there, and
 // those that hold a block with one. A merged incident brings the one that it goes on as.
 func (m *Monitor) load(ctx context.Context, ids ...string) error {
 	const mostMerges = 16
@@ -96,7 +96,7 @@ func (m *Monitor) load(ctx context.Context, ids ...string) error {
 	holders := map[string]*incident.Stored{}
 	for range mostMerges {
 		m.mu.Lock()
-		ids = m.book.Lacks(ids)
+		ids = m.incidents.Lacks(ids)
 		m.mu.Unlock()
 		if len(ids) == 0 {
 			break
@@ -127,7 +127,7 @@ func (m *Monitor) load(ctx context.Context, ids ...string) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.book.Resume(stored)
+	m.incidents.Resume(stored)
 	return nil
 }
 
@@ -162,6 +162,6 @@ func (m *Monitor) forget() {
 	defer m.mu.Unlock()
 	if m.unsaved.Empty() {
 		m.ledger.Trim()
-		m.book.Forget(m.Now(), m.knownBlocks())
+		m.incidents.Forget(m.Now(), m.knownBlocks())
 	}
 }

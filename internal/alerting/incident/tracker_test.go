@@ -18,33 +18,33 @@ var (
 	mail  = record.Tool{Server: "mail", Name: "send"}
 )
 
-// night is a book, a clock, and the latest state of everything the book reported.
-type night struct {
+// timeline is a tracker, a clock, and the latest state of everything the tracker reported.
+type timeline struct {
 	*testing.T
-	book      *Book
+	tracker     *Tracker
 	now       time.Time
 	alerts    map[string]record.Alert
 	incidents map[string]record.Incident
 }
 
-func newNight(t *testing.T) *night {
-	n := &night{T: t, now: time.Date(2026, 9, 22, 3, 0, 0, 0, time.UTC),
+func newTimeline(t *testing.T) *timeline {
+	n := &timeline{T: t, now: time.Date(2026, 9, 22, 3, 0, 0, 0, time.UTC),
 		alerts: map[string]record.Alert{}, incidents: map[string]record.Incident{}}
 	n.restart()
 	return n
 }
 
-func (n *night) restart() {
+func (n *timeline) restart() {
 	var stored []*Stored
 	for _, inc := range n.incidents {
 		alerts := slices.DeleteFunc(slices.Collect(maps.Values(n.alerts)), func(a record.Alert) bool { return a.Incident != inc.ID })
 		stored = append(stored, &Stored{Incident: inc, AllAlerts: alerts})
 	}
-	n.book = NewBook("")
-	n.book.Resume(stored)
+	n.tracker = NewTracker("")
+	n.tracker.Resume(stored)
 }
 
-func (n *night) note(c Changes) {
+func (n *timeline) note(c Changes) {
 	for _, a := range c.Alerts {
 		n.alerts[a.ID] = a
 	}
@@ -53,35 +53,35 @@ func (n *night) note(c Changes) {
 	}
 }
 
-func (n *night) alert(detector string, severity record.Severity, agent string, tool record.Tool) record.Alert {
+func (n *timeline) alert(detector string, severity record.Severity, agent string, tool record.Tool) record.Alert {
 	return record.Alert{ID: fmt.Sprint(detector, agent, tool, n.now.Unix()), Detector: detector, Severity: severity,
 		Agent: record.Agent{Name: agent}, Tool: tool, FiredAt: n.now, Onset: n.now}
 }
 
 // after lets time pass, observes the alerts, and returns the incident of the last.
-func (n *night) after(d time.Duration, alerts ...record.Alert) record.Incident {
+func (n *timeline) after(d time.Duration, alerts ...record.Alert) record.Incident {
 	n.now = n.now.Add(d)
-	n.note(n.book.Observe(n.now, alerts, nil))
+	n.note(n.tracker.Observe(n.now, alerts, nil))
 	if len(alerts) == 0 {
 		return record.Incident{}
 	}
 	return n.incidents[n.alerts[alerts[len(alerts)-1].ID].Incident]
 }
 
-func (n *night) resolve(a record.Alert) record.Incident {
+func (n *timeline) resolve(a record.Alert) record.Incident {
 	a.ResolvedAt = new(n.now)
 	return n.after(0, a)
 }
 
-func (n *night) act(id string, action record.Action) ([]string, error) {
+func (n *timeline) act(id string, action record.Action) ([]string, error) {
 	action.At, action.By = n.now, "on-call"
-	changes, ended, err := n.book.Act(id, action, "")
+	changes, ended, err := n.tracker.Act(id, action, "")
 	n.note(changes)
 	return ended, err
 }
 
 func TestDriftThenShareThenHitsIsOneCriticalStory(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	first := n.after(0, n.alert("definition_drift", record.Warning, "support", decoy))
 	assert.Equal(t, "The definition of kb/lookup has changed", first.Title)
 	assert.Equal(t, record.Warning, n.after(3*time.Hour, n.alert("share_shift", record.Warning, "support", decoy)).Severity)
@@ -98,7 +98,7 @@ func TestDriftThenShareThenHitsIsOneCriticalStory(t *testing.T) {
 }
 
 func TestATitleCountsOnlyTheAgentsOfWhichItIsTrue(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	n.after(0, n.alert("canary", record.Critical, "support", decoy))
 	inc := n.after(time.Second, n.alert("share_shift", record.Warning, "billing", decoy))
 	assert.Len(t, inc.Agents, 2)
@@ -108,7 +108,7 @@ func TestATitleCountsOnlyTheAgentsOfWhichItIsTrue(t *testing.T) {
 }
 
 func TestATitleDoesNotRepeatItsToolAsTheSuspect(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	n.after(0, n.alert("poisoned_definition", record.Warning, "support", record.Tool{Name: decoy.Name}))
 	inc := n.after(time.Minute, n.alert("share_shift", record.Warning, "support", decoy))
 	assert.Equal(t, 2, inc.AlertCount)
@@ -116,7 +116,7 @@ func TestATitleDoesNotRepeatItsToolAsTheSuspect(t *testing.T) {
 }
 
 func TestWhatADeployCausesNeverAddsUpToAPage(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	var alerts []record.Alert
 	for _, d := range []string{"definition_drift", "share_shift", "egress", "token_cost", "return_size"} {
 		alerts = append(alerts, n.alert(d, record.Warning, "support", decoy))
@@ -127,7 +127,7 @@ func TestWhatADeployCausesNeverAddsUpToAPage(t *testing.T) {
 }
 
 func TestUnrelatedAlertsStayApart(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	n.after(0, n.alert("share_shift", record.Warning, "support", decoy))
 	n.after(0, n.alert("return_size", record.Warning, "support", mail))
 	n.after(0, n.alert("telemetry_gap", record.Warning, "support", record.Tool{}))
@@ -136,7 +136,7 @@ func TestUnrelatedAlertsStayApart(t *testing.T) {
 }
 
 func TestALeakJoinsTheToolWhoseTextCameBeforeIt(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	story := n.after(0, n.alert("sanitiser_signal", record.Warning, "support", decoy))
 	leak := n.alert("toxic_flow", record.Critical, "support", mail)
 	leak.Instigators = []record.Tool{decoy}
@@ -146,7 +146,7 @@ func TestALeakJoinsTheToolWhoseTextCameBeforeIt(t *testing.T) {
 }
 
 func TestEnvironmentsStayApart(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	for _, environment := range []string{"staging", "production", ""} {
 		a := n.alert("canary", record.Critical, "support", decoy)
 		a.ID, a.Environment, a.Digest, a.Task = environment, environment, "tv1:same", "task-1"
@@ -156,13 +156,13 @@ func TestEnvironmentsStayApart(t *testing.T) {
 }
 
 func TestAToolThatIsMerelyNotInTheLockNeitherJoinsNorIsBlamed(t *testing.T) {
-	unpinned := func(n *night, agent string, tool record.Tool) record.Alert {
+	unpinned := func(n *timeline, agent string, tool record.Tool) record.Alert {
 		a := n.alert("definition_drift", record.Warning, agent, tool)
 		a.Unpinned, a.Evidence = true, []record.Evidence{{Task: "task-1"}}
 		return a
 	}
 	for _, first := range []bool{true, false} {
-		n := newNight(t)
+		n := newTimeline(t)
 		noise := []record.Alert{
 			unpinned(n, "billing", mail), unpinned(n, "billing", decoy), unpinned(n, "support", record.Tool{Server: "mail", Name: "list"}),
 		}
@@ -182,13 +182,13 @@ func TestAToolThatIsMerelyNotInTheLockNeitherJoinsNorIsBlamed(t *testing.T) {
 		assert.Empty(t, inc.Suspect)
 		assert.Equal(t, record.Target{Tool: "send", Server: "mail", Agent: "support"}, Target(&inc))
 	}
-	n := newNight(t)
+	n := newTimeline(t)
 	alone := n.after(0, unpinned(n, "support", decoy))
 	assert.Equal(t, []string{"kb/lookup is not in the lock", "lookup"}, []string{alone.Title, alone.Suspect.Name})
 }
 
 func TestHijacksThatShareOnlyTheToolThatTheyUsedStayApart(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	for agent, source := range map[string]record.Tool{"support": decoy, "billing": {Server: "web", Name: "fetch"}, "sales": decoy} {
 		a := n.alert("hijack", record.Critical, agent, mail)
 		a.Related = []record.Tool{source}
@@ -199,7 +199,7 @@ func TestHijacksThatShareOnlyTheToolThatTheyUsedStayApart(t *testing.T) {
 
 func TestAMergePagesUnlessBothWereAcknowledged(t *testing.T) {
 	for _, acknowledged := range [][]int{{0}, {1}, {0, 1}} {
-		n := newNight(t)
+		n := newTimeline(t)
 		both := []record.Incident{
 			n.after(0, n.alert("canary", record.Critical, "support", decoy)), n.after(time.Second, n.alert("canary", record.Critical, "support", mail)),
 		}
@@ -217,7 +217,7 @@ func TestAMergePagesUnlessBothWereAcknowledged(t *testing.T) {
 }
 
 func TestACanaryPageBlocksTheToolThatLedToItAndNeverTheCanary(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	canary := n.alert("canary", record.Critical, "support", mail)
 	assert.Empty(t, n.after(0, canary).Containment)
 
@@ -226,7 +226,7 @@ func TestACanaryPageBlocksTheToolThatLedToItAndNeverTheCanary(t *testing.T) {
 }
 
 func TestAnAlertThatTiesTwoIncidentsMergesThemIntoTheOneThatPaged(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	ticket := n.after(0, n.alert("share_shift", record.Warning, "support", decoy))
 	page := n.after(time.Minute, n.alert("egress", record.Critical, "support", mail))
 	hijack := n.alert("hijack", record.Critical, "support", mail)
@@ -236,7 +236,7 @@ func TestAnAlertThatTiesTwoIncidentsMergesThemIntoTheOneThatPaged(t *testing.T) 
 	assert.Equal(t, page.ID, inc.ID)
 	assert.Equal(t, []int{3, 3}, []int{inc.AlertCount, inc.Firing})
 	assert.Equal(t, record.Merged, n.incidents[ticket.ID].Resolution)
-	for _, a := range n.book.Firing() {
+	for _, a := range n.tracker.Firing() {
 		assert.Equal(t, page.ID, n.alerts[a.ID].Incident)
 	}
 	_, err := n.act(ticket.ID, record.Action{Kind: record.ActAcknowledge})
@@ -244,7 +244,7 @@ func TestAnAlertThatTiesTwoIncidentsMergesThemIntoTheOneThatPaged(t *testing.T) 
 }
 
 func TestAFlappingAlertReopensItsIncidentAndALaterOneDoesNot(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	shift := func() record.Alert { return n.alert("share_shift", record.Warning, "support", decoy) }
 	a := shift()
 	first := n.after(0, a)
@@ -263,7 +263,7 @@ func TestAFlappingAlertReopensItsIncidentAndALaterOneDoesNot(t *testing.T) {
 }
 
 func TestActions(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	shift := n.alert("share_shift", record.Warning, "support", decoy)
 	id := n.after(0, shift).ID
 	do := func(action record.Action) []string {
@@ -299,7 +299,7 @@ func TestActions(t *testing.T) {
 }
 
 func TestAStormStaysSmallAndKeepsItsGravestAlert(t *testing.T) {
-	n := newNight(t)
+	n := newTimeline(t)
 	var storm []record.Alert
 	for i := range 1000 {
 		storm = append(storm, n.alert("return_size", record.Warning, fmt.Sprint("agent", i), decoy))

@@ -15,22 +15,22 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Linger is how long after its last alert an incident still draws in others on
-// weak evidence, and how long a recovered one can reopen.
+// Linger is how long after its last alert an incident is still joined by weakly related ones, and how long a
+// recovered one can reopen.
 const Linger = time.Hour
 
-// Book holds the incidents that can still change. It is not safe for concurrent use.
-type Book struct {
+// Tracker holds the incidents that can still change. It is not safe for concurrent use.
+type Tracker struct {
 	// API is the server's URL, for the command that contains an incident.
 	API string
 
-	cases map[string]*dossier
+	incidents map[string]*tracked
 	// survivors gives the incident that each merged one goes on as.
 	survivors map[string]string
-	// holder finds the dossier of a firing alert.
-	holder  map[string]*dossier
+	// holder finds the incident of a firing alert.
+	holder  map[string]*tracked
 	changes Changes
-	touched map[*dossier]bool
+	touched map[*tracked]bool
 }
 
 // Changes are the alerts and incidents to store and announce, and the calls to store.
@@ -65,82 +65,82 @@ func latest[T any, K comparable](all []T, id func(*T) K) []T {
 	return out
 }
 
-// NewBook returns an empty book.
-func NewBook(api string) *Book {
-	return &Book{API: api, cases: map[string]*dossier{}, survivors: map[string]string{}, holder: map[string]*dossier{}, touched: map[*dossier]bool{}}
+// NewTracker returns an empty tracker.
+func NewTracker(api string) *Tracker {
+	return &Tracker{API: api, incidents: map[string]*tracked{}, survivors: map[string]string{}, holder: map[string]*tracked{}, touched: map[*tracked]bool{}}
 }
 
-// find returns an incident, or the one that it was merged into, or nil if that is not in the book.
-func (b *Book) find(id string) *dossier { return b.cases[cmp.Or(b.survivors[id], id)] }
+// find returns an incident, or the one that it was merged into, or nil if that is not in the tracker.
+func (t *Tracker) find(id string) *tracked { return t.incidents[cmp.Or(t.survivors[id], id)] }
 
 // Observe files the alerts that fired, changed or resolved, counts the calls, and
-// lets time pass. The incidents that hold revised calls must be in the book. The
+// lets time pass. The incidents that hold revised calls must be in the tracker. The
 // alerts come back with their Incident set.
-func (b *Book) Observe(now time.Time, alerts []record.Alert, calls []*harm.Change) Changes {
-	b.observe(now, alerts, calls)
-	return b.collect(now)
+func (t *Tracker) Observe(now time.Time, alerts []record.Alert, calls []*harm.Change) Changes {
+	t.observe(now, alerts, calls)
+	return t.collect(now)
 }
 
-func (b *Book) observe(now time.Time, alerts []record.Alert, calls []*harm.Change) {
+func (t *Tracker) observe(now time.Time, alerts []record.Alert, calls []*harm.Change) {
 	var strangers []record.Alert
 	filed := map[string]record.Alert{}
 	for _, a := range alerts {
 		if detector.Named(a.Detector).BlamesRelated && len(a.Related) == 0 {
 			a.Related = a.Instigators
 		}
-		if d := b.holder[a.ID]; d != nil {
-			filed[a.ID] = b.file(a, d, d.contains(d.firing[a.ID]))
+		if d := t.holder[a.ID]; d != nil {
+			filed[a.ID] = t.add(a, d, d.isOwnBlock(d.firing[a.ID]))
 		} else {
 			strangers = append(strangers, a)
 		}
 	}
-	// Of alerts that come together, the best connected goes first, so that the
-	// others join it instead of opening incidents that merge a moment later.
+	// Of the new alerts, the one with the most links goes first, so that the others join its incident instead of
+	// opening ones that merge a moment later.
 	connections := map[string]int{}
 	for _, a := range strangers {
 		connections[a.ID] = len(linksOf(a))
 	}
 	slices.SortStableFunc(strangers, func(x, y record.Alert) int { return connections[y.ID] - connections[x.ID] })
 	for _, a := range strangers {
-		if d := b.blockHolder(now, a); d != nil {
-			filed[a.ID] = b.file(a, d, true)
+		if d := t.blockHolder(now, a); d != nil {
+			filed[a.ID] = t.add(a, d, true)
 		} else {
-			filed[a.ID] = b.file(a, b.place(now, a), false)
+			filed[a.ID] = t.add(a, t.assign(now, a), false)
 		}
 	}
 	for _, change := range calls {
-		b.count(now, change, filed)
+		t.count(now, change, filed)
 	}
-	for _, d := range b.cases {
+	for _, d := range t.incidents {
 		if d.Status == record.Snoozed && !now.Before(*d.SnoozedUntil) {
-			d.causes, b.touched[d] = append(d.causes, "the snooze ran out"), true
+			d.causes, t.touched[d] = append(d.causes, "the snooze ran out"), true
 		}
 	}
 }
 
-func (b *Book) collect(now time.Time) Changes {
-	for _, d := range slices.SortedFunc(maps.Keys(b.touched), byAge) {
-		d.review(now, b.API)
-		b.changes.Incidents = append(b.changes.Incidents, d.snapshot())
+func (t *Tracker) collect(now time.Time) Changes {
+	for _, d := range slices.SortedFunc(maps.Keys(t.touched), byAge) {
+		d.update(now, t.API)
+		t.changes.Incidents = append(t.changes.Incidents, d.snapshot())
 	}
-	clear(b.touched)
-	changes := Changes{}.Then(b.changes)
-	b.changes = Changes{}
+	clear(t.touched)
+	changes := Changes{}.Then(t.changes)
+	t.changes = Changes{}
 	return changes
 }
 
-func byAge(a, b *dossier) int { return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID)) }
+func byAge(a, b *tracked) int { return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID)) }
 
-// byStanding puts first the incident that people know best.
-func byStanding(a, b *dossier) int { return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), byAge(a, b)) }
+// byStanding puts first the incident that people are likeliest to know of: the gravest, and of those the oldest.
+func byStanding(a, b *tracked) int { return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), byAge(a, b)) }
 
-// place returns the incident that a new alert belongs to. If it is strongly
+// assign returns the incident that a new alert belongs to. If it is strongly
 // related to several, they are one story, and merge.
-func (b *Book) place(now time.Time, a record.Alert) *dossier {
+func (t *Tracker) assign(now time.Time, a record.Alert) *tracked {
 	links := linksOf(a)
-	var strong, weak []*dossier
-	for _, d := range b.cases {
-		if related, strongly := d.draws(now, links); strongly {
+	var strong, weak []*tracked
+	for _, d := range t.incidents {
+		if related, strongly := d.relatedTo(now, links); strongly {
 			strong = append(strong, d)
 		} else if related {
 			weak = append(weak, d)
@@ -148,54 +148,54 @@ func (b *Book) place(now time.Time, a record.Alert) *dossier {
 	}
 	switch {
 	case len(strong) > 0:
-		return b.mergeAll(now, strong)
+		return t.mergeAll(now, strong)
 	case len(weak) > 0:
 		return slices.MinFunc(weak, byStanding)
 	}
 	sum := sha256.Sum256([]byte(a.ID))
-	d := newDossier(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now, Impact: record.Impact{Complete: true}})
-	b.cases[d.ID] = d
+	d := newTracked(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now, Impact: record.Impact{Complete: true}})
+	t.incidents[d.ID] = d
 	return d
 }
 
 // mergeAll merges incidents into the one that people know best, and returns that.
-func (b *Book) mergeAll(now time.Time, all []*dossier) *dossier {
+func (t *Tracker) mergeAll(now time.Time, all []*tracked) *tracked {
 	slices.SortFunc(all, byStanding)
 	for _, other := range all[1:] {
-		b.merge(now, other, all[0])
+		t.merge(now, other, all[0])
 	}
 	return all[0]
 }
 
-func (b *Book) merge(now time.Time, from, into *dossier) {
+func (t *Tracker) merge(now time.Time, from, into *tracked) {
 	into.absorb(from)
 	for _, id := range from.IDs() {
-		b.survivors[id] = into.ID
+		t.survivors[id] = into.ID
 	}
 	for _, a := range slices.Concat(from.Alerts, slices.Collect(maps.Values(from.firing))) {
 		if a.Incident = into.ID; a.ResolvedAt == nil {
-			b.holder[a.ID] = into
+			t.holder[a.ID] = into
 		}
-		into.keep(a)
-		b.changes.Alerts = append(b.changes.Alerts, a)
+		into.putAlert(a)
+		t.changes.Alerts = append(t.changes.Alerts, a)
 	}
 	clear(from.firing)
 	from.close(now, record.Merged)
-	from.MergedInto, b.touched[into] = into.ID, true
+	from.MergedInto, t.touched[into] = into.ID, true
 	// Nobody has heard of an incident that opened in this very round.
-	if b.touched[from] = true; from.UpdatedAt.IsZero() {
-		delete(b.touched, from)
-		delete(b.cases, from.ID)
+	if t.touched[from] = true; from.UpdatedAt.IsZero() {
+		delete(t.touched, from)
+		delete(t.incidents, from.ID)
 	}
 }
 
-// file puts an alert in an incident, and returns it as filed. It is contained if it only shows the incident's own block at work.
-func (b *Book) file(a record.Alert, d *dossier, contained bool) record.Alert {
-	if b.holder[a.ID] == nil {
+// add puts an alert in an incident, and returns it as filed. It is contained if it only shows the incident's own block at work.
+func (t *Tracker) add(a record.Alert, d *tracked, contained bool) record.Alert {
+	if t.holder[a.ID] == nil {
 		d.AlertCount++
 	}
-	if a.Incident, b.holder[a.ID] = d.ID, d; a.ResolvedAt != nil {
-		delete(b.holder, a.ID)
+	if a.Incident, t.holder[a.ID] = d.ID, d; a.ResolvedAt != nil {
+		delete(t.holder, a.ID)
 	}
 	if contained {
 		a.Severity, a.PagedAt, a.Lessons = record.Info, nil, nil
@@ -203,23 +203,23 @@ func (b *Book) file(a record.Alert, d *dossier, contained bool) record.Alert {
 	if a.Block != "" {
 		d.Blocks = union(d.Blocks, []string{a.Block})
 	}
-	d.keep(a)
-	b.changes.Alerts, b.touched[d] = append(b.changes.Alerts, a), true
+	d.putAlert(a)
+	t.changes.Alerts, t.touched[d] = append(t.changes.Alerts, a), true
 	return a
 }
 
-// Get returns an incident, if the book still holds it.
-func (b *Book) Get(id string) (record.Incident, bool) {
-	if d := b.cases[id]; d != nil {
+// Get returns an incident, if the tracker still holds it.
+func (t *Tracker) Get(id string) (record.Incident, bool) {
+	if d := t.incidents[id]; d != nil {
 		return d.snapshot(), true
 	}
 	return record.Incident{}, false
 }
 
 // Firing returns every alert that fires, each with its Incident, in order of firing.
-func (b *Book) Firing() []record.Alert {
-	alerts := make([]record.Alert, 0, len(b.holder))
-	for id, d := range b.holder {
+func (t *Tracker) Firing() []record.Alert {
+	alerts := make([]record.Alert, 0, len(t.holder))
+	for id, d := range t.holder {
 		alerts = append(alerts, d.firing[id])
 	}
 	slices.SortFunc(alerts, byFiring)

@@ -21,8 +21,8 @@ const (
 	maxReports = 10_000
 )
 
-// A dossier is an incident with what it takes to keep it up to date.
-type dossier struct {
+// tracked is an incident together with the state that keeps it up to date, which is rebuilt after a restart.
+type tracked struct {
 	record.Incident
 	firing     map[string]record.Alert
 	links      map[link]bool
@@ -30,7 +30,7 @@ type dossier struct {
 	// reports holds what all the alerts say of whom, with the gravest severity of each.
 	reports map[report]record.Severity
 	tally   harm.Tally
-	// causes are reasons to page again that the next review cannot see for itself.
+	// causes are reasons to page again that arose outside update, such as a merge or the end of a snooze.
 	causes []string
 }
 
@@ -41,30 +41,31 @@ type report struct {
 	tool     record.Tool
 }
 
-func newDossier(inc record.Incident) *dossier {
-	inc.Agents, inc.Alerts, inc.Actions, inc.Lessons = own(inc.Agents), own(inc.Alerts), own(inc.Actions), own(inc.Lessons)
-	return &dossier{Incident: inc, firing: map[string]record.Alert{}, links: map[link]bool{}, reports: map[report]record.Severity{}}
+func newTracked(inc record.Incident) *tracked {
+	inc.Agents, inc.Alerts, inc.Actions, inc.Lessons = cloneList(inc.Agents), cloneList(inc.Alerts), cloneList(inc.Actions), cloneList(inc.Lessons)
+	return &tracked{Incident: inc, firing: map[string]record.Alert{}, links: map[link]bool{}, reports: map[report]record.Severity{}}
 }
 
-// remember takes in what an alert says, as far as that is not stored with the incident.
-func (d *dossier) remember(a record.Alert) {
+// remember rebuilds from an alert what is not stored with the incident: whether it fires, and what links it to
+// others.
+func (d *tracked) remember(a record.Alert) {
 	if d.firing[a.ID] = a; a.ResolvedAt != nil {
 		delete(d.firing, a.ID)
 	}
 	d.report(report{a.Detector, a.Agent, a.Tool}, a.Severity)
-	if !d.contains(a) {
+	if !d.isOwnBlock(a) {
 		d.link(linksOf(a))
 		d.lastJoined = record.Later(d.lastJoined, a.FiredAt)
 	}
 }
 
-func (d *dossier) report(r report, severity record.Severity) {
+func (d *tracked) report(r report, severity record.Severity) {
 	if was, known := d.reports[r]; severity.Rank() > was.Rank() && (known || len(d.reports) < maxReports) {
 		d.reports[r] = severity
 	}
 }
 
-func (d *dossier) link(links map[link]bool) {
+func (d *tracked) link(links map[link]bool) {
 	for l := range links {
 		if l.kind != byTask || len(d.links) < maxLinks {
 			d.links[l] = true
@@ -72,12 +73,12 @@ func (d *dossier) link(links map[link]bool) {
 	}
 }
 
-// keep records the latest state of an alert.
-func (d *dossier) keep(a record.Alert) {
+// putAlert records the latest state of an alert.
+func (d *tracked) putAlert(a record.Alert) {
 	d.remember(a)
-	d.offer(a.Lessons)
+	d.addLessons(a.Lessons)
 	if !detector.Named(a.Detector).Harm || a.Measure != nil { // The time of a harmful call is in the tally.
-		d.seen(&a.LastSeen)
+		d.noteLastSeen(&a.LastSeen)
 	}
 	a.Lessons = nil // The incident lists them once.
 	alike := func(b record.Alert) bool { return b.Detector == a.Detector && b.Severity.Rank() >= a.Severity.Rank() }
@@ -86,13 +87,13 @@ func (d *dossier) keep(a record.Alert) {
 	} else if len(d.Alerts) < maxAlerts || !slices.ContainsFunc(d.Alerts, alike) {
 		d.Alerts = append(d.Alerts, a)
 	}
-	d.name(a.Agent)
+	d.addAgents(a.Agent)
 	if d.Team = cmp.Or(d.Team, a.Team); !a.Onset.IsZero() && a.Onset.Before(d.Onset) {
 		d.Onset = a.Onset
 	}
 }
 
-func (d *dossier) name(agents ...record.Agent) {
+func (d *tracked) addAgents(agents ...record.Agent) {
 	for _, a := range agents {
 		if a.Name != "" && len(d.Agents) < maxAgents && !slices.Contains(d.Agents, a) {
 			d.Agents = append(d.Agents, a)
@@ -100,8 +101,8 @@ func (d *dossier) name(agents ...record.Agent) {
 	}
 }
 
-// offer adds to the lessons. None is ever removed, so their number says which a reader has seen.
-func (d *dossier) offer(lessons []record.Lesson) {
+// addLessons adds to the lessons. None is ever removed, so their number says which a reader has seen.
+func (d *tracked) addLessons(lessons []record.Lesson) {
 	for _, l := range lessons {
 		if len(d.Lessons) < maxLessons && !slices.ContainsFunc(d.Lessons, l.Same) {
 			d.Lessons = append(d.Lessons, l)
@@ -109,14 +110,14 @@ func (d *dossier) offer(lessons []record.Lesson) {
 	}
 }
 
-func (d *dossier) seen(at *time.Time) {
+func (d *tracked) noteLastSeen(at *time.Time) {
 	if last := d.Impact.LastSeen; at != nil && !at.IsZero() && (last == nil || at.After(*last)) {
 		d.Impact.LastSeen = new(*at)
 	}
 }
 
 // agents returns those in the incident's calls, and in its alerts of the given severity or above.
-func (d *dossier) agents(least record.Severity) map[record.Agent]bool {
+func (d *tracked) agents(least record.Severity) map[record.Agent]bool {
 	agents := map[record.Agent]bool{}
 	for r, severity := range d.reports {
 		if r.agent.Name != "" && severity.Rank() >= least.Rank() {
@@ -130,14 +131,14 @@ func (d *dossier) agents(least record.Severity) map[record.Agent]bool {
 }
 
 // absorb takes over what another incident knew, but for its alerts.
-func (d *dossier) absorb(other *dossier) {
+func (d *tracked) absorb(other *tracked) {
 	d.link(other.links)
 	for r, severity := range other.reports {
 		d.report(r, severity)
 	}
-	d.name(other.Agents...)
-	d.offer(other.Lessons)
-	d.seen(other.Impact.LastSeen)
+	d.addAgents(other.Agents...)
+	d.addLessons(other.Lessons)
+	d.noteLastSeen(other.Impact.LastSeen)
 	d.AlertCount += other.AlertCount
 	d.Absorbed = slices.Concat(d.Absorbed, other.IDs())
 	d.Blocks = union(d.Blocks, other.Blocks)
@@ -147,7 +148,7 @@ func (d *dossier) absorb(other *dossier) {
 		d.Impact = atLeast(d.Impact, other.Impact)
 	}
 	d.tally.Include(&other.tally)
-	d.inherit(other)
+	d.mergeCoverage(other)
 }
 
 func union(a, b []string) []string {
@@ -168,13 +169,14 @@ func atLeast(counted, earlier record.Impact) record.Impact {
 	return im
 }
 
-func (d *dossier) close(now time.Time, how record.Resolution) {
+func (d *tracked) close(now time.Time, how record.Resolution) {
 	d.Status, d.Resolution, d.SnoozedUntil = record.Resolved, how, nil
 	d.ResolvedAt = cmp.Or(d.ResolvedAt, &now)
 }
 
-// review works out everything that follows from the alerts and the calls.
-func (d *dossier) review(now time.Time, api string) {
+// update works out everything that follows from the alerts and the calls: impact, title, severity, status and
+// whether to page again.
+func (d *tracked) update(now time.Time, api string) {
 	slices.SortFunc(d.Alerts, byFiring)
 	before := d.Incident
 	d.UpdatedAt, d.Firing = now, len(d.firing)
@@ -184,16 +186,16 @@ func (d *dossier) review(now time.Time, api string) {
 	if d.Impact = d.tally.Impact(); !before.Impact.Complete {
 		d.Impact = atLeast(d.Impact, before.Impact)
 	}
-	d.seen(before.Impact.LastSeen)
-	d.name(d.tally.Agents()...)
+	d.noteLastSeen(before.Impact.LastSeen)
+	d.addAgents(d.tally.Agents()...)
 	d.AgentCount = max(len(d.agents(record.Info)), len(d.Agents))
 
-	story := slices.DeleteFunc(slices.Clone(d.Alerts), d.contains)
+	story := slices.DeleteFunc(slices.Clone(d.Alerts), d.isOwnBlock)
 	if len(story) == 0 {
 		story = d.Alerts
 	}
 	d.Suspect, d.Stage = suspect(story), furthest(story)
-	d.Title, d.NotLearnt = title(headline(story), d.reports, d.Suspect), d.notLearnt()
+	d.Title, d.NotLearnt = title(titleAlert(story), d.reports, d.Suspect), d.notLearnt()
 	d.Containment = blocking.Command(Target(&d.Incident), "incident "+d.ID, api)
 	if s := severity(story); s.Rank() > d.Severity.Rank() {
 		d.Severity = s
@@ -202,7 +204,7 @@ func (d *dossier) review(now time.Time, api string) {
 		d.PagedAt = cmp.Or(d.PagedAt, &now)
 	}
 
-	goesOn := slices.ContainsFunc(slices.Collect(maps.Values(d.firing)), func(a record.Alert) bool { return !d.contains(a) })
+	goesOn := slices.ContainsFunc(slices.Collect(maps.Values(d.firing)), func(a record.Alert) bool { return !d.isOwnBlock(a) })
 	switch {
 	case d.Firing == 0 && d.ResolvedAt == nil:
 		d.close(now, record.Recovered)
@@ -210,16 +212,16 @@ func (d *dossier) review(now time.Time, api string) {
 		d.Resolution, d.ResolvedAt, d.causes = "", nil, append(d.causes, "it came back")
 	}
 	d.pageAgain(now, &before)
-	d.Revision = d.shown().String()
+	d.Revision = d.currentRevision().String()
 }
 
 // snapshot returns a copy that later changes do not touch, with no null lists.
-func (d *dossier) snapshot() record.Incident {
+func (d *tracked) snapshot() record.Incident {
 	inc := d.Incident
-	inc.Agents, inc.Alerts, inc.Actions = own(inc.Agents), own(inc.Alerts), own(inc.Actions)
-	inc.Lessons, inc.NotLearnt = own(inc.Lessons), own(inc.NotLearnt)
-	inc.Impact.Destinations, inc.Impact.Secrets = own(inc.Impact.Destinations), own(inc.Impact.Secrets)
+	inc.Agents, inc.Alerts, inc.Actions = cloneList(inc.Agents), cloneList(inc.Alerts), cloneList(inc.Actions)
+	inc.Lessons, inc.NotLearnt = cloneList(inc.Lessons), cloneList(inc.NotLearnt)
+	inc.Impact.Destinations, inc.Impact.Secrets = cloneList(inc.Impact.Destinations), cloneList(inc.Impact.Secrets)
 	return inc
 }
 
-func own[T any](list []T) []T { return append([]T{}, list...) }
+func cloneList[T any](list []T) []T { return append([]T{}, list...) }

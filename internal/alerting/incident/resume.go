@@ -15,26 +15,26 @@ type Stored struct {
 	Tally     harm.Tally
 }
 
-// Resume puts stored incidents in the book. One that is there already is at least as new, and stays.
-func (b *Book) Resume(stored []*Stored) {
+// Resume puts stored incidents in the tracker. One that is there already is at least as new, and stays.
+func (t *Tracker) Resume(stored []*Stored) {
 	for _, s := range stored {
-		if b.cases[s.ID] != nil {
+		if t.incidents[s.ID] != nil {
 			continue
 		}
-		d := newDossier(s.Incident)
-		b.cases[d.ID], d.tally = d, s.Tally
+		d := newTracked(s.Incident)
+		t.incidents[d.ID], d.tally = d, s.Tally
 		if d.MergedInto != "" {
 			continue
 		}
 		for _, id := range d.Absorbed {
-			b.survivors[id] = d.ID
+			t.survivors[id] = d.ID
 		}
 		// Release 0.1.0 kept no list of the incidents that it absorbed, so their alerts may be in the sample alone.
 		for _, a := range slices.Concat(d.Alerts, s.AllAlerts) {
 			d.remember(a)
 		}
 		for id := range d.firing {
-			b.holder[id] = d
+			t.holder[id] = d
 		}
 		if counted := d.tally.Impact(); counted.Calls() < d.Impact.Calls() {
 			d.Impact.Complete = false // Some of its calls have expired, or were never stored.
@@ -46,7 +46,7 @@ func (b *Book) Resume(stored []*Stored) {
 }
 
 // coverAsStored works out what people were told of an incident of release 0.1.0.
-func (d *dossier) coverAsStored() {
+func (d *tracked) coverAsStored() {
 	d.Covered.Delivered, d.Covered.Secrets = d.Impact.Delivered > 0, d.Impact.Secrets
 	for _, action := range d.Actions {
 		if d.paused() && (action.Kind == record.ActAcknowledge || action.Kind == record.ActSnooze) {
@@ -67,9 +67,9 @@ func (d *dossier) coverAsStored() {
 // Upgrade is Observe for the first round on a store of release 0.1.0, whose calls are
 // those of the firing alerts since the given time. An incident that has no others
 // is counted exactly from here on. It also gives each standing block its incidents.
-func (b *Book) Upgrade(now, since time.Time, alerts []record.Alert, calls []*harm.Change, blocks []record.Block) Changes {
-	b.observe(now, alerts, calls)
-	for _, d := range b.cases {
+func (t *Tracker) Upgrade(now, since time.Time, alerts []record.Alert, calls []*harm.Change, blocks []record.Block) Changes {
+	t.observe(now, alerts, calls)
+	for _, d := range t.incidents {
 		if d.Revision != "" || d.ResolvedAt != nil {
 			continue
 		}
@@ -77,30 +77,30 @@ func (b *Book) Upgrade(now, since time.Time, alerts []record.Alert, calls []*har
 		if d.AlertCount == len(d.firing) && d.Onset.After(since) && counted.Calls() >= d.Impact.Calls() {
 			d.Impact.Complete = true
 		}
-		b.touched[d] = true
+		t.touched[d] = true
 	}
 	for i := range blocks {
-		b.adoptBlock(&blocks[i])
+		t.adoptBlock(&blocks[i])
 	}
-	return b.collect(now)
+	return t.collect(now)
 }
 
-// Lacks returns those of the incidents that are not in the book.
-func (b *Book) Lacks(ids []string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" || b.find(id) != nil })
+// Lacks returns those of the incidents that are not in the tracker.
+func (t *Tracker) Lacks(ids []string) []string {
+	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" || t.find(id) != nil })
 }
 
 // Forget drops the incidents that can no longer change by themselves, and that hold
 // none of the blocks. Every change must be in the store by now.
-func (b *Book) Forget(now time.Time, blocks []record.Block) {
-	for id, d := range b.cases {
+func (t *Tracker) Forget(now time.Time, blocks []record.Block) {
+	for id, d := range t.incidents {
 		if d.ResolvedAt == nil || len(d.firing) > 0 || now.Sub(*d.ResolvedAt) <= Linger ||
 			slices.ContainsFunc(blocks, func(block record.Block) bool { return d.MergedInto == "" && slices.Contains(d.Blocks, block.ID) }) {
 			continue
 		}
-		if delete(b.cases, id); d.MergedInto == "" {
+		if delete(t.incidents, id); d.MergedInto == "" {
 			for _, absorbed := range d.Absorbed {
-				delete(b.survivors, absorbed)
+				delete(t.survivors, absorbed)
 			}
 		}
 	}
