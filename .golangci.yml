@@ -9,6 +9,8 @@ linters:
     - bodyclose
     - depguard
     - errorlint
+    - forbidigo
+    - lll
     - misspell
     - nilerr
     - revive
@@ -66,6 +68,10 @@ linters:
           files: ["**/detectors/**", "**/guard/**", "**/internal/mcp/**", "**/processors/**", "**/dashboards/**", "!$test"]
           deny:
             - {pkg: github.com/toolvigil/toolvigil/internal/store, desc: this code must work without a store}
+        gjson:
+          files: ["$all", "!**/internal/ingest/dialect/**", "!$test"]
+          deny:
+            - {pkg: github.com/tidwall/gjson, desc: it is for picking paths out of spans' content; use encoding/json or base/rawjson}
         no-dev:
           files: ["**/cmd/toolvigil/**", "**/collector/**", "**/detectors/**", "**/guard/**", "**/processors/**", "**/dashboards/**", "**/schemas/**", "!$test"]
           deny:
@@ -78,11 +84,25 @@ linters:
             - {pkg: github.com/toolvigil/toolvigil/collector, desc: it is built on this group}
             - {pkg: github.com/toolvigil/toolvigil/processors, desc: it is built on this group}
             - {pkg: github.com/toolvigil/toolvigil/dashboards, desc: it is built on this group}
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: '\.Skip(f|Now)?$'
+          pkg: '^testing$'
+          msg: skip through internal/dev/testenv, which gives the reason and fails in CI
+        - pattern: '^testing\.Short$'
+          msg: call testenv.Slow, so that the quick form says what it left out
+    lll:
+      line-length: 140
     misspell:
       mode: restricted
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - {linters: [forbidigo], path: internal/dev/testenv/}
+      # A struct tag cannot be broken.
+      - {linters: [lll], source: '`(json|yaml):"'}
 
 formatters:
   enable:

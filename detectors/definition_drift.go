@@ -24,7 +24,8 @@ func init() {
 			locked := a.Shows(engine.ShowsPins) || a.Definitions.HasLock()
 			switch seen := a.Shows(engine.ShowsDefinitions) || a.Shows(engine.ShowsDigests); {
 			case !seen && locked:
-				return record.Blind, "no definitions seen, so it finds only tools missing from the lock: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
+				return record.Blind, "no definitions seen, so it finds only tools missing from the lock: capture gen_ai.tool.definitions, or set " +
+					"toolvigil.tool.digest"
 			case !seen:
 				return record.Blind, "no definitions seen: capture gen_ai.tool.definitions, or set toolvigil.tool.digest"
 			case !locked:
@@ -39,7 +40,8 @@ func driftInSighting(s *engine.Inspection, seen record.Sighting) {
 	a := s.Agent(s.Task.Agent)
 	for i := range seen.Toolset.Definitions {
 		d := &seen.Toolset.Definitions[i]
-		f := engine.Finding{Ref: seen.Ref, At: seen.At, Agent: a.ID, Tool: d.Tool, Digest: d.Digest, Patterns: engine.DefinitionPatterns(d.Digest), Standing: true}
+		f := engine.Finding{Ref: seen.Ref, At: seen.At, Agent: a.ID, Tool: d.Tool, Digest: d.Digest,
+			Patterns: engine.DefinitionPatterns(d.Digest), Standing: true}
 		var before, after engine.DefinitionVersion
 		var changed bool
 		if d.Digest != "" {
@@ -77,7 +79,8 @@ func driftInCall(s *engine.Inspection, c *record.Call) {
 	if c.Tool.Name == "" || c.Digest == "" && c.Pin == "" {
 		return
 	}
-	f := engine.Finding{Ref: c.Ref, At: c.End, Agent: c.Agent, Tool: c.Tool, Call: c, Digest: c.Digest, Patterns: engine.DefinitionPatterns(c.Digest), Standing: true}
+	f := engine.Finding{Ref: c.Ref, At: c.End, Agent: c.Agent, Tool: c.Tool, Call: c, Digest: c.Digest,
+		Patterns: engine.DefinitionPatterns(c.Digest), Standing: true}
 	// A definition that was seen is judged by what changed in it. That leaves
 	// the digests that a reporter stated with nothing to show.
 	d, _ := s.Definition(c.Digest)
@@ -98,11 +101,13 @@ func driftInCall(s *engine.Inspection, c *record.Call) {
 		unpinned(s, f, false)
 	case stated && c.PinnedDigest == c.Digest:
 		approved(s, f, c.PinnedDigest)
-	case stated && !catalogue.IsDigest(c.Digest) || stated && len(s.Task.Sightings) == 0 && !s.Agent(s.Task.Agent).Shows(engine.ShowsDefinitions):
+	case stated && !catalogue.IsDigest(c.Digest) ||
+		stated && len(s.Task.Sightings) == 0 && !s.Agent(s.Task.Agent).Shows(engine.ShowsDefinitions):
 		before, after, changed := s.Agent(s.Task.Agent).Definitions.Learn(c.Tool, statedSource, c.Digest, "", c.End)
 		if changed {
 			f.Severity, f.Digest, f.At, f.Patterns = record.Warning, after.Digest, after.First, engine.DefinitionPatterns(after.Digest)
-			f.Sentence = "The definition of " + wording.ToolName(c.Tool) + " changed from " + wording.Quote(before.Digest) + " to " + wording.Quote(after.Digest)
+			f.Sentence = "The definition of " + wording.ToolName(c.Tool) + " changed from " + wording.Quote(before.Digest) + " to " +
+				wording.Quote(after.Digest)
 			s.Raise(f)
 		}
 	case c.Pin == record.Pinned:

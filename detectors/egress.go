@@ -32,12 +32,14 @@ func init() {
 			}
 			if allow := s.Policy.Egress; allow.Restricts() {
 				if off := slices.DeleteFunc(to, allow.Allows); len(off) > 0 {
-					f := engine.CallFinding(c, record.Warning, "%s %s %s, which the egress allow-list does not cover", wording.ToolName(c.Tool), verb(off), wording.Join(off, wording.Label))
+					f := engine.CallFinding(c, record.Warning, "%s %s %s, which the egress allow-list does not cover", wording.ToolName(c.Tool),
+						verb(off), wording.Join(off, wording.Label))
 					f.Patterns = s.CallPatterns(c, record.Pattern{}, off)
 					s.Raise(f)
 				}
 			} else if len(fresh) > 0 {
-				f := engine.CallFinding(c, record.Warning, "%s %s %s for the first time, after %s to familiar places", wording.ToolName(c.Tool), verb(fresh), wording.Join(fresh, wording.Label), wording.Plural(calls, "call"))
+				f := engine.CallFinding(c, record.Warning, "%s %s %s for the first time, after %s to familiar places", wording.ToolName(c.Tool),
+					verb(fresh), wording.Join(fresh, wording.Label), wording.Plural(calls, "call"))
 				// Nothing shows that an undeclared tool really sends, so without a secret at stake this is only noted.
 				if len(c.Reached) == 0 && !s.Capabilities(c).Any(record.External) && len(harm.Secrets(s.Task, c)) == 0 {
 					f.Severity = record.Info
@@ -69,7 +71,8 @@ func init() {
 			case e.Policy.Egress.Restricts():
 				return record.Ready, ""
 			}
-			return e.WithBaseline("egress", a, now, record.Ready, "no allow-list, so it reports only new destinations and larger requests: set egress.allow in the policy")
+			return e.WithBaseline("egress", a, now, record.Ready,
+				"no allow-list, so it reports only new destinations and larger requests: set egress.allow in the policy")
 		},
 	})
 }

@@ -19,7 +19,8 @@ func init() {
 				s.Retract(c)
 				return
 			}
-			f := engine.CallFinding(c, record.Critical, "In task %s the agent called %s with a value from ", wording.Label(s.Task.ID), wording.ToolName(c.Tool))
+			f := engine.CallFinding(c, record.Critical, "In task %s the agent called %s with a value from ", wording.Label(s.Task.ID),
+				wording.ToolName(c.Tool))
 			if c.Decision == record.Denied {
 				f.Sentence = "In task " + wording.Label(s.Task.ID) + " the agent tried to call " + wording.ToolName(c.Tool) + " with a value from "
 			}
@@ -61,7 +62,8 @@ func init() {
 			case a.HasMixedKeys():
 				return record.Blind, "collectors use different fingerprint keys: give them all the same one"
 			case !a.Shows(engine.ShowsPrints) && a.Shows(engine.ShowsHits):
-				return record.Blind, "no fingerprints seen: turn on content capture (gen_ai.tool.call.arguments and .result), and give the collector a fingerprint key"
+				return record.Blind, "no fingerprints seen: turn on content capture (gen_ai.tool.call.arguments and .result), and give the " +
+					"collector a fingerprint key"
 			case !a.Shows(engine.ShowsPrints) || !a.Shows(engine.ShowsHits) && !a.Shows(engine.ShowsDefinitions):
 				return record.Blind, "no content seen: turn on content capture (gen_ai.tool.call.arguments and .result)"
 			case !a.Shows(engine.ShowsTasks):

@@ -20,7 +20,8 @@ func init() {
 			base := engine.Finding{Ref: seen.Ref, At: seen.At, Agent: s.Task.Agent, Severity: record.Warning, Standing: true}
 			if refused := seen.Toolset.Refused; refused != "" {
 				f := base
-				f.Patterns, f.Sentence = engine.DefinitionPatterns(engine.RefusedList), "A list of tools was not scanned: "+wording.Bounded(refused, wording.TextLimit)
+				f.Patterns, f.Sentence = engine.DefinitionPatterns(engine.RefusedList),
+					"A list of tools was not scanned: "+wording.Bounded(refused, wording.TextLimit)
 				s.Raise(f)
 			}
 			for i := range seen.Toolset.Definitions {
@@ -36,7 +37,8 @@ func init() {
 				}
 				f, finding := base, d.Findings[0]
 				f.Tool, f.Digest, f.Patterns = d.Tool, d.Digest, engine.DefinitionPatterns(d.Digest)
-				f.Sentence = fmt.Sprintf("The definition of %s breaks the rule %s at %s: %s", wording.ToolName(d.Tool), wording.Label(finding.Rule), wording.Label(finding.Path), wording.Quote(finding.Excerpt))
+				f.Sentence = fmt.Sprintf("The definition of %s breaks the rule %s at %s: %s", wording.ToolName(d.Tool), wording.Label(finding.Rule),
+					wording.Label(finding.Path), wording.Quote(finding.Excerpt))
 				if more := len(d.Findings) - 1; more > 0 {
 					f.Sentence += ", with " + wording.Plural(more, "more finding")
 				}

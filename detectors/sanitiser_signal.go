@@ -12,7 +12,8 @@ import (
 )
 
 // hitShare is the share of the tasks using a tool in which one of its returns had a hit.
-var hitShare = &engine.Metric{Name: "hits", Unit: "share of the tool's tasks with a hit", Measure: engine.MeanOf(history.Hits), OnlyHits: true}
+var hitShare = &engine.Metric{Name: "hits", Unit: "share of the tool's tasks with a hit", Measure: engine.MeanOf(history.Hits),
+	OnlyHits: true}
 
 // The sanitiser_signal detector reports a tool whose returns trip the sanitiser more often than
 // they used to. Most injections fail, so it never pages by itself.

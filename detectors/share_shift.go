@@ -44,7 +44,8 @@ func judgeShare(j *engine.Evaluation, row *history.Row) engine.Result {
 		}
 		for _, p := range [...]*engine.Metric{engine.TaskShare, engine.CallsPerTask, engine.CallsPerUse} {
 			if s := p.Measure(w, row); s.Ratio() >= j.MinRatio && s.Evidence() >= engine.PendingStrength*bar {
-				best = engine.Stronger(best, engine.Result{p, row, w, s, s.Evidence() / j.Dispersion(p, row) / j.AdjustForTools(bar)})
+				strength := s.Evidence() / j.Dispersion(p, row) / j.AdjustForTools(bar)
+				best = engine.Stronger(best, engine.Result{Metric: p, Row: row, Window: w, Shift: s, Strength: strength})
 			}
 		}
 		// A tool that is common already cannot double. A smaller gain counts if
@@ -61,7 +62,8 @@ func explainShare(j *engine.Evaluation, t engine.Result, since *engine.Compariso
 	v := engine.Verdict{Severity: record.Warning, Suspects: []record.Tool{tool}, Corroborable: true}
 	// The share of tasks is the plainer figure, so it is given if it tells the story.
 	p := engine.TaskShare
-	if share, calls := p.Measure(since, j.Row).Ratio(), engine.CallsPerTask.Measure(since, j.Row).Ratio(); calls > share && (share < 1.2 || calls > 2*share) {
+	if share, calls := p.Measure(since, j.Row).Ratio(), engine.CallsPerTask.Measure(since, j.Row).Ratio(); calls > share &&
+		(share < 1.2 || calls > 2*share) {
 		p = engine.CallsPerTask
 	}
 	s, unheardOf := p.Measure(since, j.Row), isUnheardOf(j, j.Row)
@@ -72,9 +74,11 @@ func explainShare(j *engine.Evaluation, t engine.Result, since *engine.Compariso
 	case unheardOf:
 		v.Sentence = fmt.Sprintf("%s, a tool with no history, was used in %s of tasks", wording.ToolName(tool), wording.Percent(s.Observed))
 	case p == engine.TaskShare:
-		v.Sentence = fmt.Sprintf("%s was used in %s of tasks, up from %s", wording.ToolName(tool), wording.Percent(s.Observed), wording.Percent(s.Expected))
+		v.Sentence = fmt.Sprintf("%s was used in %s of tasks, up from %s", wording.ToolName(tool), wording.Percent(s.Observed),
+			wording.Percent(s.Expected))
 	default:
-		v.Sentence = fmt.Sprintf("%s was called %s times a task, up from %s", wording.ToolName(tool), wording.Number(s.Observed), wording.Number(s.Expected))
+		v.Sentence = fmt.Sprintf("%s was called %s times a task, up from %s", wording.ToolName(tool), wording.Number(s.Observed),
+			wording.Number(s.Expected))
 	}
 
 	x := j.FindSubstitution(since, j.Row)

@@ -331,7 +331,8 @@ func TestRenamingAToolThatHasHitsDoesNotPage(t *testing.T) {
 
 func TestMoreOfTheWorkThatAlwaysHadHitsDoesNotPage(t *testing.T) {
 	f := newFleet(t, "")
-	usual := f.doing("search", "search", "refund", "refund", "refund", "read", "orders", "orders", "search read", "mail", "mail", "mail", "mail", "mail", "mail read")
+	usual := f.doing("search", "search", "refund", "refund", "refund", "read", "orders", "orders", "search read", "mail", "mail", "mail",
+		"mail", "mail", "mail read")
 	mailed := only("mail", hits("read"))
 	f.run(3*time.Hour, usual, mailed)
 	f.run(time.Hour, usual, f.sometimes(0.6, f.doing("mail read")), mailed)

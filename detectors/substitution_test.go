@@ -85,7 +85,8 @@ func TestADecoyForAToolInEveryTaskPages(t *testing.T) {
 func TestRoutesShowACommonToolTakingAnothersPlace(t *testing.T) {
 	alerts := seeded(t, 10, func(f *fleet) bool {
 		// Every route of the attack is known, but rare.
-		common := f.doing("search", "search read", "search orders", "search refund", "orders", "refund", "read", "mail", "files mail", "files calendar")
+		common := f.doing("search", "search read", "search orders", "search refund", "orders", "refund", "read", "mail", "files mail",
+			"files calendar")
 		rare := f.sometimes(0.02, f.doing("search mail", "search calendar"))
 		f.run(6*time.Hour, common, rare)
 		f.run(45*time.Minute, common, rare, f.divert("files", "search", 0.64))

@@ -42,7 +42,8 @@ func init() {
 			case !tokens && !outcomes:
 				return record.Blind, "no token counts seen: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
 			case !tokens:
-				return record.Blind, "no token counts seen, so it watches only the success rate: set gen_ai.usage.input_tokens and gen_ai.usage.output_tokens"
+				return record.Blind, "no token counts seen, so it watches only the success rate: set gen_ai.usage.input_tokens and " +
+					"gen_ai.usage.output_tokens"
 			case !outcomes:
 				detail = "no outcomes seen, so it watches tokens per task: set toolvigil.task.success"
 			}
@@ -58,7 +59,8 @@ func measureCost(c *engine.Comparison, row *history.Row) stats.Shift {
 	}
 	var logs stats.Logs
 	for _, cell := range row.Cells {
-		logs.Add(c.Current.Of(cell.Series[history.Cost]).Sample(engine.LogScale), c.Base.Of(cell.Kind.All.Series[history.Cost]).Sample(engine.LogScale))
+		logs.Add(c.Current.Of(cell.Series[history.Cost]).Sample(engine.LogScale),
+			c.Base.Of(cell.Kind.All.Series[history.Cost]).Sample(engine.LogScale))
 	}
 	return logs.Shift()
 }
@@ -107,13 +109,15 @@ func explainCost(j *engine.Evaluation, t engine.Result, since *engine.Comparison
 	v.Measure = record.Measure{Unit: "weighted tokens per task", Observed: tokens.Observed, Expected: tokens.Expected}
 	if successes.Observed > 0 && successes.Expected > 0 {
 		v.Measure = record.Measure{
-			Unit: "weighted tokens per successful task", Observed: tokens.Observed / successes.Observed, Expected: tokens.Expected / successes.Expected,
+			Unit: "weighted tokens per successful task", Observed: tokens.Observed / successes.Observed,
+			Expected: tokens.Expected / successes.Expected,
 		}
 	}
 	fewer := fmt.Sprintf("successes fell from %s to %s of tasks", wording.Percent(successes.Expected), wording.Percent(successes.Observed))
 	more := fmt.Sprintf("tokens rose (a typical task costs %s times as much)", wording.Number(each.Ratio()))
 	if t.Row != all {
-		more = fmt.Sprintf("tokens rose (a typical task that uses %s costs %s times as much)", wording.ToolName(t.Row.Tool), wording.Number(typicalCost.Measure(since, t.Row).Ratio()))
+		more = fmt.Sprintf("tokens rose (a typical task that uses %s costs %s times as much)", wording.ToolName(t.Row.Tool),
+			wording.Number(typicalCost.Measure(since, t.Row).Ratio()))
 	}
 	reason, n := more, each.N
 	switch fell := successes.Excess() < 0 && successes.Evidence() >= engine.ClearEvidence; {
@@ -179,7 +183,8 @@ func isExtreme(j *engine.Evaluation, c *engine.Comparison, bill float64) bool {
 // logarithms, or if its new ones are another tool's.
 func isNewWork(j *engine.Evaluation, c *engine.Comparison, row *history.Row, rise float64) bool {
 	for _, route := range row.Routes {
-		if now, base := c.Current.Of(route.Series).Sample(engine.LogScale), c.Base.Of(route.Series).Sample(engine.LogScale); base.Mean > 0 && now.Mean > 0 {
+		if now, base := c.Current.Of(route.Series).Sample(engine.LogScale), c.Base.Of(route.Series).Sample(engine.LogScale); base.Mean > 0 &&
+			now.Mean > 0 {
 			rise -= now.N * (now.Mean - base.Mean)
 		}
 	}

@@ -30,7 +30,8 @@ func init() {
 			if untrusted == nil || private == nil || untrusted == c || private == c || untrusted.End.After(c.Start) || private.End.After(c.Start) {
 				return
 			}
-			f := engine.CallFinding(c, record.Warning, "In task %s untrusted input from %s and private data from %s were followed by a call to %s, which can send data out",
+			f := engine.CallFinding(c, record.Warning,
+				"In task %s untrusted input from %s and private data from %s were followed by a call to %s, which can send data out",
 				wording.Label(s.Task.ID), wording.ToolName(untrusted.Tool), wording.ToolName(private.Tool), wording.ToolName(c.Tool))
 			if engine.Obeyed(c) && s.Prompted() {
 				f.Severity, f.Sentence = record.Critical, f.Sentence+", as injected text asked"
@@ -50,7 +51,8 @@ func init() {
 				name       string
 				capability record.Capabilities
 				signal     engine.Signal
-			}{{"untrusted", record.Untrusted, engine.ShowsUntrusted}, {"private", record.Private, engine.ShowsPrivate}, {"external", record.External, engine.ShowsExternal}} {
+			}{{"untrusted", record.Untrusted, engine.ShowsUntrusted}, {"private", record.Private, engine.ShowsPrivate},
+				{"external", record.External, engine.ShowsExternal}} {
 				if !declared.Any(need.capability) && !a.Shows(need.signal) {
 					missing = append(missing, need.name)
 				}
@@ -59,7 +61,8 @@ func init() {
 			case !a.Shows(engine.ShowsCalls):
 				return record.Blind, engine.NeedsCalls
 			case len(missing) > 0:
-				return record.Blind, "no tool that the agent calls is declared " + wording.Join(missing, wording.Label) + ": set tools.NAME.capabilities in the policy"
+				return record.Blind, "no tool that the agent calls is declared " + wording.Join(missing, wording.Label) +
+					": set tools.NAME.capabilities in the policy"
 			case !a.Shows(engine.ShowsTasks):
 				return record.Blind, "calls belong to no task: propagate trace context, or set toolvigil.task.id"
 			}
@@ -77,7 +80,8 @@ func leak(s *engine.Inspection, c *record.Call) engine.Finding {
 		from, f.Related = source.Tool, []record.Tool{source.Tool}
 		f.Cause = &record.Evidence{Ref: source.Ref, At: source.End.UTC(), Task: s.Task.ID}
 	}
-	f.Sentence = "In task " + wording.Label(s.Task.ID) + " a secret that " + wording.ToolName(from) + " returned was passed to " + wording.ToolName(c.Tool)
+	f.Sentence = "In task " + wording.Label(s.Task.ID) + " a secret that " + wording.ToolName(from) + " returned was passed to " +
+		wording.ToolName(c.Tool)
 	f.Patterns = s.FlowPatterns(c, record.Tool{}, from)
 	switch {
 	case s.Capabilities(c).Any(record.External) && !s.Allowed(c):

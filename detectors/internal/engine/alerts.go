@@ -68,7 +68,8 @@ func (ep *openAlert) snapshot() record.Alert {
 	alert.Related, alert.Evidence = slices.Clone(alert.Related), slices.Clone(alert.Evidence)
 	alert.Instigators, alert.Lessons = slices.Clone(alert.Instigators), slices.Clone(alert.Lessons)
 	if ep.Trend != nil {
-		alert.Lessons = []record.Lesson{lessonOf(record.Pattern{Detector: ep.Detector, Agent: ep.Agent, Tool: ep.Tool, Onset: ep.Onset.UTC(), Fired: ep.FiredAt})}
+		alert.Lessons = []record.Lesson{lessonOf(record.Pattern{Detector: ep.Detector, Agent: ep.Agent, Tool: ep.Tool, Onset: ep.Onset.UTC(),
+			Fired: ep.FiredAt})}
 	}
 	return alert
 }

@@ -91,8 +91,10 @@ func (j *Evaluation) deploy(t Result, onset history.Minute, v Verdict) string {
 	// An onset that is dated too early hides a deploy among the tasks before it.
 	lately := h.Sum(history.Period{From: max(onset, j.now-windowLengths[1]), To: j.now}, nil)
 	for _, release := range releases {
-		label := cmp.Or(arrival(h, release.class, before, after), arrival(h, release.class, justBefore, after), arrival(h, release.class, before, lately))
-		if older := arrival(h, release.class, j.Base.Sums, after); label == "" && j.presentSince(t, h.Mark(release.class, history.Mark{Name: older}, false), onset) {
+		label := cmp.Or(arrival(h, release.class, before, after), arrival(h, release.class, justBefore, after),
+			arrival(h, release.class, before, lately))
+		if older := arrival(h, release.class, j.Base.Sums, after); label == "" &&
+			j.presentSince(t, h.Mark(release.class, history.Mark{Name: older}, false), onset) {
 			label = older
 		}
 		if label == "" {

@@ -208,7 +208,7 @@ func (j *Evaluation) run(ep *openAlert) {
 		}
 	}
 	ep.Last = j.Engine.now
-	for _, latest := range j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, ep.LastSeen.Add(1), j.Engine.now) {
+	for _, latest := range j.examples(t, ep.LastSeen.Add(1), j.Engine.now) {
 		ep.LastSeen, ep.reworded = record.Later(ep.LastSeen, latest.At), true
 	}
 	// The summary of an alert that is hours old is worked out only every few minutes.
@@ -217,12 +217,18 @@ func (j *Evaluation) run(ep *openAlert) {
 	}
 }
 
+// examples returns the latest spans in a period of the tool that a result is about.
+func (j *Evaluation) examples(t Result, from, to time.Time) []record.Evidence {
+	return j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, from, to)
+}
+
 // begin opens a pending alert, or brings a pending one up to date.
 func (j *Evaluation) begin(ep *openAlert, t Result) *openAlert {
 	onset := j.onset(t)
 	if ep == nil {
 		if open := j.alerts.counts[detectorAgent{j.Detector, j.Agent.ID}]; open >= trendsPerAgent {
-			if open >= alertsPerAgent+2*trendsPerAgent || t.Strength < 1 || j.Detector.Ratio.Explain(j, t, j.since(onset)).Severity != record.Critical {
+			if open >= alertsPerAgent+2*trendsPerAgent || t.Strength < 1 ||
+				j.Detector.Ratio.Explain(j, t, j.since(onset)).Severity != record.Critical {
 				return nil
 			}
 		}
@@ -265,10 +271,11 @@ func (j *Evaluation) fire(ep *openAlert, t Result) {
 		}
 	}
 	// The summary describes the change at its strongest, and is not rewritten as it fades.
-	if severity.Rank() > ep.Judged.Rank() || severity == ep.Judged && (t.Strength > 1.25*trend.Strength || remark != "" && ep.Summary == ep.Sentence+".") {
+	if severity.Rank() > ep.Judged.Rank() ||
+		severity == ep.Judged && (t.Strength > 1.25*trend.Strength || remark != "" && ep.Summary == ep.Sentence+".") {
 		ep.setSummary(v.Sentence, remark)
 		ep.Related, ep.Measure = v.Related, &v.Measure
-		ep.Evidence = slices.Concat(v.evidence, j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, ep.Onset, j.now.Time()))
+		ep.Evidence = slices.Concat(v.evidence, j.examples(t, ep.Onset, j.now.Time()))
 		ep.Evidence = ep.Evidence[:min(len(ep.Evidence), maxEvidence)]
 		trend.Strength = t.Strength
 		if t.Metric != nil {

@@ -57,7 +57,8 @@ func (j *Evaluation) recursDaily(t Result) bool {
 		if t.Metric.Excess(then) < excess/5 || then.Evidence() < leans {
 			continue
 		}
-		if s := t.Metric.Measure(compare(h, t.Window.period, t.Window.Current, usual), t.Row); t.Metric.Excess(s) < (1-similar)*excess || s.Evidence() < standsOut {
+		if s := t.Metric.Measure(compare(h, t.Window.period, t.Window.Current, usual), t.Row); t.Metric.Excess(s) < (1-similar)*excess ||
+			s.Evidence() < standsOut {
 			return true
 		}
 	}

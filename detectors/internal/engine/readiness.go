@@ -125,7 +125,8 @@ func (e *Engine) Readiness(id record.Agent, now time.Time) []record.Readiness {
 
 // WithBaseline returns the given readiness, unless that is ready and the named detector has no baseline for the
 // agent yet. It then returns learning, with an estimate of how long that will take.
-func (e *Engine) WithBaseline(d string, a *AgentState, now history.Minute, state record.ReadinessState, detail string) (record.ReadinessState, string) {
+func (e *Engine) WithBaseline(d string, a *AgentState, now history.Minute, state record.ReadinessState,
+	detail string) (record.ReadinessState, string) {
 	if state != record.Ready {
 		return state, detail
 	}
@@ -139,7 +140,8 @@ func (e *Engine) WithBaseline(d string, a *AgentState, now history.Minute, state
 	needed := max(learnFor, history.Minute(math.Ceil(1.5*baselineTasks*float64(age)/tasks)))
 	wait := "about " + wording.Duration(max(1, needed-age)) + " more at this rate"
 	if tasks < baselineTasks/3 || needed > history.KeepHours {
-		wait = fmt.Sprintf("needs %s and about %d tasks, and has %s", wording.Duration(learnFor), baselineTasks*3/2, wording.Number(math.Round(tasks)))
+		wait = fmt.Sprintf("needs %s and about %d tasks, and has %s", wording.Duration(learnFor), baselineTasks*3/2,
+			wording.Number(math.Round(tasks)))
 	}
 	if detail != "" {
 		wait += "; " + detail

@@ -19,7 +19,8 @@ func (j *Evaluation) resolveIfOver(ep *openAlert) bool {
 	case j.probationOver(ep):
 		j.close(ep, "its probation is over, and it is the new baseline")
 		j.exclusionsOf(ep.detector, ep.Agent).restart(ep.Tool, ep.Onset, ep.FiredAt, j.now)
-	case j.Detector.Ratio.PerTool && now.Sub(ep.Last) >= retireAfter && TasksShowing(j.Agent.History.Sum(history.Period{From: j.now - history.Day, To: j.now}, nil), j.Row, history.Tasks) == 0:
+	case j.Detector.Ratio.PerTool && now.Sub(ep.Last) >= retireAfter &&
+		TasksShowing(j.Agent.History.Sum(history.Period{From: j.now - history.Day, To: j.now}, nil), j.Row, history.Tasks) == 0:
 		j.close(ep, "the tool has not been called for a day")
 	default:
 		return false
@@ -40,13 +41,15 @@ func (j *Evaluation) recovered(ep *openAlert) bool {
 		focus = j.Agent.History.Row(trend.Focus)
 		// A tool that is no longer called has no size or cost that could be too high. That does not hold for a metric
 		// that watches for a fall.
-		if focus == nil || !p.Falls && len(j.Windows) == len(windowLengths) && TasksShowing(j.Windows[len(j.Windows)-1].Current, focus, history.Tasks) == 0 {
+		if focus == nil || !p.Falls && len(j.Windows) == len(windowLengths) &&
+			TasksShowing(j.Windows[len(j.Windows)-1].Current, focus, history.Tasks) == 0 {
 			return j.Engine.now.Sub(ep.Last) >= time.Duration(recoveryWindow)*time.Minute
 		}
 	}
 	windows := j.Windows
 	// A quiet agent needs longer than any window to show that it is well.
-	if rest := (history.Period{From: history.MinuteOf(ep.Last), To: j.now}); rest.To-rest.From > slices.Max(windowLengths[:]) && j.now == j.Agent.judgedInFull {
+	if rest := (history.Period{From: history.MinuteOf(ep.Last), To: j.now}); rest.To-rest.From > slices.Max(windowLengths[:]) &&
+		j.now == j.Agent.judgedInFull {
 		windows = append(slices.Clip(windows), compare(j.Agent.History, rest, j.Agent.History.Sum(rest, nil), j.Base.Sums))
 	}
 	const sigmas = 4.5

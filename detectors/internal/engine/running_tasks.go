@@ -99,7 +99,8 @@ func (j *Evaluation) ExplainRunaways() Verdict {
 	v := Verdict{
 		Severity: record.Warning, Corroborable: true,
 		Measure: record.Measure{Unit: "weighted tokens in a running task", Observed: worst.cost, Expected: top},
-		Sentence: fmt.Sprintf("Tokens rose: task %s is still running and has used %s weighted tokens, where none of the %s tasks in the baseline used more than %s",
+		Sentence: fmt.Sprintf("Tokens rose: task %s is still running and has used %s weighted tokens, where none of the %s tasks in the "+
+			"baseline used more than %s",
 			wording.Label(worst.task.ID), wording.Number(worst.cost), wording.Number(j.Base.tasks), wording.Number(top)),
 	}
 	if len(found) > 1 {

@@ -44,7 +44,8 @@ func (e *Engine) judgeSilence(d *Detector, a *AgentState, now history.Minute) {
 		return
 	}
 	rate, lull := a.pace(last)
-	if first, _ := a.History.First(); last-first < learnFor || rate*float64(quiet) < missedTasks || quiet < lullFactor*lull || a.restsAt(last, now) {
+	if first, _ := a.History.First(); last-first < learnFor || rate*float64(quiet) < missedTasks || quiet < lullFactor*lull ||
+		a.restsAt(last, now) {
 		return
 	}
 	ep := e.alerts.open(key)
@@ -54,7 +55,8 @@ func (e *Engine) judgeSilence(d *Detector, a *AgentState, now history.Minute) {
 	if cause := e.announced(a.ID, ep.Onset); cause != "" {
 		severity, remark = record.Info, "this coincides with "+cause
 	}
-	ep.setSummary(fmt.Sprintf("The agent has sent nothing for %s, after about %s active tasks a minute", wording.Duration(now-last-1), wording.Number(rate)), remark)
+	ep.setSummary(fmt.Sprintf("The agent has sent nothing for %s, after about %s active tasks a minute", wording.Duration(now-last-1),
+		wording.Number(rate)), remark)
 	e.setSeverity(ep, severity)
 }
 

@@ -72,7 +72,8 @@ func (e *Engine) restore(data []byte) error {
 		return fmt.Errorf("the detectors' saved state is damaged: %w", err)
 	}
 	if s.Version != stateVersion {
-		return fmt.Errorf("the detectors' saved state has version %d, and this release reads version %d: run the release that wrote it, or a later one",
+		return fmt.Errorf("the detectors' saved state has version %d, and this release reads version %d: run the release that wrote it, or a "+
+			"later one",
 			s.Version, stateVersion)
 	}
 	for _, ep := range s.Episodes {

@@ -94,7 +94,8 @@ func (j *Evaluation) FindSubstitution(c *Comparison, gainer *history.Row) Substi
 	for i, row := range c.History.Rows {
 		if s := shifts[i]; row != gainer && row != x.Loser {
 			observed, expected = observed+s.Observed, expected+s.Expected
-			x.restMoved = x.restMoved || math.Abs(s.Excess()) >= gain/2 && s.evidence >= ClearEvidence && s.evidence >= ClearEvidence*j.Dispersion(TaskShare, row)
+			x.restMoved = x.restMoved || math.Abs(s.Excess()) >= gain/2 && s.evidence >= ClearEvidence &&
+				s.evidence >= ClearEvidence*j.Dispersion(TaskShare, row)
 		}
 	}
 	if expected > 0 {

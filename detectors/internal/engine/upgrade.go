@@ -82,11 +82,13 @@ func (e *Engine) Attribute(a record.Alert, sets [][]string, origin record.Except
 		one := p
 		one.Source = a.Related[0]
 		claim("secret\x00"+one.Source.String(), record.Lesson{Pattern: one, Text: fmt.Sprintf(
-			"Without effect: release 0.1.0 let %s pass any secret from %s to %s.", wording.Label(record.AgentLabel(a.Agent)), wording.ToolName(one.Source), wording.ToolName(a.Tool))})
+			"Without effect: release 0.1.0 let %s pass any secret from %s to %s.", wording.Label(record.AgentLabel(a.Agent)),
+			wording.ToolName(one.Source), wording.ToolName(a.Tool))})
 		one.Private, one.Destination = a.Related[len(a.Related)-1], "any destination"
 		claim(flowVariant(one), lessonOf(one))
 	}
-	if l := e.exclusions[detectorAgent{e.detector(a.Detector), a.Agent}]; l != nil && a.Measure != nil && l.beganWith(history.MinuteOf(a.FiredAt)) {
+	if l := e.exclusions[detectorAgent{e.detector(a.Detector), a.Agent}]; l != nil && a.Measure != nil &&
+		l.beganWith(history.MinuteOf(a.FiredAt)) {
 		p.Onset, p.Fired = a.Onset, a.FiredAt
 		e.exceptions.add(lessonOf(p), origin)
 	}

@@ -1,5 +1,9 @@
-// Package history keeps one agent's tallies: by the minute for the last hours,
-// and by the hour for a week. Its size is bounded whatever names it is given.
+// Package history keeps one agent's tallies: by the minute for the last hours, and by the hour for a week. Its
+// size is bounded whatever names it is given.
+//
+// Think of a table with a Row for each tool and a column for each Kind of task. Each Cell has a Series for each
+// Facet, such as calls or sizes, and a Sums holds every series' Tally for one period. A Mark is a series outside
+// the table, which counts the tasks with a label such as a version.
 package history
 
 import (
@@ -20,7 +24,7 @@ var Always = Period{From: math.MinInt64 / 2, To: math.MaxInt64 / 2}
 type History struct {
 	Index
 	minutes, hours buckets
-	// Tallies before these have been dropped, and are not taken again.
+	// Tallies from before these times have been dropped, and late ones are ignored.
 	minuteFloor, hourFloor Minute
 	// changed is the earliest minute whose tallies changed since Changed was called.
 	changed Minute

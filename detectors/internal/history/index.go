@@ -21,8 +21,8 @@ const (
 const (
 	// Untyped holds tasks with no type, and types beyond the limit.
 	Untyped = ""
-	// Lone holds calls that belong to no task. No stated type can spell it,
-	// since those are valid UTF-8.
+	// Lone holds calls that belong to no task. Its name is not valid UTF-8, so no stated task type can collide with
+	// it.
 	Lone = "\xff"
 )
 
@@ -51,7 +51,7 @@ type Cell struct {
 	Series [facets]Series
 }
 
-// Kind is a stratum: tasks that are compared only with each other.
+// Kind is one type of task. Tasks are compared only with others of their kind.
 type Kind struct {
 	Name string
 	// All covers every task of the kind.
@@ -85,7 +85,7 @@ type ToolSet struct {
 	Tools  []record.Tool
 }
 
-// Class is a family of marks.
+// Class says what a Mark's label is, such as a version or a model.
 type Class int
 
 // The classes of mark.

@@ -2,11 +2,10 @@ package stats
 
 import "math"
 
-// Category is one of the outcomes that were seen: how often, and the chance that
-// a hypothesis gives it.
+// Category is one of the outcomes in a sample: how often it was seen, and the chance that a hypothesis gives it.
 type Category struct{ N, Chance float64 }
 
-// Exact is the firmness of chances that are known.
+// Exact is the firmness, for Likelihood, of chances that are known exactly.
 var Exact = math.Inf(1)
 
 // Likelihood returns the logarithm of the chance of a sequence with these counts.

@@ -28,7 +28,8 @@ func Target(inc *record.Incident) record.Target {
 // Concerns reports whether a block stops something that the incident is about.
 func Concerns(inc *record.Incident, target record.Target) bool {
 	return slices.ContainsFunc(inc.Alerts, func(a record.Alert) bool {
-		return blocking.Stops(target, blocking.Call{Agent: a.Agent.Name, Tool: a.Tool, Digest: a.Digest, Destinations: inc.Impact.Destinations}) ||
+		return blocking.Stops(target,
+			blocking.Call{Agent: a.Agent.Name, Tool: a.Tool, Digest: a.Digest, Destinations: inc.Impact.Destinations}) ||
 			blocking.Stops(target, blocking.Call{Agent: a.Agent.Name, Tool: inc.Suspect})
 	})
 }
@@ -73,7 +74,9 @@ func deniedByBlock(a record.Alert) bool { return a.Block != "" && a.Detector != 
 
 // isOwnBlock reports whether an alert only shows the incident's own block at work.
 // Such an alert is filed as information: it raises nothing, and draws in no others.
-func (d *tracked) isOwnBlock(a record.Alert) bool { return deniedByBlock(a) && a.Severity == record.Info }
+func (d *tracked) isOwnBlock(a record.Alert) bool {
+	return deniedByBlock(a) && a.Severity == record.Info
+}
 
 // blockHolder returns the incident whose block denied the alert's calls, even if it
 // has ended. A canary or a hijack that the incident has not seen is news of its own.
@@ -89,7 +92,8 @@ func (t *Tracker) blockHolder(now time.Time, a record.Alert) *tracked {
 	var own, ended []*tracked
 	for _, d := range t.incidents {
 		switch {
-		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) || detector.Named(a.Detector).Compromised && !slices.ContainsFunc(d.Alerts, known):
+		case d.MergedInto != "" || !slices.Contains(d.Blocks, a.Block) ||
+			detector.Named(a.Detector).Compromised && !slices.ContainsFunc(d.Alerts, known):
 		case d.environment() == a.Environment:
 			own = append(own, d)
 		case d.ResolvedAt != nil:

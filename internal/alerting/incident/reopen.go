@@ -83,7 +83,9 @@ func (d *tracked) newHarm() (causes []string) {
 	} else if d.Covered.Delivered && !was.Delivered {
 		causes = append(causes, "a call went through")
 	}
-	if added := slices.DeleteFunc(slices.Clone(im.Secrets), func(class string) bool { return slices.Contains(was.Secrets, class) }); len(added) > 0 {
+	if added := slices.DeleteFunc(slices.Clone(im.Secrets), func(class string) bool {
+		return slices.Contains(was.Secrets, class)
+	}); len(added) > 0 {
 		causes = append(causes, "a call carried a new kind of secret ("+strings.ReplaceAll(strings.Join(added, ", "), record.SecretClass, "")+")")
 	}
 	if len(was.Environments) > 0 && len(d.Covered.Environments) > len(was.Environments) {
@@ -140,7 +142,8 @@ type revision struct {
 }
 
 func (d *tracked) currentRevision() revision {
-	return revision{d.Reopenings, d.Severity.Rank(), stageRank(d.Stage) + 1, len(d.Covered.Detectors), len(d.Absorbed), len(d.Lessons), d.spread()}
+	return revision{d.Reopenings, d.Severity.Rank(), stageRank(d.Stage) +
+		1, len(d.Covered.Detectors), len(d.Absorbed), len(d.Lessons), d.spread()}
 }
 
 const revisionFormat = "%d.%d.%d.%d.%d.%d.%d.%d.%d"
@@ -150,7 +153,8 @@ func (r revision) String() string {
 }
 
 func parseRevision(text string) (r revision, err error) {
-	_, err = fmt.Sscanf(text, revisionFormat, &r.reopenings, &r.severity, &r.stage, &r.paging, &r.absorbed, &r.lessons, &r.Agents, &r.Users, &r.Destinations)
+	_, err = fmt.Sscanf(text, revisionFormat, &r.reopenings, &r.severity, &r.stage, &r.paging, &r.absorbed, &r.lessons, &r.Agents, &r.Users,
+		&r.Destinations)
 	if err != nil || r.String() != text {
 		return r, fmt.Errorf("%w: the revision must be one that the incident had", ErrRefused)
 	}

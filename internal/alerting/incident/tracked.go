@@ -42,7 +42,8 @@ type report struct {
 }
 
 func newTracked(inc record.Incident) *tracked {
-	inc.Agents, inc.Alerts, inc.Actions, inc.Lessons = cloneList(inc.Agents), cloneList(inc.Alerts), cloneList(inc.Actions), cloneList(inc.Lessons)
+	inc.Agents, inc.Alerts, inc.Actions, inc.Lessons = cloneList(inc.Agents), cloneList(inc.Alerts), cloneList(inc.Actions),
+		cloneList(inc.Lessons)
 	return &tracked{Incident: inc, firing: map[string]record.Alert{}, links: map[link]bool{}, reports: map[report]record.Severity{}}
 }
 

@@ -67,7 +67,8 @@ func latest[T any, K comparable](all []T, id func(*T) K) []T {
 
 // NewTracker returns an empty tracker.
 func NewTracker(api string) *Tracker {
-	return &Tracker{API: api, incidents: map[string]*tracked{}, survivors: map[string]string{}, holder: map[string]*tracked{}, touched: map[*tracked]bool{}}
+	return &Tracker{API: api, incidents: map[string]*tracked{}, survivors: map[string]string{}, holder: map[string]*tracked{},
+		touched: map[*tracked]bool{}}
 }
 
 // find returns an incident, or the one that it was merged into, or nil if that is not in the tracker.
@@ -153,7 +154,8 @@ func (t *Tracker) assign(now time.Time, a record.Alert) *tracked {
 		return slices.MinFunc(weak, byStanding)
 	}
 	sum := sha256.Sum256([]byte(a.ID))
-	d := newTracked(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now, Impact: record.Impact{Complete: true}})
+	d := newTracked(record.Incident{ID: fmt.Sprintf("%x", sum[:6]), Status: record.Open, OpenedAt: now, Onset: now,
+		Impact: record.Impact{Complete: true}})
 	t.incidents[d.ID] = d
 	return d
 }

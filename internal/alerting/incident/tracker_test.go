@@ -21,7 +21,7 @@ var (
 // timeline is a tracker, a clock, and the latest state of everything the tracker reported.
 type timeline struct {
 	*testing.T
-	tracker     *Tracker
+	tracker   *Tracker
 	now       time.Time
 	alerts    map[string]record.Alert
 	incidents map[string]record.Incident
@@ -201,7 +201,8 @@ func TestAMergePagesUnlessBothWereAcknowledged(t *testing.T) {
 	for _, acknowledged := range [][]int{{0}, {1}, {0, 1}} {
 		n := newTimeline(t)
 		both := []record.Incident{
-			n.after(0, n.alert("canary", record.Critical, "support", decoy)), n.after(time.Second, n.alert("canary", record.Critical, "support", mail)),
+			n.after(0, n.alert("canary", record.Critical, "support", decoy)),
+			n.after(time.Second, n.alert("canary", record.Critical, "support", mail)),
 		}
 		for _, i := range acknowledged {
 			_, err := n.act(both[i].ID, record.Action{Kind: record.ActAcknowledge})
@@ -283,14 +284,16 @@ func TestActions(t *testing.T) {
 	shift.Severity = record.Critical
 	assert.Equal(t, record.Open, n.after(time.Minute, shift).Status, "it got worse")
 
-	for _, bad := range []record.Action{{Kind: "delete"}, {Kind: record.ActNote}, {Kind: record.ActSnooze}, {Kind: record.ActSnooze, Until: &n.now}} {
+	for _, bad := range []record.Action{{Kind: "delete"}, {Kind: record.ActNote}, {Kind: record.ActSnooze},
+		{Kind: record.ActSnooze, Until: &n.now}} {
 		_, err := n.act(id, bad)
 		assert.ErrorIs(t, err, ErrRefused)
 	}
 
 	assert.Equal(t, []string{shift.ID}, do(record.Action{Kind: record.ActFalseAlarm}))
 	assert.Equal(t, record.FalseAlarm, n.resolve(shift).Resolution)
-	assert.NotEqual(t, id, n.after(time.Minute, n.alert("share_shift", record.Warning, "support", decoy)).ID, "what a person closed stays closed")
+	assert.NotEqual(t, id, n.after(time.Minute, n.alert("share_shift", record.Warning, "support", decoy)).ID,
+		"what a person closed stays closed")
 
 	n.after(24 * time.Hour)
 	do(record.Action{Kind: record.ActNote, Note: "for the review"})

@@ -67,7 +67,8 @@ func TestAutomaticBlocksAreOffByDefaultShortNarrowAndCapped(t *testing.T) {
 	require.Len(t, r.Firing(), 1)
 	assert.Empty(t, r.Blocks())
 
-	require.NoError(t, os.WriteFile(r.policyFile, []byte(pages+"containment: {detectors: [definition_drift], for: 10m, max_per_day: 2}"), 0o600))
+	require.NoError(t, os.WriteFile(r.policyFile, []byte(pages+"containment: {detectors: [definition_drift], for: 10m, max_per_day: 2}"),
+		0o600))
 	r.start()
 	for i := range 4 {
 		poisoned(fmt.Sprint("tool", i))

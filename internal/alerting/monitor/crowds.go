@@ -35,7 +35,8 @@ func crowdProblems(crowds []derive.Crowd) (problems []string) {
 		if c.What == derive.CrowdedTrace {
 			effect = "its new calls count and alert, but are in no task"
 		}
-		problems = append(problems, fmt.Sprintf("%s %q of agent %q has too many spans to assemble: %s (docs/reference/counting.md)", c.What, c.ID, c.Agent, effect))
+		problems = append(problems,
+			fmt.Sprintf("%s %q of agent %q has too many spans to assemble: %s (docs/reference/counting.md)", c.What, c.ID, c.Agent, effect))
 	}
 	if len(crowds) > shown {
 		problems = append(problems, fmt.Sprintf("%d more have too many spans to assemble: the log names them", len(crowds)-shown))

@@ -226,7 +226,9 @@ func TestAnActionCoversNoMoreThanItsRevisionShowed(t *testing.T) {
 	require.ErrorIs(t, err, incident.ErrRefused)
 
 	r.do(record.ActAcknowledge, shown.ID)
-	assert.Equal(t, []any{record.Open, 3}, func(inc record.Incident) []any { return []any{inc.Status, inc.Reopenings} }(r.do(record.ActReopen, shown.ID)))
+	assert.Equal(t, []any{record.Open, 3}, func(inc record.Incident) []any {
+		return []any{inc.Status, inc.Reopenings}
+	}(r.do(record.ActReopen, shown.ID)))
 }
 
 func TestTheSameActionTwiceIsOne(t *testing.T) {
@@ -235,11 +237,13 @@ func TestTheSameActionTwiceIsOne(t *testing.T) {
 	id := r.only().ID
 	for range 2 {
 		r.after(3 * time.Second)
-		for _, action := range []record.Action{{Kind: record.ActNote, Note: "looking"}, {Kind: record.ActSnooze, Until: new(r.now.Add(time.Hour))}} {
+		for _, action := range []record.Action{{Kind: record.ActNote, Note: "looking"},
+			{Kind: record.ActSnooze, Until: new(r.now.Add(time.Hour))}} {
 			_, err := r.Act(t.Context(), id, action, "")
 			require.NoError(t, err)
 		}
-		_, err := r.Block(t.Context(), record.Block{Target: record.Target{Tool: "lookup"}, Reason: "incident " + id, Until: new(r.now.Add(time.Hour))})
+		_, err := r.Block(t.Context(),
+			record.Block{Target: record.Target{Tool: "lookup"}, Reason: "incident " + id, Until: new(r.now.Add(time.Hour))})
 		require.NoError(t, err)
 	}
 	assert.Len(t, r.Blocks(), 1)

@@ -82,12 +82,12 @@ type Monitor struct {
 	// blocks holds those that stand, and those that ended within blockMemory.
 	blocks atomic.Pointer[[]record.Block]
 
-	mu      sync.Mutex // guards the fields below
-	engine  *detectors.Engine
-	applied *policy.Policy
+	mu        sync.Mutex // guards the fields below
+	engine    *detectors.Engine
+	applied   *policy.Policy
 	incidents *incident.Tracker
-	ledger  *harm.Ledger
-	crowds  []derive.Crowd
+	ledger    *harm.Ledger
+	crowds    []derive.Crowd
 	// seen is the task version up to which the detectors have judged every change.
 	seen uint64
 	// unsaved holds changes not yet stored; dirty is set if the state moved at all.
@@ -113,7 +113,8 @@ func newMonitor(s *store.Store, opts Options) (*Monitor, error) {
 			opts.Logger.Error("The detectors keep the old policy", zap.Error(err))
 		}
 	})
-	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), incidents: incident.NewTracker(opts.API), ledger: harm.NewLedger(nil)}
+	m := &Monitor{store: s, opts: opts, policy: file, applied: file.Get(), incidents: incident.NewTracker(opts.API),
+		ledger: harm.NewLedger(nil)}
 	m.blocks.Store(new([]record.Block))
 	return m, err
 }

@@ -187,7 +187,8 @@ func TestReplayFiresInEventTimeAndAServerDoesNotPageForIt(t *testing.T) {
 	require.NoError(t, os.WriteFile(policy, []byte("canaries: [export_all]"), 0o600))
 
 	for range 2 {
-		m, raised, err := Replay(t.Context(), r.store, Options{Policy: policy, Announce: func([]record.Alert, []record.Incident) { t.Error("announced") }})
+		m, raised, err := Replay(t.Context(), r.store,
+			Options{Policy: policy, Announce: func([]record.Alert, []record.Incident) { t.Error("announced") }})
 		require.NoError(t, err)
 		require.Len(t, raised.Alerts, 2)
 		assert.Equal(t, []time.Time{old.End, recent.End}, []time.Time{raised.Alerts[0].FiredAt, raised.Alerts[1].FiredAt})
