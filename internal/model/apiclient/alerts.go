@@ -33,7 +33,7 @@ var (
 		Method: "POST", Path: "/api/v1/test-alert", Access: Act, Summary: "Send a test alert to every receiver."}
 )
 
-// Range bounds a question in time.
+// Range limits a request to a period.
 type Range struct {
 	From time.Time `json:"from,omitzero" jsonschema:"The start of the period, included."`
 	To   time.Time `json:"to,omitzero" jsonschema:"The end of the period."`
@@ -51,7 +51,7 @@ type Page struct {
 	Cursor string `json:"cursor,omitzero" jsonschema:"The value of next in the previous page."`
 }
 
-// ByID names one thing.
+// ByID is a request that holds only the id in its path.
 type ByID struct {
 	ID string `json:"id"`
 }
@@ -96,7 +96,7 @@ type IncidentResponse struct {
 	Blocks   []BlockStatus   `json:"blocks,omitzero" jsonschema:"The standing blocks that concern it."`
 }
 
-// Signature says who acts, and why.
+// Signature records who took an action, and why. It is not verified.
 type Signature struct {
 	By   string `json:"by" jsonschema:"Who is acting. It is recorded as given."`
 	Note string `json:"note,omitzero" jsonschema:"Free text for the record."`
@@ -135,12 +135,12 @@ type AcceptRequest struct {
 	Revision string `json:"revision,omitzero" jsonschema:"The revision of the alert's incident, as you saw it."`
 }
 
-// AcceptResponse says what accepting an alert has taught.
+// AcceptResponse lists what will not alert again because the alert was accepted.
 type AcceptResponse struct {
 	Lessons []record.Lesson `json:"lessons"`
 }
 
-// ExpectRequest announces a deploy.
+// ExpectRequest announces a deploy, so that the changes in behaviour which it causes do not page.
 type ExpectRequest struct {
 	Agent       string `json:"agent,omitzero" jsonschema:"The agent that is being deployed. The default is the whole fleet."`
 	Environment string `json:"environment,omitzero" jsonschema:"Its environment. The default is all of them."`
@@ -149,7 +149,7 @@ type ExpectRequest struct {
 	By          string `json:"by,omitzero" jsonschema:"Who is deploying."`
 }
 
-// TestAlertResponse says how each receiver took the test alert.
+// TestAlertResponse says whether the test alert reached each receiver.
 type TestAlertResponse struct {
 	Results []Delivery `json:"results"`
 }
