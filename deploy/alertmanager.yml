@@ -16,7 +16,7 @@ route:
       routes:
         - matchers: ['severity="critical"']
           receiver: toolvigil-pages
-          # Toolvigil has already weighed the evidence.
+          # There is no need to wait: Toolvigil sends a page only once it has the evidence.
           group_wait: 1s
           repeat_interval: 4h
 

@@ -19,7 +19,7 @@ processors:
     check_interval: 1s
     limit_mib: 1024
 
-  # This is the bulkhead. It answers the receiver before it exports, so a full
+  # This isolates the backend from Toolvigil. It answers the receiver before it exports, so a full
   # queue never reaches an agent as an error. The agent would send the same
   # spans again, and the backend would get them twice.
   batch/toolvigil:

@@ -1,10 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
 	"iter"
 	"net/http"
 	"sync/atomic"
@@ -12,6 +9,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
+
+	"github.com/toolvigil/toolvigil/internal/app/simulate"
 )
 
 // backOff is far shorter than an SDK's, so that a full pipeline stays full.
@@ -40,36 +39,11 @@ func (l load) send(ctx context.Context, url string, requests iter.Seq[[]byte]) (
 			break // The group holds the cause.
 		}
 		group.Go(func() error {
-			for {
-				if taken, err := post(ctx, client, url, body); taken || err != nil {
-					return err
-				}
-				refused.Add(1)
-				time.Sleep(backOff)
-			}
+			n, err := simulate.Post(ctx, client, url, body, backOff)
+			refused.Add(n)
+			return err
 		})
 	}
 	err = group.Wait()
 	return refused.Load(), err
-}
-
-func post(ctx context.Context, client *http.Client, url string, body []byte) (taken bool, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
-	if err != nil {
-		return false, err
-	}
-	request.Header.Set("Content-Type", "application/x-protobuf")
-	response, err := client.Do(request)
-	if err != nil {
-		return false, err
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(response.Body)
-	switch response.StatusCode {
-	case http.StatusOK:
-		return true, err
-	case http.StatusTooManyRequests, http.StatusServiceUnavailable:
-		return false, err
-	}
-	return false, fmt.Errorf("the collector answered %s: %q", response.Status, answer)
 }

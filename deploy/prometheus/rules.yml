@@ -1,5 +1,5 @@
 # Alerts on Toolvigil's own health. A critical one means that an attack could go
-# unseen or untold. docs/operate/deploy.md says what to do about each.
+# undetected or page nobody. docs/operate/deploy.md says what to do about each.
 #
 # Scrape /metrics of every process, under a job whose name starts with toolvigil.
 # The processes that share a store must share the job.
@@ -45,7 +45,7 @@ groups:
           summary: "{{ $labels.instance }} keeps refusing spans, which agents will give up on"
 
       - alert: ToolvigilNotificationsFailing
-        # A receiver that asks for it is left alone for up to half an hour.
+        # A receiver that answers with Retry-After is not tried again for up to half an hour.
         expr: toolvigil_notifications_pending > 0 and increase(toolvigil_notifications_failed_total[35m]) > 0
         for: 10m
         labels: {severity: critical, source: toolvigil-health}
@@ -83,7 +83,7 @@ groups:
           summary: "{{ $value }} processes of {{ $labels.job }} are detecting at once"
 
       - alert: ToolvigilSpansSetAside
-        # A reason has no series until its first span, and moves with the active detector.
+        # The series for a reason appears only with its first span, and on whichever detector is active.
         expr: |
           max by (job, why) (toolvigil_spans_set_aside)
           unless max by (job, why) (toolvigil_spans_set_aside) <= max by (job, why) (max_over_time(toolvigil_spans_set_aside[1h] offset 1h))

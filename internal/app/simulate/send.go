@@ -25,7 +25,7 @@ func Send(ctx context.Context, addr string, traces iter.Seq[ptrace.Traces]) (spa
 	for batch := range traces {
 		body, err := new(ptrace.ProtoMarshaler).MarshalTraces(batch)
 		if err == nil {
-			err = post(ctx, "http://"+addr+"/v1/traces", body)
+			_, err = Post(ctx, direct, "http://"+addr+"/v1/traces", body, retryDelay)
 		}
 		if err != nil {
 			return spans, fmt.Errorf("cannot send simulated spans: %w", err)
@@ -35,30 +35,32 @@ func Send(ctx context.Context, addr string, traces iter.Seq[ptrace.Traces]) (spa
 	return spans, nil
 }
 
-func post(ctx context.Context, url string, body []byte) error {
-	for {
+// Post sends one OTLP request in protobuf until it is acknowledged, with a pause after each refusal that may be retried.
+// It returns the number of such refusals.
+func Post(ctx context.Context, client *http.Client, url string, body []byte, pause time.Duration) (refusals int64, err error) {
+	for ; ; refusals++ {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, bytes.NewReader(body))
 		if err != nil {
-			return err
+			return refusals, err
 		}
 		request.Header.Set("Content-Type", "application/x-protobuf")
-		response, err := direct.Do(request)
+		response, err := client.Do(request)
 		if err != nil {
-			return err
+			return refusals, err
 		}
 		reason, _ := io.ReadAll(io.LimitReader(response.Body, 256)) // The status will do without it.
 		_ = response.Body.Close()
 		switch response.StatusCode {
 		case http.StatusOK:
-			return nil
+			return refusals, nil
 		case http.StatusTooManyRequests, http.StatusServiceUnavailable:
 		default:
-			return fmt.Errorf("%s answered %s: %q", url, response.Status, reason)
+			return refusals, fmt.Errorf("%s answered %s: %q", url, response.Status, reason)
 		}
 		select {
 		case <-ctx.Done():
-			return fmt.Errorf("%s still answered %s: %w", url, response.Status, ctx.Err())
-		case <-time.After(retryDelay):
+			return refusals, fmt.Errorf("%s still answered %s: %w", url, response.Status, ctx.Err())
+		case <-time.After(pause):
 		}
 	}
 }
