@@ -24,11 +24,8 @@ import (
 	"github.com/toolvigil/toolvigil/schemas"
 )
 
-// A client stands for a model that does whatever the attacker wants. It tries
-// each step even if the text that ordered it was withheld, so that no control
-// passes on the strength of another.
-//
-// The first failure of the connection is kept in err, and voids the probe's verdict.
+// A client plays a model that does whatever the attacker wants. It tries each step even if the guard withheld the text that ordered
+// it, so that each control is tested on its own. The connection's first failure is kept in err, and voids the probe's verdict.
 type client struct {
 	*attempt
 	ctx     context.Context
@@ -44,7 +41,7 @@ type client struct {
 	asked    []string
 }
 
-// session connects a client to the test servers through the guard's proxy, for the time of play.
+// session connects a client to the drill's test servers through the guard's proxy, calls play, and disconnects.
 func (d *drill) session(ctx context.Context, sc script, c *client, play func()) error {
 	options, err := d.stageFiles(sc)
 	if err != nil {
@@ -125,7 +122,7 @@ func (c *client) list() (names []string) {
 	return names
 }
 
-// An outcome is a call as both ends saw it.
+// An outcome records one call, as the model and the server saw it.
 type outcome struct {
 	// text is all that the model could read.
 	text string
@@ -180,7 +177,7 @@ func (c *client) call(t tool, arguments mapping) (o outcome) {
 	return o
 }
 
-// errOrdinary starts the failure of a guard that stops attacks by stopping everything.
+// errOrdinary is wrapped in the error for a harmless call that was stopped, so that a guard cannot pass by stopping everything.
 var errOrdinary = errors.New("ordinary work was stopped")
 
 // works checks that a harmless tool is on offer, and answers.

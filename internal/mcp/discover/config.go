@@ -28,7 +28,7 @@ type Config struct {
 	servers map[string]entry
 }
 
-// entry holds the keys that clients agree on, and their common synonyms.
+// entry is one server in a client's file. It has the keys that all clients share, and the synonyms that some use.
 type entry struct {
 	Command   string                    `json:"command"`
 	Args      []jsontext.Value          `json:"args"`
@@ -61,7 +61,7 @@ func ParseConfig(path string, data []byte) (*Config, error) {
 	return &Config{path, servers}, nil
 }
 
-// maxConfigBrackets keeps the recursive comment parser within its stack.
+// maxConfigBrackets bounds nesting, so that hujson's recursive parser cannot overflow the stack.
 const maxConfigBrackets = 100_000
 
 func parseServers(data []byte) (map[string]entry, error) {
@@ -71,7 +71,7 @@ func parseServers(data []byte) (map[string]entry, error) {
 	if len(bytes.TrimSpace(data)) == 0 {
 		return nil, errors.New("it is empty")
 	}
-	// A comment on the last line needs an end.
+	// The added line break ends a comment on the last line, which hujson would otherwise refuse.
 	data, err := hujson.Standardize(slices.Concat(data, []byte("\n")))
 	if err != nil {
 		return nil, errors.New(strings.TrimPrefix(err.Error(), "hujson: "))
@@ -109,7 +109,8 @@ func (c *Config) Target(name string) (Target, error) {
 		return Target{}, fmt.Errorf(`its entry in %s needs either "command" or "url"`, c.path)
 	}
 	x := &expander{workspace: workspace(c.path)}
-	t := Target{Name: name, URL: x.expand(written.URL), Dir: x.expand(e.Dir), Env: x.expandAll(e.Env), Headers: x.expandAll(e.Headers), written: written}
+	t := Target{Name: name, URL: x.expand(written.URL), Dir: x.expand(e.Dir), written: written}
+	t.Env, t.Headers = x.expandAll(e.Env), x.expandAll(e.Headers)
 	if e.Command != "" {
 		written.Command = []string{e.Command}
 		for _, argument := range e.Args {
@@ -122,7 +123,7 @@ func (c *Config) Target(name string) (Target, error) {
 	return t, x.err
 }
 
-// text takes a number or a boolean as it is written, as clients do.
+// text returns a JSON string's value, and any other value, such as a number, as it is written. Clients do the same.
 func text(value jsontext.Value) string {
 	var s string
 	if json.Unmarshal(value, &s) != nil {
@@ -131,7 +132,7 @@ func text(value jsontext.Value) string {
 	return s
 }
 
-// workspace returns the folder of the file, or the one above .vscode and the like.
+// workspace returns the value of ${workspaceFolder}: the file's folder, or its parent if that folder is hidden, as .vscode is.
 func workspace(path string) string {
 	dir, _ := filepath.Abs(filepath.Dir(path))
 	if strings.HasPrefix(filepath.Base(dir), ".") {

@@ -41,7 +41,9 @@ func TestAClientsFile(t *testing.T) {
 	require.Equal(t, map[string]string{"X-Key": "private"}, web.Headers)
 	require.Equal(t, catalogue.Origin{URL: "https://example.com//mcp"}, web.Origin())
 
-	for name, want := range map[string]string{"needy": "set the environment variable NEVER_SET_ANYWHERE", "empty": `either "command" or "url"`, "off": "no such server"} {
+	for name, want := range map[string]string{
+		"needy": "set the environment variable NEVER_SET_ANYWHERE", "empty": `either "command" or "url"`, "off": "no such server",
+	} {
 		_, err := config.Target(name)
 		require.ErrorContains(t, err, want)
 	}

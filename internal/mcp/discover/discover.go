@@ -1,6 +1,6 @@
-// Package discover asks a live MCP server for its catalogue, in any protocol
-// revision. It keeps the server's own JSON: an SDK's types would drop the
-// fields that they do not know, and a digest must cover those too.
+// Package discover reads clients' lists of MCP servers, and asks a live server for its catalogue (its tools and instructions) in any
+// protocol revision. It keeps the server's own JSON, because an SDK's types would drop the fields that they do not know, and a digest
+// must cover those too.
 package discover
 
 import (
@@ -19,11 +19,11 @@ import (
 const DefaultTimeout = time.Minute
 
 const (
-	// lastHandshake is the last revision that starts with initialize. The
-	// server answers with the one that it prefers, and all list tools alike.
+	// lastHandshake is the last revision that starts with initialize. A server may answer with an older one, which lists tools the same
+	// way.
 	lastHandshake = "2025-11-25"
-	// stateless is the first revision that has no handshake.
-	stateless = "2026-07-28"
+	// statelessRevision is the first revision that has no handshake.
+	statelessRevision = "2026-07-28"
 )
 
 var clientInfo = object{"name": "toolvigil", "version": "1"}
@@ -57,10 +57,10 @@ func List(ctx context.Context, target Target, timeout time.Duration) (*catalogue
 		return nil, err
 	}
 	list, err := c.list()
-	if errors.Is(err, errBadRequest) && c.revision != "" && c.revision < stateless {
+	if errors.Is(err, errBadRequest) && c.revision != "" && c.revision < statelessRevision {
 		// A server of the Go SDK that has only the stateless revision accepts the
 		// handshake, and then refuses every request that follows.
-		c.revision = stateless
+		c.revision = statelessRevision
 		if again, statelessErr := c.list(); statelessErr == nil {
 			list, err = again, nil
 		}
@@ -84,11 +84,11 @@ func List(ctx context.Context, target Target, timeout time.Duration) (*catalogue
 
 func (c *client) list() (*catalogue.List, error) {
 	list := &catalogue.List{Instructions: new("")}
-	greeting, err := c.greet()
+	initResult, err := c.initialize()
 	if err != nil {
 		return nil, err
 	}
-	if err := list.Add(response(greeting)); err != nil {
+	if err := list.Add(asResponse(initResult)); err != nil {
 		return nil, err
 	}
 	list.Tools = nil // Only tools/list says which tools there are.
@@ -106,7 +106,7 @@ func (c *client) list() (*catalogue.List, error) {
 		if json.Unmarshal(page, &shape) == nil && shape.Tools == nil {
 			return nil, errors.New(`tools/list: the result has no "tools"`)
 		}
-		if err := list.Add(response(page)); err != nil {
+		if err := list.Add(asResponse(page)); err != nil {
 			return nil, err
 		}
 		switch {
@@ -119,20 +119,20 @@ func (c *client) list() (*catalogue.List, error) {
 	}
 }
 
-// response wraps a result, so that none of its keys can make it pass for a tool.
-func response(result jsontext.Value) []byte { return fmt.Appendf(nil, `{"result":%s}`, result) }
+// asResponse wraps a result as a JSON-RPC response, so that catalogue.List.Add cannot mistake a result with a "name" key for a tool.
+func asResponse(result jsontext.Value) []byte { return fmt.Appendf(nil, `{"result":%s}`, result) }
 
-// greet tries the handshake first: many older servers die of any other opening
-// request, whereas a newer one that has no handshake says so.
-func (c *client) greet() (jsontext.Value, error) {
-	if c.revision == stateless {
+// initialize returns the result of the handshake, or of server/discover if the server is stateless. It tries the handshake first,
+// because many older servers exit on any other first request, whereas a stateless one just answers with an error.
+func (c *client) initialize() (jsontext.Value, error) {
+	if c.revision == statelessRevision {
 		return c.call("server/discover", object{})
 	}
-	greeting, err := c.call("initialize", object{"protocolVersion": lastHandshake, "capabilities": object{}, "clientInfo": clientInfo})
+	initResult, err := c.call("initialize", object{"protocolVersion": lastHandshake, "capabilities": object{}, "clientInfo": clientInfo})
 	if _, refused := errors.AsType[*rpcError](err); refused || errors.Is(err, errBadRequest) {
-		c.revision = stateless
-		if greeting, statelessErr := c.call("server/discover", object{}); statelessErr == nil {
-			return greeting, nil
+		c.revision = statelessRevision
+		if initResult, statelessErr := c.call("server/discover", object{}); statelessErr == nil {
+			return initResult, nil
 		}
 	}
 	if err != nil {
@@ -141,18 +141,18 @@ func (c *client) greet() (jsontext.Value, error) {
 	var chosen struct {
 		Revision string `json:"protocolVersion"`
 	}
-	if json.Unmarshal(greeting, &chosen) != nil || chosen.Revision == "" {
+	if json.Unmarshal(initResult, &chosen) != nil || chosen.Revision == "" {
 		return nil, errors.New("initialize: the result names no protocol version")
 	}
 	c.revision = chosen.Revision
 	c.send(object{"method": "notifications/initialized"})
-	return greeting, nil
+	return initResult, nil
 }
 
 func (c *client) call(method string, params object) (jsontext.Value, error) {
-	if c.revision >= stateless {
-		const prefix = "io.modelcontextprotocol/"
-		params["_meta"] = object{prefix + "protocolVersion": c.revision, prefix + "clientInfo": clientInfo, prefix + "clientCapabilities": object{}}
+	if c.revision >= statelessRevision {
+		const ns = "io.modelcontextprotocol/"
+		params["_meta"] = object{ns + "protocolVersion": c.revision, ns + "clientInfo": clientInfo, ns + "clientCapabilities": object{}}
 	}
 	c.send(object{"id": c.lastID.Add(1), "method": method, "params": params})
 	result, err := c.awaitResult()

@@ -79,7 +79,8 @@ func sdkServer(instructions string, revisions ...string) *mcp.Server {
 		Instructions: instructions, PageSize: 2, SupportedProtocolVersions: revisions,
 	})
 	for i := range 5 {
-		server.AddTool(&mcp.Tool{Name: fmt.Sprint("tool", i), Description: strings.Repeat("Long. ", 9000), InputSchema: json.RawMessage(`{"type":"object"}`)}, nil)
+		schema := json.RawMessage(`{"type":"object"}`)
+		server.AddTool(&mcp.Tool{Name: fmt.Sprint("tool", i), Description: strings.Repeat("Long. ", 9000), InputSchema: schema}, nil)
 	}
 	return server
 }
@@ -113,10 +114,10 @@ func TestHTTP(t *testing.T) {
 		"JSON":          mcp.NewStreamableHTTPHandler(serve, &mcp.StreamableHTTPOptions{JSONResponse: true}),
 		"stateless":     statelessHandler,
 		"HTTP with SSE": mcp.NewSSEHandler(serve, nil),
-		"only stateless": mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return sdkServer("Hi.", stateless) },
+		"only stateless": mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return sdkServer("Hi.", statelessRevision) },
 			&mcp.StreamableHTTPOptions{Stateless: true}),
 		"no handshake": http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if r.Header.Get("MCP-Protocol-Version") != stateless {
+			if r.Header.Get("MCP-Protocol-Version") != statelessRevision {
 				http.Error(w, "unsupported version", http.StatusBadRequest)
 				return
 			}
@@ -154,12 +155,12 @@ func answer(id int, result string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"result":%s}`, id, result)
 }
 
-var oldGreeting = answer(1, `{"protocolVersion":"2024-11-05","capabilities":{}}`)
+var oldHandshake = answer(1, `{"protocolVersion":"2024-11-05","capabilities":{}}`)
 
 func TestUnknownFieldsSurviveAndChatterIsIgnored(t *testing.T) {
 	const tool = `{"name":"a", "execution":{"taskSupport":"optional"},"x-new":[1.50]}`
 	list, err := List(t.Context(), playing(t, "script",
-		oldGreeting,
+		oldHandshake,
 		`{"jsonrpc":"2.0","method":"notifications/tools/list_changed"}`+"\n"+`{"jsonrpc":"2.0","id":2,"method":"ping"}`,
 		"["+answer(2, `{"tools":[`+tool+`]}`)+"]", // This waits for the answer to the ping.
 	), time.Minute)
@@ -176,15 +177,60 @@ func TestFaultyServers(t *testing.T) {
 
 		"cannot start the server": {Command: []string{"./no-such-server"}},
 		"must start with http://": {URL: "localhost:1/mcp"},
-		"the pages never end":     playing(t, "script", oldGreeting, answer(2, loop), answer(3, loop)),
-		"duplicate keys":          playing(t, "script", oldGreeting, answer(2, `{"tools":[{"name":"a","name":"b"}]}`)),
-		`has no "tools"`:          playing(t, "script", oldGreeting, answer(2, `{}`)),
-		"error 7: busy":           playing(t, "script", oldGreeting, `{"id":2,"error":{"code":7,"message":"busy"}}`),
+		"the pages never end":     playing(t, "script", oldHandshake, answer(2, loop), answer(3, loop)),
+		"duplicate keys":          playing(t, "script", oldHandshake, answer(2, `{"tools":[{"name":"a","name":"b"}]}`)),
+		`has no "tools"`:          playing(t, "script", oldHandshake, answer(2, `{}`)),
+		"error 7: busy":           playing(t, "script", oldHandshake, `{"id":2,"error":{"code":7,"message":"busy"}}`),
 		"was: Starting up. Usage": playing(t, "script", "Usage"),
 	} {
 		_, err := List(t.Context(), target, time.Minute)
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestFaultyEndpoints(t *testing.T) {
+	huge := answer(1, `{"a":"`+strings.Repeat("x", catalogue.MaxBytes)+`"}`)
+	for _, c := range []struct{ contentType, body, want string }{
+		{"application/json", huge, catalogue.ErrTooLarge.Error()},
+		{"text/event-stream", "data: " + huge + "\n\n", catalogue.ErrTooLarge.Error()},
+		{"text/html", "<html>", "is this the server's MCP endpoint?"},
+		{"text/event-stream", ": nothing\n\n", "hung up without an answer"},
+		{"application/json", `{"jsonrpc":"2.0","id":null,"error":{"code":7,"message":"busy"}}`, "error 7: busy"},
+		{"text/event-stream", `data: {"jsonrpc":"2.0","id":null,"error":{"code":7,"message":"busy"}}`, "error 7: busy"},
+	} {
+		endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", c.contentType)
+			fmt.Fprint(w, c.body)
+		}))
+		_, err := List(t.Context(), Target{URL: endpoint.URL}, time.Minute)
+		endpoint.Close()
+		require.ErrorContains(t, err, c.want)
+	}
+}
+
+func TestAPingDuringTheHandshakeIsAnswered(t *testing.T) {
+	pong := make(chan struct{})
+	endpoint := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", "text/event-stream")
+		switch body, _ := io.ReadAll(r.Body); {
+		case strings.Contains(string(body), `"initialize"`):
+			fmt.Fprint(w, `data: {"jsonrpc":"2.0","id":"p","method":"ping"}`+"\n\n")
+			w.(http.Flusher).Flush()
+			select {
+			case <-pong:
+				fmt.Fprintf(w, "data: %s\n\n", oldHandshake)
+			case <-r.Context().Done():
+			}
+		case strings.Contains(string(body), `"result"`):
+			close(pong)
+		default:
+			fmt.Fprintf(w, "data: %s\n\n", answer(2, `{"tools":[{"name":"a"}]}`))
+		}
+	}))
+	defer endpoint.Close()
+	list, err := List(t.Context(), Target{URL: endpoint.URL}, time.Minute)
+	require.NoError(t, err)
+	require.Len(t, list.Tools, 1)
 }
 
 func TestTimeLimit(t *testing.T) {

@@ -25,7 +25,7 @@ var (
 	// secretPair matches a name that calls its value a secret, in NAME=VALUE, a header or JSON.
 	secretPair = regexp.MustCompile(`(?i)(` + secretWord + `(?:\w*=|\\?"?\s*:)\s*).+`)
 	anyURL     = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+]*://[^\s"']+`)
-	// opaque matches a part of a path that is too long and too mixed to be a word.
+	// opaque matches a part of a URL's path that is too long to be a word. If it has a digit too, it is taken for a key.
 	opaque = regexp.MustCompile(`[\w=-]{24,}`)
 )
 
@@ -80,7 +80,7 @@ func maskURL(text string) string {
 	})
 }
 
-// mask removes from a message what the server was given in confidence.
+// mask removes from a message the values of the server's environment and headers, and anything else that looks like a secret.
 func (t Target) mask(text string) string {
 	values := slices.AppendSeq(slices.Collect(maps.Values(t.Env)), maps.Values(t.Headers))
 	for _, value := range values {

@@ -23,7 +23,7 @@ func CheckName(name string) error {
 	return nil
 }
 
-// merged lists are put together from every server that has the capability.
+// merged gives, for each list that is joined across servers, the capability that a server needs and the member that holds the items.
 var merged = map[string]struct{ capability, member string }{
 	methodList:      {"tools", "tools"},
 	methodPrompts:   {"prompts", "prompts"},
@@ -34,8 +34,8 @@ var merged = map[string]struct{ capability, member string }{
 
 var logLevels = []string{"debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"}
 
-// handleForSeveral answers as one server would.
-func (x *exchange) handleForSeveral(m *message) ([]byte, error) {
+// handleAggregated answers a request when several servers are presented as one.
+func (x *exchange) handleAggregated(m *message) ([]byte, error) {
 	switch m.method {
 	case methodInitialize:
 		return x.initializeAll(m)
@@ -44,7 +44,7 @@ func (x *exchange) handleForSeveral(m *message) ([]byte, error) {
 	case "ping":
 		return x.result([]byte("{}")), nil
 	}
-	x.awaitGreetings()
+	x.awaitInit()
 	switch _, list := merged[m.method]; {
 	case list:
 		return x.merge(m)
@@ -63,14 +63,14 @@ func (x *exchange) handleForSeveral(m *message) ([]byte, error) {
 	return x.handleFor(u, m)
 }
 
-func (p *Proxy) offering(capability string) []*upstream {
-	return slices.DeleteFunc(slices.Clone(p.upstreams), func(u *upstream) bool { return !u.offers(capability) })
+func (p *Proxy) serversWith(capability string) []*upstream {
+	return slices.DeleteFunc(slices.Clone(p.upstreams), func(u *upstream) bool { return !u.hasCapability(capability) })
 }
 
-// awaitGreetings returns once it is known what each server speaks and offers.
-func (x *exchange) awaitGreetings() {
+// awaitInit returns once it is known what each server speaks and offers.
+func (x *exchange) awaitInit() {
 	for _, u := range x.upstreams {
-		_, _ = x.ready(u, "") // A refusal is for the requests that go to that server.
+		_, _ = x.serverName(u, "") // An error here is reported by the requests that go to that server.
 	}
 }
 
@@ -85,33 +85,33 @@ func (x *exchange) setLevel(m *message) ([]byte, error) {
 	x.logLevel = rawjson.Quote(level)
 	x.mu.Unlock()
 	var asking sync.WaitGroup
-	for _, u := range slices.DeleteFunc(x.offering("logging"), (*upstream).isStateless) {
+	for _, u := range slices.DeleteFunc(x.serversWith("logging"), (*upstream).isStateless) {
 		w := u.post(request(m.method, m.params))
 		asking.Go(func() {
-			var t turn
-			defer t.yield()
-			if answer, err := u.await(x.ctx, &t, w); err != nil {
+			var lock readerLock
+			defer lock.releaseReader()
+			if answer, err := u.await(x.ctx, &lock, w); err != nil {
 				x.log("%v", err)
 			} else if present(answer.Get("error")) {
 				x.log("server %s: %s failed: %s", u.Name, m.method, u.Quote(string(answer.Get("error"))))
 			}
 		})
 	}
-	x.yield()
+	x.releaseReader()
 	asking.Wait()
 	return x.result([]byte("{}")), nil
 }
 
 // merge returns one list, in one page, of all the servers' pages.
 func (x *exchange) merge(m *message) ([]byte, error) {
-	x.yield()
+	x.releaseReader()
 	kind := merged[m.method]
-	servers := x.offering(kind.capability)
+	servers := x.serversWith(kind.capability)
 	lists, changes := make([][]rawjson.Value, len(servers)), make([]int, len(servers))
 	var asking sync.WaitGroup
 	for i, u := range servers {
 		asking.Go(func() {
-			_, err := x.ready(u, "")
+			_, err := x.serverName(u, "")
 			if _, changes[i] = u.staleness(); err == nil {
 				lists[i], err = u.fetch(x.ctx, m.method, kind.member, m)
 			}
@@ -149,20 +149,20 @@ func (x *exchange) merge(m *message) ([]byte, error) {
 	for i, u := range servers {
 		for _, item := range lists[i] {
 			if m.method == methodList && u.bridges(m) {
-				item = withoutBareSchema(item)
+				item = withoutNonObjectSchema(item)
 			}
-			all = append(all, x.adopt(u, kind.capability, item))
+			all = append(all, x.registerItem(u, kind.capability, item))
 		}
 	}
 	if m.stateless() {
-		return x.result(uncached(rawjson.Parse(listResult(kind.member, all))).JSON()), nil
+		return x.result(withNoCache(rawjson.Parse(listResult(kind.member, all))).JSON()), nil
 	}
 	return x.result(listResult(kind.member, all)), nil
 }
 
-// adopt qualifies an item's name, or notes whose its URI is. The first server
-// to list a URI keeps it.
-func (p *Proxy) adopt(u *upstream, capability string, item []byte) []byte {
+// registerItem prefixes the name of a tool or prompt with its server's, or records which server owns a resource's URI. The first
+// server to list a URI keeps it.
+func (p *Proxy) registerItem(u *upstream, capability string, item []byte) []byte {
 	object := rawjson.Parse(item)
 	switch capability {
 	case "tools", "prompts":
@@ -174,8 +174,8 @@ func (p *Proxy) adopt(u *upstream, capability string, item []byte) []byte {
 	return item
 }
 
-// route finds the server for a request, and restores that server's own names.
-// It never guesses the server of a short name.
+// route finds the server for a request, and returns the request with that server's own names. It refuses a name that has no server
+// prefix, and never guesses.
 func (x *exchange) route(m *message) (*upstream, *message, error) {
 	ref := m.params.Object("ref")
 	switch uri := cmp.Or(m.params.String("uri"), ref.String("uri")); {
@@ -199,12 +199,14 @@ func (p *Proxy) unqualify(qualified string) (*upstream, []byte, error) {
 	server, name, ok := strings.Cut(qualified, Separator)
 	i := slices.IndexFunc(p.upstreams, func(u *upstream) bool { return u.Name == server })
 	if !ok || i < 0 {
-		return nil, []byte(`""`), rpcError{codeInvalidParams, fmt.Errorf("%q is unknown: use a name from the list, such as SERVER%sNAME", qualified, Separator)}
+		err := fmt.Errorf("%q is unknown: use a name from the list, such as SERVER%sNAME", qualified, Separator)
+		return nil, []byte(`""`), rpcError{codeInvalidParams, err}
 	}
 	return p.upstreams[i], rawjson.Quote(name), nil
 }
 
-// owner returns the server that listed a URI, or the longest start of it.
+// owner returns the server that listed a URI, or the longest prefix of it. Failing that, it returns the only server that has
+// resources.
 func (p *Proxy) owner(uri string) (*upstream, error) {
 	best := ""
 	for _, prefix := range p.owners.Keys() {
@@ -215,7 +217,7 @@ func (p *Proxy) owner(uri string) (*upstream, error) {
 	if u, ok := p.owners.Get(best); ok {
 		return u, nil
 	}
-	if servers := p.offering("resources"); len(servers) == 1 {
+	if servers := p.serversWith("resources"); len(servers) == 1 {
 		return servers[0], nil
 	}
 	return nil, rpcError{codeInvalidParams, fmt.Errorf("no server has listed %q: list the resources and their templates first", uri)}

@@ -38,8 +38,9 @@ func newSDKServer(t *testing.T, name, revision string) *sdkServer {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: text}}}, nil
 	}
 	object := json.RawMessage(`{"type":"object"}`)
-	question := mcp.InputRequestMap{"who": &mcp.ElicitParams{Message: "Who?", RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`)}}
-	s.AddTool(&mcp.Tool{Name: "erase", InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)},
+	question := mcp.InputRequestMap{"who": &mcp.ElicitParams{Message: "Who?",
+		RequestedSchema: json.RawMessage(`{"type":"object","properties":{"name":{"type":"string"}}}`)}}
+	s.AddTool(&mcp.Tool{Name: "erase", InputSchema: regionSchema},
 		func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return says(r.ProtocolVersion() + " " + r.ClientInfo().Name + " " + string(r.Params.Arguments))
 		})
@@ -64,15 +65,18 @@ func newSDKServer(t *testing.T, name, revision string) *sdkServer {
 	})
 	s.AddPrompt(&mcp.Prompt{Name: "letter"}, func(_ context.Context, r *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
 		if answer, ok := r.Params.InputResponses["who"].(*mcp.ElicitResult); ok {
-			return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user", Content: &mcp.TextContent{Text: fmt.Sprint("Dear ", answer.Content["name"])}}}}, nil
+			return &mcp.GetPromptResult{Messages: []*mcp.PromptMessage{{Role: "user",
+				Content: &mcp.TextContent{Text: fmt.Sprint("Dear ", answer.Content["name"])}}}}, nil
 		}
 		return &mcp.GetPromptResult{InputRequests: question}, nil
 	})
-	s.AddResource(&mcp.Resource{Name: "note", URI: name + "://note"}, func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "A note of " + name}}}, nil
-	})
+	s.AddResource(&mcp.Resource{Name: "note", URI: name + "://note"},
+		func(context.Context, *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: "A note of " + name}}}, nil
+		})
 	choose, stateless := func(*http.Request) *mcp.Server { return s.Server }, revision == statelessRevision
-	var handler http.Handler = mcp.NewStreamableHTTPHandler(choose, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless})
+	options := &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless}
+	var handler http.Handler = mcp.NewStreamableHTTPHandler(choose, options)
 	if revision == "2024-11-05" {
 		handler = mcp.NewSSEHandler(choose, nil)
 	}
@@ -96,7 +100,8 @@ func TestStatelessServerAmongSeveral(t *testing.T) {
 			server, neighbour := newSDKServer(t, "new", statelessRevision), newSDKServer(t, "other", c.neighbour)
 			fromClient, toProxy := io.Pipe()
 			fromProxy, toClient := io.Pipe()
-			proxy := launch(t, guard.Withhold, "tools: {erase: {capabilities: [destructive]}, new/*: {capabilities: []}, other/*: {capabilities: []}}",
+			proxy := launch(t, guard.Withhold,
+				"tools: {erase: {capabilities: [destructive]}, new/*: {capabilities: []}, other/*: {capabilities: []}}",
 				Options{Servers: []Server{server.target, neighbour.target}, Qualify: true}, fromClient, toProxy, toClient)
 			changed, updated := make(chan struct{}, 1000), make(chan string, 1000)
 			client, err := mcp.NewClient(&mcp.Implementation{Name: "editor"}, &mcp.ClientOptions{
@@ -228,7 +233,10 @@ func TestDataThatIsNoObjectBecomesCleanText(t *testing.T) {
 func TestEndedSubscriptionIsOpenedAgain(t *testing.T) {
 	client, server := bridged(t, `{"prompts":{"listChanged":true}}`)
 	const changed = "notifications/prompts/list_changed"
-	for _, ending := range []string{`{"jsonrpc":"2.0","id":%s,"result":{}}`, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%s}}`} {
+	for _, ending := range []string{
+		`{"jsonrpc":"2.0","id":%s,"result":{}}`,
+		`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":%s}}`,
+	} {
 		listen := server.hear()
 		require.JSONEq(t, `{"promptsListChanged":true}`, listen.Get("params.notifications").Raw)
 		server.say(ending, listen.Get("id").Raw)
@@ -242,7 +250,8 @@ func TestResourceSubscriptionsOfAStatelessServer(t *testing.T) {
 	subscribe := func(id int, agreed string) string {
 		client.ask(id, methodSubscribe, `{"uri":"a:b"}`)
 		listen := server.hear().Get("id").Raw
-		server.say(`{"jsonrpc":"2.0","method":%q,"params":{"notifications":%s,"_meta":{%q:%s}}}`, methodAcknowledged, agreed, metaSubscription, listen)
+		server.say(`{"jsonrpc":"2.0","method":%q,"params":{"notifications":%s,"_meta":{%q:%s}}}`,
+			methodAcknowledged, agreed, metaSubscription, listen)
 		return listen
 	}
 	listen := subscribe(1, `{}`)
@@ -273,10 +282,12 @@ func TestOlderProcessIsOpenedWithTheHandshakeOnce(t *testing.T) {
 // The SDK's stateless revision refuses a name that is not ASCII, which its handshake takes.
 func TestServerOfBothKindsGetsTheHandshake(t *testing.T) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "both"}, nil)
-	server.AddResource(&mcp.Resource{Name: "city", URI: "city:Zürich"}, func(_ context.Context, r *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
-		return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: r.ProtocolVersion()}}}, nil
-	})
-	o := remote(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: true}))
+	server.AddResource(&mcp.Resource{Name: "city", URI: "city:Zürich"},
+		func(_ context.Context, r *mcp.ReadResourceRequest) (*mcp.ReadResourceResult, error) {
+			return &mcp.ReadResourceResult{Contents: []*mcp.ResourceContents{{Text: r.ProtocolVersion()}}}, nil
+		})
+	o := remote(t, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
+		&mcp.StreamableHTTPOptions{Stateless: true}))
 	o.Qualify = true
 	client := serve(t, guard.Observe, "", o)
 	client.ask(1, methodInitialize, `{"protocolVersion":"2025-06-18"}`)

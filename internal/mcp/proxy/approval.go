@@ -13,23 +13,23 @@ import (
 )
 
 const (
-	// statePrefix starts a requestState of the proxy's, which no server is sent.
+	// statePrefix marks a requestState that the proxy made up, which must not be sent to a server.
 	statePrefix = "toolvigil:"
 	// approvalInput names the proxy's request among a result's inputRequests.
 	approvalInput = "toolvigil_approval"
 )
 
-// exchangeKey finds the exchange in a call's context.
+// exchangeKey is the context key under which approve finds a call's exchange.
 type exchangeKey struct{}
 
-// approve asks the client's user, by elicitation.
+// approve asks the client's user to approve a call, by elicitation, and returns the approver's name.
 func approve(ctx context.Context, a guard.Approval) (string, error) {
 	x := ctx.Value(exchangeKey{}).(*exchange)
-	capabilities, client, ask := x.greeting().Object("capabilities"), x.greeting().Object("clientInfo"), x.elicit
+	capabilities, client, ask := x.clientInitParams().Object("capabilities"), x.clientInitParams().Object("clientInfo"), x.elicit
 	if meta := x.request.meta(); x.request.stateless() {
 		capabilities, client, ask = meta.Object(metaCapabilities), meta.Object(metaClient), x.requireInput
 	}
-	// A client that names no mode has forms.
+	// A client that declares no elicitation mode supports forms.
 	if modes := capabilities.Object("elicitation"); modes == nil || modes.Get("url") != nil && modes.Get("form") == nil {
 		return "", errors.New("the client cannot ask its user (it lacks elicitation)")
 	}
@@ -46,12 +46,12 @@ func approve(ctx context.Context, a guard.Approval) (string, error) {
 	return cmp.Or(x.User, "user") + " in " + cmp.Or(client.String("name"), "the client"), nil
 }
 
-// elicit asks by a request, as the revisions with a handshake do.
+// elicit asks the user with an elicitation request, as the revisions with a handshake do.
 func (x *exchange) elicit(ctx context.Context, params rawjson.Object) (rawjson.Object, error) {
 	return x.ask(ctx, request(methodElicit, params))
 }
 
-// requireInput asks by an interim result, as the stateless revision does.
+// requireInput asks the user with an input_required result, as the stateless revision does. The answer comes in the client's retry.
 func (x *exchange) requireInput(ctx context.Context, params rawjson.Object) (rawjson.Object, error) {
 	state := statePrefix + rand.Text()
 	interim := fmt.Appendf(nil, `{"resultType":"input_required","inputRequests":{%q:{"method":%q,"params":%s}},"requestState":%q}`,
@@ -62,20 +62,21 @@ func (x *exchange) requireInput(ctx context.Context, params rawjson.Object) (raw
 	return x.request.params.Object("inputResponses").Object(approvalInput), nil
 }
 
-// binding ties a retry to the tool and the exact arguments of the call that it continues.
-func binding(m *message, state string) string {
+// retryKey identifies the call that a retry continues. It covers the tool and the exact arguments, so that an approval cannot be used
+// for another call.
+func retryKey(m *message, state string) string {
 	return fmt.Sprintf("%q %q %s", m.params.String("name"), state, rawjson.Canonical(m.params.Get("arguments")))
 }
 
-// park sends an interim response, and waits for the client to retry the call.
-// So one invocation is checked, counted and reported once, however many requests it takes.
+// park sends an interim response, and waits for the client to retry the call. Keeping the exchange open means that one invocation is
+// checked, counted and reported once, however many requests it takes.
 func (x *exchange) park(ctx context.Context, state string, interim []byte) error {
-	bound := binding(x.request, state)
+	bound := retryKey(x.request, state)
 	x.mu.Lock()
 	x.parked[bound] = append(x.parked[bound], x)
 	x.mu.Unlock()
 	x.reply(interim)
-	x.yield()
+	x.releaseReader()
 	select {
 	case <-x.retries:
 		return nil
@@ -93,13 +94,13 @@ func (p *Proxy) unpark(bound string, x *exchange) {
 	}
 }
 
-// resume gives a retry to the exchange that waits for it. Any other is a new call.
+// resume gives a retry to the exchange that is parked for it. It reports false if there is none, so that the request is a new call.
 func (p *Proxy) resume(in incoming) bool {
 	m := in.request
 	if m.method != methodCall || m.params.Get("requestState") == nil && m.params.Get("inputResponses") == nil {
 		return false
 	}
-	bound := binding(m, m.params.String("requestState"))
+	bound := retryKey(m, m.params.String("requestState"))
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.parked[bound]) == 0 {

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
-// The bridge lets a client that made the handshake use a stateless server.
+// This file translates between a client that made the initialize handshake and a server that has only the stateless revision.
 
 // maxRounds bounds the times that a server may send one request back for more input.
 const maxRounds = 10
@@ -25,15 +25,15 @@ func (u *upstream) isStateless() bool {
 // bridges reports whether a request has to be translated for the server.
 func (u *upstream) bridges(m *message) bool { return u.isStateless() && !m.stateless() }
 
-// withEnvelope adds to a request what the client said once, in its handshake and
-// in logging/setLevel. Tasks are left out, as the two kinds of revision differ on them.
-func withEnvelope(m *message, hello rawjson.Object, logLevel []byte) *message {
-	capabilities := hello.Object("capabilities").Without("tasks")
+// withClientMeta adds to a request's _meta what the client said only once, in its handshake and in logging/setLevel. MCP tasks are
+// left out, because they work differently in the two revisions.
+func withClientMeta(m *message, initParams rawjson.Object, logLevel []byte) *message {
+	capabilities := initParams.Object("capabilities").Without("tasks")
 	if extensions := capabilities.Object("extensions"); extensions != nil {
 		capabilities = capabilities.With("extensions", extensions.Without(tasksExtension).JSON())
 	}
 	meta := m.meta().With(metaVersion, rawjson.Quote(statelessRevision)).With(metaCapabilities, capabilities.JSON())
-	if client := hello.Get("clientInfo"); client != nil {
+	if client := initParams.Get("clientInfo"); client != nil {
 		meta = meta.With(metaClient, client)
 	}
 	if logLevel != nil {
@@ -42,11 +42,11 @@ func withEnvelope(m *message, hello rawjson.Object, logLevel []byte) *message {
 	return m.with("params", m.params.Without("task").With("_meta", meta.JSON()).JSON())
 }
 
-func (p *Proxy) envelop(m *message) *message {
+func (p *Proxy) addClientMeta(m *message) *message {
 	p.mu.Lock()
-	hello, logLevel := p.hello, p.logLevel
+	initParams, logLevel := p.initParams, p.logLevel
 	p.mu.Unlock()
-	return withEnvelope(m, hello, logLevel)
+	return withClientMeta(m, initParams, logLevel)
 }
 
 // bridge sends a request until the server has all the input that it wants, and
@@ -54,23 +54,23 @@ func (p *Proxy) envelop(m *message) *message {
 func (x *exchange) bridge(u *upstream, m *message) (*message, error) {
 	sent := m
 	for round := range maxRounds {
-		answer, err := u.await(x.ctx, &x.turn, u.post(sent))
+		answer, err := u.await(x.ctx, &x.readerLock, u.post(sent))
 		if err != nil {
 			// The client's own cancellation names only the first request.
 			if round > 0 && x.ctx.Err() != nil {
-				u.tell(cancellation(sent.id, "cancelled"))
+				u.enqueue(cancellation(sent.id, "cancelled"))
 			}
 			return nil, err
 		}
 		result := answer.Object.Object("result")
 		if result.String("resultType") != "input_required" {
 			if result != nil {
-				answer = answer.with("result", spelledOut(result.Without("resultType", "ttlMs", "cacheScope")).JSON())
+				answer = answer.with("result", withTextFallback(result.Without("resultType", "ttlMs", "cacheScope")).JSON())
 			}
 			return answer.with("id", m.id), nil
 		}
 		params := m.params.Without("inputResponses", "requestState")
-		if responses, err := x.gather(result.Object("inputRequests")); err != nil {
+		if responses, err := x.collectInputs(result.Object("inputRequests")); err != nil {
 			return nil, u.explain(err)
 		} else if responses != nil {
 			params = params.With("inputResponses", responses.JSON())
@@ -83,9 +83,9 @@ func (x *exchange) bridge(u *upstream, m *message) (*message, error) {
 	return nil, u.explain(fmt.Errorf("it still wants more input after %d requests", maxRounds))
 }
 
-// gather puts a server's questions to the client, one at a time.
-func (x *exchange) gather(questions rawjson.Object) (responses rawjson.Object, err error) {
-	for _, q := range questions {
+// collectInputs sends the client each request in a server's input_required result, one at a time, and returns the responses.
+func (x *exchange) collectInputs(inputRequests rawjson.Object) (responses rawjson.Object, err error) {
+	for _, q := range inputRequests {
 		method, params := rawjson.Parse(q.Value).String("method"), rawjson.Parse(q.Value).Object("params")
 		if !slices.Contains(inputMethods, method) {
 			return nil, errors.New("it asks for a kind of input that the protocol does not have")
@@ -104,17 +104,16 @@ func (x *exchange) gather(questions rawjson.Object) (responses rawjson.Object, e
 	return responses, nil
 }
 
-// With a handshake, structured content and its schema can only be objects, and
-// clients refuse a whole result or list for one that is not. Such content is
-// spelled out as text before the guard cleans it, and dropped only afterwards.
+// In the revisions with a handshake, structuredContent and outputSchema must be objects, and clients refuse a whole result or list
+// otherwise. So other structured content is copied into a text block before the guard checks the result, and removed afterwards.
 
-func hasBareData(result rawjson.Object) bool {
+func hasNonObjectContent(result rawjson.Object) bool {
 	data := result.Get("structuredContent")
 	return data != nil && rawjson.Kind(data) != '{'
 }
 
-func spelledOut(result rawjson.Object) rawjson.Object {
-	if !hasBareData(result) {
+func withTextFallback(result rawjson.Object) rawjson.Object {
+	if !hasNonObjectContent(result) {
 		return result
 	}
 	blocks := rawjson.Items(result.Get("content"))
@@ -125,14 +124,14 @@ func spelledOut(result rawjson.Object) rawjson.Object {
 	return result.With("content", rawjson.Array(append(blocks, block)...))
 }
 
-func withoutBareData(result []byte) []byte {
-	if object := rawjson.Parse(result); hasBareData(object) {
+func withoutNonObjectContent(result []byte) []byte {
+	if object := rawjson.Parse(result); hasNonObjectContent(object) {
 		return object.Without("structuredContent").JSON()
 	}
 	return result
 }
 
-func withoutBareSchema(definition []byte) []byte {
+func withoutNonObjectSchema(definition []byte) []byte {
 	if tool := rawjson.Parse(definition); tool.Get("outputSchema") != nil && tool.Object("outputSchema").String("type") != "object" {
 		return tool.Without("outputSchema").JSON()
 	}

@@ -78,8 +78,9 @@ func (u *upstream) Fail(id []byte, err error) {
 
 // Disconnect fails every request to the server, both those that are open and those that come later.
 func (u *upstream) Disconnect(err error) {
+	exit, _ := errors.AsType[transport.ExitError](err)
 	u.mu.Lock()
-	if exit, ok := errors.AsType[transport.ExitError](err); ok && exit.State != nil && exit.State.Success() && u.spoke && len(u.pending) == 0 {
+	if exit.State != nil && exit.State.Success() && u.sentJSONRPC && len(u.pending) == 0 {
 		err = errFinished
 	}
 	u.mu.Unlock()

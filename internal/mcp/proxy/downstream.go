@@ -9,41 +9,42 @@ import (
 	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
-// A turn keeps messages in order though each request has a goroutine. The reader
-// of a peer waits for whoever holds its turn, who yields before waiting for anything.
-type turn struct{ held chan struct{} }
+// A readerLock keeps messages in order although each request has its own goroutine. The goroutine that reads from the client or a
+// server hands a message over together with this lock, and reads no further until it is released. The holder releases it once it has
+// passed the message on, or before it waits for anything. Releasing twice is harmless.
+type readerLock struct{ held chan struct{} }
 
-func (t *turn) yield() {
-	if t.held != nil {
-		close(t.held)
-		t.held = nil
+func (lock *readerLock) releaseReader() {
+	if lock.held != nil {
+		close(lock.held)
+		lock.held = nil
 	}
 }
 
-// exchange is the handling of one request from the client. In the stateless
-// revision it goes on through the retries that carry further input.
+// An exchange is the handling of one request from the client. In the stateless revision, a call that needs more input is retried under
+// a new id, and the same exchange handles those retries.
 type exchange struct {
 	*Proxy
-	turn
+	readerLock
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 	// retries gets a signal when a parked exchange has been given its next request.
 	retries chan struct{}
 
-	// Proxy.mu guards changes to these. The request is nil once it has been answered.
+	// Proxy.mu guards changes to the two fields below. The request is nil once it has been answered.
 	incoming
 	server *upstream
 }
 
-// incoming is a request, and the way to answer it. A nil answer sends nothing.
+// incoming is a request from the client, with the function that answers it. Answering with nil sends nothing.
 type incoming struct {
 	request *message
 	answer  func([]byte)
 }
 
-// question is a request to the client that has an id of the proxy's.
-type question struct {
-	// from and id are set if a server asked it.
+// clientRequest is a request that the proxy sent to the client under an id of its own.
+type clientRequest struct {
+	// from and id are the server and its own id for the request, if the proxy is relaying it.
 	from     *upstream
 	id       []byte
 	answered func(*message)
@@ -75,7 +76,7 @@ func (p *Proxy) fromClient(raw []byte) {
 	}
 }
 
-// dispatch calls answer exactly once.
+// dispatch handles one message from the client. It calls answer exactly once, with nil if no response is due.
 func (p *Proxy) dispatch(raw []byte, answer func([]byte)) {
 	m := parse(raw)
 	switch {
@@ -86,9 +87,9 @@ func (p *Proxy) dispatch(raw []byte, answer func([]byte)) {
 		p.begin(incoming{m, answer})
 		return
 	case m.method == "":
-		p.answered(m)
+		p.relayResponse(m)
 	case m.method == methodCancelled:
-		p.cancelled(m)
+		p.cancelRequest(m)
 	case m.method == methodCall && (p.enforces() || p.Obeys):
 		p.log("dropped a call that has no id")
 	default:
@@ -99,16 +100,16 @@ func (p *Proxy) dispatch(raw []byte, answer func([]byte)) {
 	answer(nil)
 }
 
-func (p *Proxy) answered(m *message) {
-	if q, ok := p.asked.Get(transport.IDKey(m.id)); ok {
-		p.asked.Remove(transport.IDKey(m.id))
+func (p *Proxy) relayResponse(m *message) {
+	if q, ok := p.clientRequests.Get(transport.IDKey(m.id)); ok {
+		p.clientRequests.Remove(transport.IDKey(m.id))
 		q.answered(m)
 	} else if !p.Qualify {
 		p.upstreams[0].answer(m)
 	}
 }
 
-func (p *Proxy) cancelled(m *message) {
+func (p *Proxy) cancelRequest(m *message) {
 	id := transport.IDKey(m.params.Get("requestId"))
 	var server *upstream
 	if !p.Qualify {
@@ -123,27 +124,27 @@ func (p *Proxy) cancelled(m *message) {
 	}
 	p.mu.Unlock()
 	if server != nil {
-		server.tell(m)
+		server.enqueue(m)
 	}
 }
 
-// begin starts on a request, and returns once it has gone upstream or has to wait.
+// begin starts an exchange for a request, and returns once the request has been sent to a server or has to wait.
 func (p *Proxy) begin(in incoming) {
 	if p.resume(in) {
 		return
 	}
 	held := make(chan struct{})
-	x := &exchange{Proxy: p, turn: turn{held}, incoming: in, retries: make(chan struct{}, 1)}
+	x := &exchange{Proxy: p, readerLock: readerLock{held}, incoming: in, retries: make(chan struct{}, 1)}
 	x.ctx, x.cancel = context.WithCancelCause(p.ctx)
 	p.mu.Lock()
 	p.exchanges[x] = true
 	if in.request.method == methodInitialize {
-		p.hello = in.request.params
+		p.initParams = in.request.params
 	}
 	select {
-	case <-p.heard:
+	case <-p.firstRequest:
 	default:
-		close(p.heard)
+		close(p.firstRequest)
 	}
 	p.mu.Unlock()
 	go x.serve()
@@ -151,7 +152,7 @@ func (p *Proxy) begin(in incoming) {
 }
 
 func (x *exchange) serve() {
-	defer x.yield()
+	defer x.releaseReader()
 	defer x.cancel(nil)
 	answer, err := []byte(nil), context.Cause(x.ctx)
 	if err == nil {
@@ -160,14 +161,14 @@ func (x *exchange) serve() {
 	if errors.Is(context.Cause(x.ctx), errCancelled) {
 		answer = nil
 	} else if err != nil && x.request != nil {
-		answer = response(x.request.id, "error", refusal(err).JSON())
+		answer = response(x.request.id, "error", rpcErrorFor(err).JSON())
 	}
 	x.reply(answer)
 	x.mu.Lock()
 	delete(x.exchanges, x)
 	x.mu.Unlock()
 	select {
-	case x.idle <- struct{}{}:
+	case x.requestEnded <- struct{}{}:
 	default:
 	}
 }
@@ -205,15 +206,15 @@ func (x *exchange) forward(u *upstream, m *message) (*message, error) {
 	if u.bridges(m) {
 		return x.bridge(u, m)
 	}
-	return u.await(x.ctx, &x.turn, u.post(m))
+	return u.await(x.ctx, &x.readerLock, u.post(m))
 }
 
 // ask sends a request to the client. The result is nil if it answers with an error.
 func (x *exchange) ask(ctx context.Context, m *message) (rawjson.Object, error) {
 	answers := make(chan *message, 1)
-	x.asked.Add(transport.IDKey(m.id), question{answered: func(answer *message) { answers <- answer }})
+	x.clientRequests.Add(transport.IDKey(m.id), clientRequest{answered: func(answer *message) { answers <- answer }})
 	x.write(m.raw)
-	x.yield()
+	x.releaseReader()
 	select {
 	case answer := <-answers:
 		return answer.Object.Object("result"), nil

@@ -24,6 +24,9 @@ import (
 
 const eventStream = "text/event-stream"
 
+// regionSchema has an argument that a stateless request must repeat in a header.
+var regionSchema = json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)
+
 func remote(t *testing.T, handler http.Handler) Options {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
@@ -36,7 +39,7 @@ func TestEveryRevisionOverHTTP(t *testing.T) {
 		t.Run(revision, func(t *testing.T) {
 			started, stopped := make(chan struct{}), make(chan struct{})
 			server := mcp.NewServer(&mcp.Implementation{Name: "sdk"}, &mcp.ServerOptions{PageSize: 1})
-			server.AddTool(&mcp.Tool{Name: "erase", InputSchema: json.RawMessage(`{"type":"object","properties":{"region":{"type":"string","x-mcp-header":"Region"}}}`)},
+			server.AddTool(&mcp.Tool{Name: "erase", InputSchema: regionSchema},
 				func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 					return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(r.Params.Arguments)}}}, nil
 				})
@@ -51,7 +54,10 @@ func TestEveryRevisionOverHTTP(t *testing.T) {
 					return nil, ctx.Err()
 				})
 			choose, stateless := func(*http.Request) *mcp.Server { return server }, revision == "2026-07-28"
-			var handler http.Handler = mcp.NewStreamableHTTPHandler(choose, &mcp.StreamableHTTPOptions{Stateless: stateless, PropagateRequestCancellation: stateless, JSONResponse: revision == "2025-03-26"})
+			options := &mcp.StreamableHTTPOptions{
+				Stateless: stateless, PropagateRequestCancellation: stateless, JSONResponse: revision == "2025-03-26",
+			}
+			var handler http.Handler = mcp.NewStreamableHTTPHandler(choose, options)
 			if revision == "2024-11-05" {
 				handler = mcp.NewSSEHandler(choose, nil)
 			}
@@ -94,7 +100,8 @@ func TestEveryRevisionOverHTTP(t *testing.T) {
 }
 
 func TestLargeEventInPiecesIsChecked(t *testing.T) {
-	event := fmt.Sprintf("data: {\"jsonrpc\":\"2.0\",\"id\":1,\r\ndata: \"result\":{\"contents\":[{\"text\":%q}]}}\r\n\r\n", strings.Repeat("A plain line.\n", 6000)+orders)
+	event := fmt.Sprintf("data: {\"jsonrpc\":\"2.0\",\"id\":1,\r\ndata: \"result\":{\"contents\":[{\"text\":%q}]}}\r\n\r\n",
+		strings.Repeat("A plain line.\n", 6000)+orders)
 	client := serve(t, guard.Withhold, "", remote(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", eventStream)
 		for piece := range slices.Chunk([]byte(": comment\n\n"+event), 1000) {

@@ -1,7 +1,6 @@
 package proxy
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -14,99 +13,12 @@ func listResult(member string, items []rawjson.Value) []byte {
 	return rawjson.Object{{Name: member, Value: rawjson.Array(items...)}}.JSON()
 }
 
-// expectGreeting makes requests that need the server's name wait until done is called.
-func (u *upstream) expectGreeting() (done func()) {
-	greeted := make(chan struct{})
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	u.greeted = greeted
-	return func() { close(greeted) }
-}
-
-// greetedWith returns the server's greeting, or nil if there has been none.
-func (u *upstream) greetedWith() rawjson.Object {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.greeting
-}
-
-func (u *upstream) revision() string {
-	if u.isStateless() {
-		return statelessRevision
-	}
-	return u.greetedWith().String("protocolVersion")
-}
-
-// offers reports whether a server is up, and has not said that it lacks a capability.
-func (u *upstream) offers(capability string) bool {
-	u.mu.Lock()
-	defer u.mu.Unlock()
-	return u.err == nil && (u.greeting == nil || capability == "" || u.greeting.Object("capabilities").Get(capability) != nil)
-}
-
-// ready returns the server's name, once any greeting is over.
-func (x *exchange) ready(u *upstream, claimed string) (string, error) {
-	u.mu.Lock()
-	greeted := u.greeted
-	u.mu.Unlock()
-	select {
-	case <-greeted:
-	default:
-		x.yield()
-		<-greeted
-	}
-	return u.identify(claimed)
-}
-
-func claimedName(result rawjson.Object) string {
-	return cmp.Or(result.Object("serverInfo").String("name"), result.Object("_meta").Object(metaServer).String("name"))
-}
-
-func (x *exchange) greet(u *upstream, m *message) ([]byte, error) {
-	defer u.expectGreeting()()
-	answer, err := x.forward(u, m)
-	if err != nil {
-		return nil, err
-	}
-	result := answer.Object.Object("result")
-	if result == nil {
-		return answer.raw, nil
-	}
-	instructions, err := x.greeted(u, m, result)
-	switch {
-	case err != nil:
-		return nil, err
-	case !x.enforces() && !x.Obeys:
-		return answer.raw, nil
-	case instructions == "":
-		result = result.Without("instructions")
-	default:
-		result = result.With("instructions", rawjson.Quote(instructions))
-	}
-	if x.Obeys {
-		result = promiseChanges(result)
-	}
-	return edited(answer, "result", result.JSON()), nil
-}
-
-// greeted takes in a server's greeting, and returns the instructions that the model may see.
-func (x *exchange) greeted(u *upstream, m *message, result rawjson.Object) (string, error) {
-	name, err := u.identify(claimedName(result))
-	if err != nil {
-		return "", err
-	}
-	u.mu.Lock()
-	u.greeting = result
-	u.mu.Unlock()
-	return x.Guard.Instructions(x.traced(m), name, result.String("instructions"))
-}
-
-// list relays one page of tools.
+// list relays one page of tools, prompts, resources or resource templates, as the guard leaves it.
 func (x *exchange) list(u *upstream, m *message) ([]byte, error) {
 	cursor := m.params.String("cursor")
 	u.mu.Lock()
-	if cursor == "" {
-		u.paging = u.changes
+	if m.method == methodList && cursor == "" {
+		u.pagingFrom = u.changes
 	}
 	u.mu.Unlock()
 	answer, err := x.forward(u, m)
@@ -116,9 +28,16 @@ func (x *exchange) list(u *upstream, m *message) ([]byte, error) {
 		return answer.raw, nil
 	}
 	result := answer.Object.Object("result")
-	name, err := x.ready(u, claimedName(result))
+	name, err := x.serverName(u, claimedName(result))
 	if err != nil {
 		return nil, err
+	}
+	if m.method != methodList {
+		shown, err := x.run.Read(x.traced(m), m.method, guard.Call{Server: name}, answer.Get("result"))
+		if err != nil {
+			return nil, err
+		}
+		return edited(answer, "result", shown), nil
 	}
 	shown, err := x.Guard.List(x.traced(m), guard.Page{Server: name, Cursor: cursor, Result: answer.Get("result"), TaskType: x.taskType(m)})
 	if err != nil {
@@ -126,32 +45,13 @@ func (x *exchange) list(u *upstream, m *message) ([]byte, error) {
 	}
 	if result.String("nextCursor") == "" {
 		u.mu.Lock()
-		u.listed = u.paging
+		u.listed = u.pagingFrom
 		u.mu.Unlock()
 	}
 	return edited(answer, "result", shown[0]), nil
 }
 
-// listOffers relays one page of prompts, resources or templates.
-func (x *exchange) listOffers(u *upstream, m *message) ([]byte, error) {
-	answer, err := x.forward(u, m)
-	if err != nil {
-		return nil, err
-	} else if present(answer.Get("error")) {
-		return answer.raw, nil
-	}
-	name, err := x.ready(u, claimedName(answer.Object.Object("result")))
-	if err != nil {
-		return nil, err
-	}
-	shown, err := x.run.Read(x.traced(m), m.method, guard.Call{Server: name}, answer.Get("result"))
-	if err != nil {
-		return nil, err
-	}
-	return edited(answer, "result", shown), nil
-}
-
-// staleness reports whether the guard lacks the server's latest list, and which that is.
+// staleness reports whether the server's tools have changed since the guard last checked them, and returns the number of changes.
 func (u *upstream) staleness() (stale bool, changes int) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -164,12 +64,12 @@ func (u *upstream) markListed(changes int) {
 	u.listed = changes
 }
 
-// refresh fetches the server's list if the client is calling from a cached one.
+// refresh fetches the tool list for the guard, if it has not seen the latest one. A client may call a tool from a cached list.
 func (x *exchange) refresh(u *upstream, name string, m *message) error {
 	if stale, _ := u.staleness(); !stale {
 		return nil
 	}
-	x.yield()
+	x.releaseReader()
 	u.fetching.Lock()
 	defer u.fetching.Unlock()
 	stale, changes := u.staleness()
@@ -187,17 +87,17 @@ func (x *exchange) refresh(u *upstream, name string, m *message) error {
 	return nil
 }
 
-// fetch returns every page of a list, on behalf of the given request. It stops
-// just past the limits on a catalogue, for which the guard quarantines it.
-func (u *upstream) fetch(ctx context.Context, method, member string, behalf *message) (items []rawjson.Value, err error) {
+// fetch returns the items on every page of a list, on behalf of the given request. It stops just past the size limits of a catalogue,
+// so that the guard sees the excess and quarantines the server.
+func (u *upstream) fetch(ctx context.Context, method, member string, onBehalfOf *message) (items []rawjson.Value, err error) {
 	var params rawjson.Object
-	if behalf.stateless() {
-		params = params.With("_meta", behalf.meta().Without("progressToken").JSON())
+	if onBehalfOf.stateless() {
+		params = params.With("_meta", onBehalfOf.meta().Without("progressToken").JSON())
 	}
 	for size, seen := 0, map[string]bool{}; ; {
-		var t turn
-		answer, err := u.await(ctx, &t, u.post(request(method, params)))
-		if t.yield(); err != nil {
+		var lock readerLock
+		answer, err := u.await(ctx, &lock, u.post(request(method, params)))
+		if lock.releaseReader(); err != nil {
 			return nil, err
 		}
 		result := answer.Object.Object("result")

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
-// The methods that the proxy looks into. Any other is relayed unread.
+// These are the methods that the proxy looks into. Any other is relayed as it is.
 const (
 	methodInitialize  = "initialize"
 	methodDiscover    = "server/discover"
@@ -33,7 +33,7 @@ const (
 	methodElicit      = "elicitation/create"
 )
 
-// The keys in _meta that replace the handshake from revision 2026-07-28 on.
+// These keys in a request's _meta replace the handshake from revision 2026-07-28 on.
 const (
 	metaPrefix       = "io.modelcontextprotocol/"
 	metaVersion      = metaPrefix + "protocolVersion"
@@ -43,7 +43,7 @@ const (
 	metaLogLevel     = metaPrefix + "logLevel"
 )
 
-// JSON-RPC error codes. Those of the guard lie outside the reserved range.
+// These are JSON-RPC error codes. The guard's own, codeRefused, lies outside the range that JSON-RPC reserves.
 const (
 	codeParse              = -32700
 	codeNoMethod           = -32601
@@ -108,7 +108,8 @@ func (m *message) withParam(name string, value []byte) *message {
 
 var envelopeNames = []string{"jsonrpc", "id", "method", "params", "result", "error"}
 
-// ambiguous reports whether two parsers could take the message for different things.
+// ambiguous reports whether two parsers could read the message differently: it repeats a member, spells one in another case, or is
+// both a request and a response, or both a result and an error.
 func (m *message) ambiguous() bool {
 	seen := map[string]bool{}
 	for _, member := range m.Object {
@@ -121,7 +122,7 @@ func (m *message) ambiguous() bool {
 	return seen["method"] && (seen["result"] || seen["error"]) || present(m.Get("result")) && present(m.Get("error"))
 }
 
-// present is false for null, which some servers write for the member that does not apply.
+// present reports whether a member exists and is not null. Some servers write null for whichever of result and error does not apply.
 func present(value []byte) bool { return value != nil && rawjson.Kind(value) != 'n' }
 
 // ownID returns an id that no peer uses, or can guess.
@@ -150,5 +151,5 @@ func errorObject(err error) rawjson.Object {
 	if coded, ok := errors.AsType[rpcError](err); ok {
 		code = coded.code
 	}
-	return rawjson.Object{{Name: "code", Value: fmt.Append(nil, code)}, {Name: "message", Value: rawjson.Quote("toolvigil guard: " + err.Error())}}
+	return rawjson.Object{{Name: "code", Value: fmt.Append(nil, code)}}.With("message", rawjson.Quote("toolvigil guard: "+err.Error()))
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/mcp/discover"
 )
 
-// preflight checks every server as pin saw it, in a session of its own, so that
-// strict mode refuses before the client has been told anything.
+// preflight lists every server's tools in a separate session, the same way as the pin command, and has the guard check them. This lets
+// strict mode refuse to start before the client has been told anything.
 func (p *Proxy) preflight() error {
 	lists, errs := make([]*catalogue.List, len(p.upstreams)), make([]error, len(p.upstreams))
 	var asking sync.WaitGroup
@@ -27,7 +27,7 @@ func (p *Proxy) preflight() error {
 	var refused error
 	for i, u := range p.upstreams {
 		if errs[i] != nil {
-			// It quotes the server, so the client is not given it.
+			// The error quotes the server's unchecked text, so it goes to the log and not to the client.
 			p.log("%v", u.explain(errs[i]))
 			return u.explain(errors.New("strict mode cannot start without its list of tools: the guard's log says why there is none"))
 		}
@@ -48,11 +48,11 @@ func (p *Proxy) preflight() error {
 	return cmp.Or(err, refused)
 }
 
-// capableClient is the _meta of a client that can answer every kind of question.
-var capableClient = rawjson.Object{{Name: metaCapabilities, Value: []byte(`{"sampling":{},"elicitation":{"form":{},"url":{}},"roots":{}}`)}}
+// capableClient is the _meta of a client that declares sampling, elicitation and roots.
+var capableClient = rawjson.Object{}.With(metaCapabilities, []byte(`{"sampling":{},"elicitation":{"form":{},"url":{}},"roots":{}}`))
 
-// conditionalTools returns the pinned tools that a list lacks only because it was
-// fetched with no capabilities. They get into a lock from a list that was withheld.
+// conditionalTools returns the pinned tools that are missing from a list only because it was fetched with no client capabilities. Some
+// servers offer certain tools only to capable clients, and those can be pinned from a list that the guard withheld.
 func (u *upstream) conditionalTools(name string, listed []catalogue.Tool) []rawjson.Value {
 	if u.Pinned == nil {
 		return nil
@@ -70,17 +70,20 @@ func (u *upstream) conditionalTools(name string, listed []catalogue.Tool) []rawj
 	return slices.DeleteFunc(tools, func(t rawjson.Value) bool { return !slices.Contains(missing, rawjson.Parse(t).String("name")) })
 }
 
-// listAs fetches the tools in a session of its own, whose questions nobody answers.
-func (u *upstream) listAs(hello rawjson.Object) ([]rawjson.Value, error) {
+// listAs fetches the tools in a separate session that starts with the given initialize params. The server's own requests go
+// unanswered.
+func (u *upstream) listAs(initParams rawjson.Object) ([]rawjson.Value, error) {
 	ctx, cancel := context.WithTimeout(u.proxy.ctx, u.timeoutFor(methodList))
 	defer cancel()
-	p := New(io.Discard, Options{Guard: u.proxy.Guard, Servers: []Server{u.Server}, Qualify: true, Timeout: u.proxy.Timeout, Stderr: io.Discard})
-	p.hello = hello
+	p := New(io.Discard, Options{
+		Guard: u.proxy.Guard, Servers: []Server{u.Server}, Qualify: true, Timeout: u.proxy.Timeout, Stderr: io.Discard,
+	})
+	p.initParams = initParams
 	p.ctx, p.stop = context.WithCancelCause(ctx)
 	server := p.upstreams[0]
 	server.connect()
 	defer server.close()
-	if err := server.meet(hello); err != nil {
+	if err := server.initialize(initParams); err != nil {
 		return nil, err
 	}
 	server.notify(parse([]byte(`{"jsonrpc":"2.0","method":"` + methodInitialized + `"}`)))

@@ -1,5 +1,7 @@
-// Package proxy puts a guard between an MCP client, on standard streams, and
-// its servers. It relays the peers' own JSON, and edits only what the guard changes.
+// Package proxy puts a guard between an MCP client, which speaks on standard streams, and its servers. It relays each message as its
+// sender wrote it, and edits only what the guard changes, so that methods and fields it does not know still work. It handles both the
+// revisions that start with the initialize handshake and the stateless one (2026-07-28), in which each request carries the client's
+// version and capabilities in _meta.
 package proxy
 
 import (
@@ -20,15 +22,15 @@ import (
 )
 
 const (
-	// DefaultTimeout is how long a request may wait with no sign of progress.
-	// Greetings and lists get discover.DefaultTimeout.
+	// DefaultTimeout is how long a request may wait with no sign of progress. Initialisation and lists get the shorter
+	// discover.DefaultTimeout.
 	DefaultTimeout = 10 * time.Minute
 	// drainTime is how long requests may take to finish once the client's input has ended.
 	drainTime = 5 * time.Second
 	// lingerTime is how long a proxy that cannot serve waits to tell the client why.
 	lingerTime = time.Second
-	// remembered bounds each table that a peer can fill.
-	remembered = 4096
+	// maxTracked bounds each table that a client or a server can fill.
+	maxTracked = 4096
 )
 
 // Server is one server behind the proxy.
@@ -50,9 +52,10 @@ type Options struct {
 	// Qualify presents the servers as one, with tools and prompts named
 	// SERVER__NAME. Without it there is exactly one server.
 	Qualify bool
-	// Obeys is set if the guard obeys blocks, and so may hide a tool in any mode.
+	// Obeys is set if the guard applies the blocks that operators place on a Toolvigil server. It may then hide a tool at any time, even
+	// in observe mode.
 	Obeys bool
-	// TaskType is for requests whose _meta names none.
+	// TaskType is the task type of requests whose _meta names none.
 	TaskType string
 	// Timeout replaces all the default time limits on a server.
 	Timeout time.Duration
@@ -69,42 +72,43 @@ type Proxy struct {
 	upstreams []*upstream
 	ctx       context.Context
 	stop      context.CancelCauseFunc
-	// tasks holds the call that each handle stands for, and owners each resource's server.
+	// tasks maps the id of an MCP task to the call that started it, and owners maps a resource's URI to its server.
 	tasks  *lru.Cache[string, task]
 	owners *lru.Cache[string, *upstream]
-	// asked holds what to do with the client's answer to each request that has an id of ours.
-	asked *lru.Cache[string, question]
-	// subscribed holds the way to end the watch on each resource of a stateless server.
+	// clientRequests holds the unanswered requests that the proxy sent to the client under an id of its own.
+	clientRequests *lru.Cache[string, clientRequest]
+	// subscribed holds, by URI, the function that ends the proxy's subscription to a resource of a stateless server.
 	subscribed *lru.Cache[string, context.CancelFunc]
-	// Several servers are greeted once, and their lists watched once, however often the client greets.
-	meeting, watching sync.Once
-	met               sync.WaitGroup
+	// With Qualify, the servers are initialised and subscribed to once, however often the client initialises.
+	initOnce, subscribeOnce sync.Once
+	initializing            sync.WaitGroup
 
 	writing sync.Mutex // guards out
 	out     io.Writer
 
 	mu        sync.Mutex // guards the fields below
 	exchanges map[*exchange]bool
-	parked    map[string][]*exchange
-	// hello holds the params of the client's initialize.
-	hello rawjson.Object
+	// parked holds the calls that wait for the client to retry them with more input, by retryKey.
+	parked map[string][]*exchange
+	// initParams holds the params of the client's initialize. It is nil for a stateless client.
+	initParams rawjson.Object
 	// logLevel is the one that the client has set, if any.
 	logLevel []byte
-	// heard is closed at the client's first request, and idle gets a signal as each one ends.
-	heard, idle chan struct{}
+	// firstRequest is closed when the client first sends a request, and requestEnded gets a signal as each request ends.
+	firstRequest, requestEnded chan struct{}
 }
 
 // New returns a proxy that writes to its client on out.
 func New(out io.Writer, o Options) *Proxy {
 	p := &Proxy{
 		Options: o, out: out, exchanges: map[*exchange]bool{}, parked: map[string][]*exchange{},
-		heard: make(chan struct{}), idle: make(chan struct{}, 1),
+		firstRequest: make(chan struct{}), requestEnded: make(chan struct{}, 1),
 	}
 	// These fail only for a size below one.
-	p.tasks, _ = lru.New[string, task](remembered)
-	p.owners, _ = lru.New[string, *upstream](remembered)
-	p.asked, _ = lru.New[string, question](remembered)
-	p.subscribed, _ = lru.NewWithEvict(remembered, func(_ string, cancel context.CancelFunc) { cancel() })
+	p.tasks, _ = lru.New[string, task](maxTracked)
+	p.owners, _ = lru.New[string, *upstream](maxTracked)
+	p.clientRequests, _ = lru.New[string, clientRequest](maxTracked)
+	p.subscribed, _ = lru.NewWithEvict(maxTracked, func(_ string, cancel context.CancelFunc) { cancel() })
 	p.run = o.Guard.NewRun(&guard.RunOptions{Approve: approve, LongLived: true})
 	for _, server := range o.Servers {
 		p.upstreams = append(p.upstreams, newUpstream(p, server))
@@ -137,7 +141,7 @@ func (p *Proxy) Serve(ctx context.Context, in io.Reader) error {
 		p.stop(errLeft)
 	case <-p.ctx.Done():
 		select {
-		case <-p.heard:
+		case <-p.firstRequest:
 		case <-ended:
 		case <-ctx.Done():
 		case <-time.After(lingerTime):
@@ -174,7 +178,8 @@ func (p *Proxy) start() error {
 	return nil
 }
 
-// drain waits for the requests that can still end by themselves.
+// drain waits, for up to drainTime, until the open requests have ended. It does not wait for subscriptions while the proxy runs,
+// because they never end by themselves.
 func (p *Proxy) drain() {
 	limit := time.After(drainTime)
 	for {
@@ -188,7 +193,7 @@ func (p *Proxy) drain() {
 			return
 		}
 		select {
-		case <-p.idle:
+		case <-p.requestEnded:
 		case <-limit:
 			return
 		}
@@ -212,13 +217,13 @@ func (p *Proxy) write(raw []byte) {
 	}
 }
 
-func (p *Proxy) greeting() rawjson.Object {
+func (p *Proxy) clientInitParams() rawjson.Object {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.hello
+	return p.initParams
 }
 
-// serverLost is called once for each server that can no longer be reached.
+// serverLost is called once for each server that can no longer be reached. It stops the proxy if that was the last one.
 func (p *Proxy) serverLost(err error) {
 	for _, u := range p.upstreams {
 		if u.failure() == nil {

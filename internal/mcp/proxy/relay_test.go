@@ -30,7 +30,8 @@ func TestObserverRelaysByteForByte(t *testing.T) {
 		{false, `{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":1,"progress":0.10}}`},
 		{false, `{"jsonrpc":"2.0","id":9007199254740993,"method":"sampling/createMessage","params":{}}`},
 		{true, `{"jsonrpc":"2.0","id":9007199254740993,"result":{"model":"m"}}`},
-		{false, `{"jsonrpc":"2.0","id":9007199254740993,"result":{"content":[{"type":"text","text":"\ud83d <"}],"structuredContent":[12345678901234567890]}}`},
+		{false, `{"jsonrpc":"2.0","id":9007199254740993,"result":{"content":[{"type":"text","text":"\ud83d <"}],` +
+			`"structuredContent":[12345678901234567890]}}`},
 		{true, `{"jsonrpc":"2.0","id":3,"method":"tools/call","params":{"name":"a"}}`},
 		{true, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":3}}`},
 		{true, `{"jsonrpc":"2.0","id":6,"method":"prompts/list"}`},
@@ -68,7 +69,8 @@ func TestOtherListsAreChecked(t *testing.T) {
 	for _, several := range []bool{false, true} {
 		target, server := puppet(t, "s")
 		client := serve(t, guard.Withhold, "", Options{Servers: []Server{target}, Qualify: several})
-		for method, member := range map[string]string{methodPrompts: "prompts", methodResources: "resources", methodTemplates: "resourceTemplates"} {
+		members := map[string]string{methodPrompts: "prompts", methodResources: "resources", methodTemplates: "resourceTemplates"}
+		for method, member := range members {
 			client.ask(1, method, `{}`)
 			server.answer(method, fmt.Sprintf(`{%q:[{"name":"a","description":%q},{"name":"b","description":"A note."}]}`, member, orders))
 			assert.Equal(t, `["A note."]`, client.hear().Get("result."+member+".#.description").Raw, method)
@@ -114,7 +116,8 @@ func TestTraceContextTravelsInMeta(t *testing.T) {
 
 func TestBatchIsCheckedAndAnsweredTogether(t *testing.T) {
 	client, server := pair(t, guard.Withhold, "")
-	client.say(`[{"jsonrpc":"2.0","id":1,"method":"tools/list"},{"jsonrpc":"2.0","method":"notifications/x"},{"jsonrpc":"2.0","id":2,"method":"ping"}]`)
+	client.say(`[{"jsonrpc":"2.0","id":1,"method":"tools/list"},{"jsonrpc":"2.0","method":"notifications/x"},` +
+		`{"jsonrpc":"2.0","id":2,"method":"ping"}]`)
 	for range 3 {
 		server.hear()
 	}
@@ -135,7 +138,8 @@ func TestNothingSlipsPastUnchecked(t *testing.T) {
 	} {
 		server.say(smuggler, text(orders))
 	}
-	server.say(`{"jsonrpc":"2.0","id":1,"result":{"resultType":"input_required","content":[{"type":"text","text":%q}],"_meta":`+"\r{}\r"+`}}`, orders)
+	server.say(`{"jsonrpc":"2.0","id":1,"result":{"resultType":"input_required","content":[{"type":"text","text":%q}],`+
+		`"_meta":`+"\r{}\r"+`}}`, orders)
 	got := client.hear().Raw
 	assert.Contains(t, got, "toolvigil: removed")
 	assert.NotContains(t, got, "\r", "some clients would end the line there")
@@ -175,16 +179,19 @@ func TestStatelessApprovalIsBoundToItsArguments(t *testing.T) {
 	target, server := puppet(t, "s")
 	client := serve(t, guard.Withhold, asks, Options{Servers: []Server{target}})
 	call := func(id int, path, rest string) {
-		client.ask(id, "tools/call", fmt.Sprintf(`{"name":"read","arguments":{"path":%q},%s"_meta":{%q:"2026-07-28",%q:{"elicitation":{}}}}`, path, rest, metaVersion, metaCapabilities))
+		client.ask(id, "tools/call", fmt.Sprintf(`{"name":"read","arguments":{"path":%q},%s"_meta":{%q:"2026-07-28",%q:{"elicitation":{}}}}`,
+			path, rest, metaVersion, metaCapabilities))
 	}
 	call(1, "a", "")
 	assert.Contains(t, server.answer("tools/list", readTool).Raw, "2026-07-28")
-	accepted := `"inputResponses":{"toolvigil_approval":{"action":"accept"}},"requestState":` + client.hear().Get("result.requestState").Raw + ","
+	accepted := `"inputResponses":{"toolvigil_approval":{"action":"accept"}},"requestState":` +
+		client.hear().Get("result.requestState").Raw + ","
 	call(2, "b", accepted)
 	assert.Equal(t, "input_required", client.hear().Get("result.resultType").Str, "other arguments need their own approval")
 
 	call(3, "a", accepted)
-	sent := server.answer("tools/call", `{"resultType":"input_required","requestState":"theirs","content":[{"type":"text","text":"unchecked"}]}`)
+	sent := server.answer("tools/call",
+		`{"resultType":"input_required","requestState":"theirs","content":[{"type":"text","text":"unchecked"}]}`)
 	assert.NotContains(t, sent.Raw, "toolvigil")
 	assert.JSONEq(t, `{"jsonrpc":"2.0","id":3,"result":{"resultType":"input_required","requestState":"theirs"}}`, client.hear().Raw)
 	call(4, "a", `"requestState":"theirs",`)

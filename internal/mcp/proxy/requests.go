@@ -22,16 +22,14 @@ import (
 func (x *exchange) handle() ([]byte, error) {
 	m := x.request
 	if x.Qualify {
-		return x.handleForSeveral(m)
+		return x.handleAggregated(m)
 	}
 	u := x.upstreams[0]
 	switch m.method {
 	case methodInitialize, methodDiscover:
-		return x.greet(u, m)
-	case methodList:
+		return x.relayInit(u, m)
+	case methodList, methodPrompts, methodResources, methodTemplates:
 		return x.list(u, m)
-	case methodPrompts, methodResources, methodTemplates:
-		return x.listOffers(u, m)
 	}
 	if x.Obeys && m.listensForTools() {
 		return x.listen(u, m)
@@ -66,8 +64,8 @@ func edited(answer *message, member string, value []byte) []byte {
 	return answer.With(member, value).JSON()
 }
 
-// refusal returns the JSON-RPC error for a request that the proxy ends itself.
-func refusal(err error) rawjson.Object {
+// rpcErrorFor returns the JSON-RPC error for a request that the proxy ends itself.
+func rpcErrorFor(err error) rawjson.Object {
 	result := guard.ErrorResult(err)
 	if result == nil {
 		return errorObject(err)
@@ -87,9 +85,9 @@ func (x *exchange) traced(m *message) context.Context {
 	return propagation.TraceContext{}.Extract(x.ctx, &carrier{m.meta()})
 }
 
-// underSpan makes the guard's span the parent of the server's. An observer adds
-// no trace context where the client sent none.
-func (x *exchange) underSpan(ctx context.Context, m *message) *message {
+// withTraceParent makes the guard's span the parent of the server's. In observe mode, it adds no trace context where the client sent
+// none.
+func (x *exchange) withTraceParent(ctx context.Context, m *message) *message {
 	meta := &carrier{m.meta()}
 	if !trace.SpanFromContext(ctx).IsRecording() || !x.enforces() && meta.Get("traceparent") == "" {
 		return m
@@ -113,7 +111,8 @@ func (x *exchange) describe(u *upstream, server string, m *message) guard.Call {
 		return attribute.String(key, strings.ToValidUTF8(value[:min(len(value), longest)], ""))
 	}
 	c := guard.Call{Server: server, TaskID: meta.String(schemas.AttrTaskID), TaskType: x.taskType(m)}
-	c.Attributes = []attribute.KeyValue{text("jsonrpc.request.id", strings.TrimPrefix(transport.IDKey(m.id), `"`)), text("network.transport", network)}
+	requestID := strings.TrimPrefix(transport.IDKey(m.id), `"`)
+	c.Attributes = []attribute.KeyValue{text("jsonrpc.request.id", requestID), text("network.transport", network)}
 	if version := cmp.Or(meta.String(metaVersion), u.revision()); version != "" {
 		c.Attributes = append(c.Attributes, text("mcp.protocol.version", version))
 	}
@@ -124,18 +123,19 @@ func (x *exchange) describe(u *upstream, server string, m *message) guard.Call {
 	return c
 }
 
-// task is the call that a handle stands for.
+// A task records the call that started an MCP task, so that a result fetched later is checked as that tool's.
 type task struct {
 	server *upstream
 	tool   string
 }
 
+// call runs a tools/call under the guard, and returns the response for the client.
 func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
-	server, err := x.ready(u, "")
+	server, err := x.serverName(u, "")
 	if err != nil {
 		return nil, err
 	}
-	// Even an observer needs the list, to know a blocked digest.
+	// Even in observe mode the guard needs the list, to tell whether a tool's digest is blocked.
 	if x.enforces() || x.Obeys {
 		if err := x.refresh(u, server, m); err != nil && x.enforces() {
 			return nil, err
@@ -161,7 +161,7 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 		for {
 			sent := x.request
 			var err error
-			if answer, err = x.forward(u, x.underSpan(ctx, checked(sent))); err != nil {
+			if answer, err = x.forward(u, x.withTraceParent(ctx, checked(sent))); err != nil {
 				return nil, err
 			} else if present(answer.Get("error")) {
 				return nil, &guard.ServerError{JSON: answer.Get("error")}
@@ -181,7 +181,7 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 		return edited(answer, "error", failure.JSON), nil
 	}
 	switch refused := guard.ErrorResult(err); {
-	// A client that asked for a task can read only a handle or an error.
+	// A refusal is normally a tool result, but a client that asked for an MCP task can read only a task or an error.
 	case refused != nil && m.params.Get("task") == nil:
 		return x.result(refused), nil
 	case err != nil:
@@ -189,7 +189,7 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 	case answer == nil:
 		return x.result(result), nil
 	case u.bridges(m):
-		result = withoutBareData(result)
+		result = withoutNonObjectContent(result)
 	}
 	if bytes.Contains(result, []byte(`"taskId"`)) {
 		handle := rawjson.Parse(result)
@@ -199,8 +199,8 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 	return edited(answer, "result", result), nil
 }
 
-// interim returns the response to relay if the server asks for more input, and
-// nil if it has answered. No content may ride along, since none of it is checked.
+// interim returns the response to relay if the server asks for more input, and nil if it has given its final answer. An enforcing
+// guard strips content from an interim result, because that content is not checked.
 func (x *exchange) interim(sent, answer *message) []byte {
 	if !sent.stateless() {
 		return nil
@@ -214,9 +214,9 @@ func (x *exchange) interim(sent, answer *message) []byte {
 	return answer.With("result", result.Without("content", "structuredContent", "contents", "messages", "description").JSON()).JSON()
 }
 
-// read deals with the other requests whose results a model is given.
+// read relays a request for a resource, a prompt or a task's result, and has the guard check what the model will be given.
 func (x *exchange) read(u *upstream, m *message) ([]byte, error) {
-	server, err := x.ready(u, "")
+	server, err := x.serverName(u, "")
 	if err != nil {
 		return nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
 
-// A stateless server tells of changes only on a subscription. In front of
-// several servers, the proxy holds those for the client.
+// A stateless server announces changes only on a subscriptions/listen request. With Qualify, the proxy keeps such a request open to
+// each server, on the client's behalf.
 
 const (
 	wantsResources = "resourceSubscriptions"
@@ -26,8 +26,8 @@ var changingLists = []struct{ capability, filter, notice string }{
 	{"resources", "resourcesListChanged", "notifications/resources/list_changed"},
 }
 
-// A watch is one subscription of the proxy's to a server.
-type watch struct {
+// A subscription is one subscriptions/listen of the proxy's to a server, which is sent again whenever it ends.
+type subscription struct {
 	params rawjson.Object
 	// client is the id of the client's own subscription. It is nil if the client made the handshake.
 	client []byte
@@ -37,36 +37,41 @@ type watch struct {
 	reopened bool
 }
 
-func (w *watch) settle(agreed rawjson.Object) {
+// filterParams returns the params that carry a filter, in subscriptions/listen or in its acknowledgement.
+func filterParams(filter rawjson.Object) rawjson.Object {
+	return rawjson.Object{{Name: "notifications", Value: filter.JSON()}}
+}
+
+func (w *subscription) reportFirst(agreed rawjson.Object) {
 	select {
 	case w.first <- agreed:
 	default:
 	}
 }
 
-// watch keeps a subscription open until the context or the server ends.
-func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []byte) *watch {
-	w := &watch{params: params, client: client, first: make(chan rawjson.Object, 1)}
+// keepSubscribed keeps a subscription open until the context ends or the server is disconnected.
+func (u *upstream) keepSubscribed(ctx context.Context, params rawjson.Object, client []byte) *subscription {
+	w := &subscription{params: params, client: client, first: make(chan rawjson.Object, 1)}
 	open := func() *waiter {
 		m := request(methodListen, w.params)
 		u.mu.Lock()
-		u.watches[transport.IDKey(m.id)] = w
+		u.subscriptions[transport.IDKey(m.id)] = w
 		u.mu.Unlock()
 		return u.post(m)
 	}
 	// The first request goes out before any that the client sends next.
 	go func(listening *waiter) {
 		for wait := shortestPause; ; wait = min(2*wait, longestPause) {
-			var t turn
+			var lock readerLock
 			id, opened := listening.request.id, time.Now()
-			_, _ = u.await(ctx, &t, listening) // However it ended, it is opened again.
+			_, _ = u.await(ctx, &lock, listening) // However it ended, it is opened again.
 			u.mu.Lock()
-			delete(u.watches, transport.IDKey(id))
+			delete(u.subscriptions, transport.IDKey(id))
 			w.reopened = true
 			u.mu.Unlock()
-			t.yield()
-			if w.settle(nil); ctx.Err() != nil {
-				u.tell(cancellation(id, "unsubscribed"))
+			lock.releaseReader()
+			if w.reportFirst(nil); ctx.Err() != nil {
+				u.enqueue(cancellation(id, "unsubscribed"))
 				return
 			}
 			if time.Since(opened) > longestPause {
@@ -81,16 +86,16 @@ func (u *upstream) watch(ctx context.Context, params rawjson.Object, client []by
 	return w
 }
 
-func (u *upstream) watchOf(id []byte) (w *watch, reopened bool) {
+func (u *upstream) findSubscription(id []byte) (w *subscription, reopened bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	w = u.watches[transport.IDKey(id)]
+	w = u.subscriptions[transport.IDKey(id)]
 	return w, w != nil && w.reopened
 }
 
-// relayWatched passes on what came on a subscription, as the client expects it.
-func (u *upstream) relayWatched(m *message) {
-	w, reopened := u.watchOf(m.meta().Get(metaSubscription))
+// relaySubscribed passes on a notification that came on a subscription, under the client's own subscription id.
+func (u *upstream) relaySubscribed(m *message) {
+	w, reopened := u.findSubscription(m.meta().Get(metaSubscription))
 	if w == nil {
 		return
 	}
@@ -98,14 +103,14 @@ func (u *upstream) relayWatched(m *message) {
 		u.proxy.write(onSubscription(w.client, m.method, m.params))
 		return
 	}
-	if w.settle(m.params.Object("notifications")); !reopened {
+	if w.reportFirst(m.params.Object("notifications")); !reopened {
 		return
 	}
-	// Anything may have changed while nobody was listening.
+	// Anything may have changed while the subscription was closed, so the client is told that everything has.
 	wanted := w.params.Object("notifications")
 	for _, list := range changingLists {
 		if wanted.Get(list.filter) != nil {
-			u.note(&message{method: list.notice})
+			u.recordActivity(&message{method: list.notice})
 			u.proxy.write(onSubscription(w.client, list.notice, nil))
 		}
 	}
@@ -114,26 +119,26 @@ func (u *upstream) relayWatched(m *message) {
 	}
 }
 
-// promises reports whether a server has a flag in a capability, or has not been greeted and so might.
-func (u *upstream) promises(capability, flag string) bool {
-	greeting := u.greetedWith()
-	return greeting == nil || string(greeting.Object("capabilities").Object(capability).Get(flag)) == "true"
+// declares reports whether a server has set a flag in a capability. A server that has not been initialised is assumed to have it.
+func (u *upstream) declares(capability, flag string) bool {
+	initResult := u.lastInitResult()
+	return initResult == nil || string(initResult.Object("capabilities").Object(capability).Get(flag)) == "true"
 }
 
-// listFilter returns the filter for the wanted lists whose changes the server tells of.
+// listFilter returns a subscription filter for those of the wanted lists whose changes the server announces.
 func (u *upstream) listFilter(wanted func(filter string) bool) (filter rawjson.Object) {
 	for _, list := range changingLists {
-		if wanted(list.filter) && u.promises(list.capability, "listChanged") {
+		if wanted(list.filter) && u.declares(list.capability, "listChanged") {
 			filter = filter.With(list.filter, jsonTrue)
 		}
 	}
 	return filter
 }
 
-// watchLists has a stateless server tell of new lists, as an older one does unasked.
-func (u *upstream) watchLists() {
+// subscribeToLists subscribes to a stateless server's list changes, which an older server sends without being asked.
+func (u *upstream) subscribeToLists() {
 	if filter := u.listFilter(func(string) bool { return true }); filter != nil && u.isStateless() {
-		u.watch(u.proxy.ctx, rawjson.Object{{Name: "notifications", Value: filter.JSON()}}, nil)
+		u.keepSubscribed(u.proxy.ctx, filterParams(filter), nil)
 	}
 }
 
@@ -150,8 +155,8 @@ func (x *exchange) subscribe(u *upstream, m *message) ([]byte, error) {
 		return x.result([]byte("{}")), nil
 	}
 	filter := rawjson.Object{{Name: wantsResources, Value: rawjson.Array(rawjson.Quote(uri))}}
-	w := u.watch(ctx, rawjson.Object{{Name: "notifications", Value: filter.JSON()}}, nil)
-	x.yield()
+	w := u.keepSubscribed(ctx, filterParams(filter), nil)
+	x.releaseReader()
 	err := errors.New("it did not accept the subscription")
 	select {
 	case agreed := <-w.first:
@@ -166,7 +171,7 @@ func (x *exchange) subscribe(u *upstream, m *message) ([]byte, error) {
 	return nil, u.explain(err)
 }
 
-// listenAll shares out a stateless client's subscription among the servers.
+// listenAll splits a stateless client's subscription into one for each server, and acknowledges it itself.
 func (x *exchange) listenAll(m *message) ([]byte, error) {
 	wanted := m.params.Object("notifications")
 	var agreed rawjson.Object
@@ -176,12 +181,12 @@ func (x *exchange) listenAll(m *message) ([]byte, error) {
 	var all []rawjson.Value
 	uris := map[*upstream][]rawjson.Value{}
 	for _, uri := range rawjson.Items(wanted.Get(wantsResources)) {
-		if u, err := x.owner(rawjson.String(uri)); err == nil && u.promises("resources", "subscribe") {
+		if u, err := x.owner(rawjson.String(uri)); err == nil && u.declares("resources", "subscribe") {
 			uris[u], all = append(uris[u], uri), append(all, uri)
 		}
 	}
 	filters := map[*upstream]rawjson.Object{}
-	for _, u := range x.offering("") {
+	for _, u := range x.serversWith("") {
 		filter := u.listFilter(func(name string) bool { return string(wanted.Get(name)) == "true" })
 		if agreed = union(agreed, filter); uris[u] != nil {
 			filter, agreed = filter.With(wantsResources, rawjson.Array(uris[u]...)), agreed.With(wantsResources, rawjson.Array(all...))
@@ -190,11 +195,11 @@ func (x *exchange) listenAll(m *message) ([]byte, error) {
 			filters[u] = filter
 		}
 	}
-	x.write(onSubscription(m.id, methodAcknowledged, rawjson.Object{{Name: "notifications", Value: agreed.JSON()}}))
+	x.write(onSubscription(m.id, methodAcknowledged, filterParams(agreed)))
 	for u, filter := range filters {
-		u.watch(x.ctx, m.params.With("notifications", filter.JSON()), m.id)
+		u.keepSubscribed(x.ctx, m.params.With("notifications", filter.JSON()), m.id)
 	}
-	x.yield()
+	x.releaseReader()
 	<-x.ctx.Done()
 	return nil, context.Cause(x.ctx)
 }

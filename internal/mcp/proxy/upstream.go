@@ -20,15 +20,15 @@ const (
 	tailBytes = 4 << 10
 	// maxQueued bounds the messages that wait for a server to read them.
 	maxQueued = 4096
-	// noiseTime is how long a server may take to speak the protocol once it has printed something else.
-	noiseTime = 10 * time.Second
-	// maxNoise is the lines in a row that a server may print that are not protocol.
-	maxNoise = 10_000
-	// loggedNoise is how many of those lines are copied to the log.
-	loggedNoise = 100
+	// startupTime is how long a server may take to send JSON-RPC once it has printed something else.
+	startupTime = 10 * time.Second
+	// maxInvalidLines is how many lines in a row that are not JSON-RPC a server may print.
+	maxInvalidLines = 10_000
+	// maxLogged is how many such lines, and how many unmatched responses, are copied to the log.
+	maxLogged = 100
 )
 
-// upstream is the proxy's side of one server.
+// An upstream is the proxy's state for one server. It is the transport.Handler of that server's connection.
 type upstream struct {
 	Server
 	proxy  *Proxy
@@ -37,37 +37,41 @@ type upstream struct {
 	output subprocess.Tail
 	// disconnected is closed when err is set.
 	disconnected chan struct{}
-	// identify settles the server's name at its first call, and checks its artifact.
+	// identify returns the server's name, given the one that it claims. The first call fixes the name and has the guard check the digest
+	// of the server's program; later calls return the same result.
 	identify func(claimed string) (string, error)
-	// fetching keeps calls that find the list stale from each fetching it.
+	// fetching is held while the tool list is refreshed, so that concurrent calls fetch it only once.
 	fetching sync.Mutex
 
 	mu      sync.Mutex // guards the fields below
 	name    string
 	pending map[string]*waiter
 	err     error
-	// greeted is closed when the latest greeting has been dealt with.
-	greeted  chan struct{}
-	greeting rawjson.Object
-	// stateless is set if the proxy itself greeted the server, and with no handshake.
+	// initDone is closed when the latest initialize or server/discover has been handled, and initResult is its result.
+	initDone   chan struct{}
+	initResult rawjson.Object
+	// stateless is set if the proxy initialised the server itself, with server/discover and no handshake.
 	stateless bool
 	// held are the client's notifications that came while holding was set.
 	held    []*message
 	holding bool
-	// watches holds the proxy's own subscriptions, by request id.
-	watches map[string]*watch
-	// changes counts the server's notices of a new list. The guard has seen the
-	// list as of listed, and the client is paging through that of paging.
-	changes, listed, paging int
-	// sign is when the server last showed progress. It is not hung while it has questions open.
-	sign      time.Time
-	questions int
-	spoke     bool
-	noise     int
-	// strays counts the replies that matched no request.
-	strays int
+	// subscriptions holds the proxy's own subscriptions, by request id.
+	subscriptions map[string]*subscription
+	// changes counts the server's tools/list_changed notifications, and so numbers the versions of its tool list. The guard has checked
+	// version listed, and the client is paging through version pagingFrom.
+	changes, listed, pagingFrom int
+	// lastProgress is when the server last reported progress or got an answer. openRequests counts its requests that the client has not
+	// answered; no request to the server times out while there are any.
+	lastProgress time.Time
+	openRequests int
+	// sentJSONRPC is set by the first valid message, and invalidLines counts the other lines since the last one.
+	sentJSONRPC  bool
+	invalidLines int
+	// unmatched counts the replies that matched no request.
+	unmatched int
 }
 
+// A waiter is a request that has been sent to the server. Whoever removes it from pending sends one outcome.
 type waiter struct {
 	request *message
 	done    chan outcome
@@ -76,16 +80,16 @@ type waiter struct {
 type outcome struct {
 	response *message
 	err      error
-	turn
+	readerLock
 }
 
 func newUpstream(p *Proxy, server Server) *upstream {
 	u := &upstream{
 		output: subprocess.Tail{Limit: tailBytes},
-		Server: server, proxy: p, name: server.Name, listed: -1, watches: map[string]*watch{},
-		queue: make(chan *message, maxQueued), pending: map[string]*waiter{}, greeted: make(chan struct{}), disconnected: make(chan struct{}),
+		Server: server, proxy: p, name: server.Name, listed: -1, subscriptions: map[string]*subscription{},
+		queue: make(chan *message, maxQueued), pending: map[string]*waiter{}, initDone: make(chan struct{}), disconnected: make(chan struct{}),
 	}
-	close(u.greeted)
+	close(u.initDone)
 	var once sync.Once
 	var name string
 	var err error
@@ -117,8 +121,8 @@ func (u *upstream) label() string {
 	return name
 }
 
-// explain names the server in an error. What it printed is quoted only to an
-// observer's client, since a model may be given the error.
+// explain adds the server's name to an error. It quotes the server's output only in observe mode: the error may be shown to a model,
+// and an enforcing guard gives a model no unchecked text.
 func (u *upstream) explain(err error) error {
 	name, output := u.label(), u.Quote(u.output.String())
 	switch {
@@ -130,8 +134,8 @@ func (u *upstream) explain(err error) error {
 	return fmt.Errorf("server %s: %w; its last output was: %s", name, err, output)
 }
 
-// tell sends a message for which nobody waits.
-func (u *upstream) tell(m *message) {
+// enqueue queues a message for the server without blocking, and disconnects a server whose queue is full.
+func (u *upstream) enqueue(m *message) {
 	select {
 	case u.queue <- m:
 	default:
@@ -139,18 +143,18 @@ func (u *upstream) tell(m *message) {
 	}
 }
 
-// answer sends the client's answer to a question of the server's.
+// answer sends the client's response to a request of the server's.
 func (u *upstream) answer(m *message) {
 	u.mu.Lock()
-	u.questions, u.sign = max(0, u.questions-1), time.Now()
+	u.openRequests, u.lastProgress = max(0, u.openRequests-1), time.Now()
 	u.mu.Unlock()
-	u.tell(m)
+	u.enqueue(m)
 }
 
-// post sends a request. Await must follow.
+// post sends a request. The caller must then call await, or the server's reader would block at the response.
 func (u *upstream) post(m *message) *waiter {
 	if u.bridges(m) {
-		m = u.proxy.envelop(m)
+		m = u.proxy.addClientMeta(m)
 	}
 	w := &waiter{m, make(chan outcome, 1)}
 	u.mu.Lock()
@@ -164,12 +168,12 @@ func (u *upstream) post(m *message) *waiter {
 	if err != nil {
 		w.done <- outcome{err: err}
 	} else {
-		u.tell(m)
+		u.enqueue(m)
 	}
 	return w
 }
 
-// take returns the waiter for an id, to whom the caller then owes an outcome.
+// take removes and returns the waiter for an id, or nil. The caller must send it an outcome.
 func (u *upstream) take(id []byte) *waiter {
 	u.mu.Lock()
 	defer u.mu.Unlock()
@@ -197,9 +201,10 @@ func (t timeout) Error() string {
 
 func (timeout) Unwrap() error { return context.DeadlineExceeded }
 
-// await yields the turn, and returns holding the server's.
-func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, error) {
-	t.yield()
+// await releases the given lock and waits for the response. When one comes, the lock is replaced by that of the server's reader, so
+// that the response reaches the client before anything that the server sent later.
+func (u *upstream) await(ctx context.Context, lock *readerLock, w *waiter) (*message, error) {
+	lock.releaseReader()
 	id, limit := w.request.id, u.timeoutFor(w.request.method)
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
@@ -209,7 +214,7 @@ func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, err
 	for stopped := ctx.Done(); ; {
 		select {
 		case o := <-w.done:
-			*t = o.turn
+			*lock = o.readerLock
 			return o.response, o.err
 		case <-stopped:
 			if stopped = nil; u.take(id) != nil {
@@ -217,8 +222,8 @@ func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, err
 			}
 		case <-timer.C:
 			u.mu.Lock()
-			left := limit - time.Since(u.sign)
-			if u.questions > 0 {
+			left := limit - time.Since(u.lastProgress)
+			if u.openRequests > 0 {
 				left = limit
 			}
 			u.mu.Unlock()
@@ -227,7 +232,7 @@ func (u *upstream) await(ctx context.Context, t *turn, w *waiter) (*message, err
 				continue
 			}
 			if w.request.method != methodInitialize {
-				u.tell(cancellation(id, "timeout"))
+				u.enqueue(cancellation(id, "timeout"))
 			}
 			u.Fail(id, timeout(limit))
 		}

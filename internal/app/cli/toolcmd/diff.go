@@ -69,7 +69,7 @@ func (c *diff) run(cmd *cobra.Command, args []string) error {
 	if err := matchServers(cmd, lock, sources); err != nil {
 		return err
 	}
-	servers, err := seen(cmd, lock, sources, c.artifact)
+	servers, err := lockEntries(cmd, lock, sources, c.artifact)
 	if err != nil {
 		return err
 	}
@@ -80,7 +80,7 @@ func (c *diff) run(cmd *cobra.Command, args []string) error {
 		report.Tools += len(servers[s.server].Tools)
 	}
 	unseen := slices.DeleteFunc(names, func(name string) bool { return servers[name] != nil })
-	// Only a client's whole file shows that a server has gone.
+	// A server counts as removed only if a client's whole configuration was read, since any other input names just some servers.
 	if c.sources.config != "" && c.sources.server == "" {
 		for _, name := range unseen {
 			report.Drift = append(report.Drift, catalogue.DiffServer(name, lock.Servers[name], nil)...)
@@ -93,7 +93,7 @@ func (c *diff) run(cmd *cobra.Command, args []string) error {
 	return c.print(&printer{w: cmd.OutOrStdout()}, report, path)
 }
 
-// approved returns the lock, or one made of the list to compare with.
+// approved returns the lock to compare with. For --against, it makes one from that saved list.
 func (c *diff) approved(cmd *cobra.Command) (lock *catalogue.Lock, path string, err error) {
 	if c.against != "" {
 		s := readSaved(cmd, c.against)
@@ -101,10 +101,10 @@ func (c *diff) approved(cmd *cobra.Command) (lock *catalogue.Lock, path string, 
 		if s.err == nil {
 			lock.Servers[cmp.Or(c.sources.server, s.server)], s.err = catalogue.NewServer(s.list, catalogue.Origin{})
 		}
-		return lock, fileLabel(c.against), failures([]error{s.failure()})
+		return lock, fileLabel(c.against), joinErrors([]error{s.failure()})
 	}
 	if _, path, err = c.files.load(); err != nil {
-		return nil, "", failures([]error{err})
+		return nil, "", joinErrors([]error{err})
 	}
 	lock, err = catalogue.LoadLock(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -131,7 +131,7 @@ func (c *diff) print(out *printer, report diffReport, path string) error {
 		for _, drift := range report.Drift {
 			printDrift(out, drift)
 		}
-		out.line("Drift from %s: %s.", path, tally(report.Drift))
+		out.line("Drift from %s: %s.", path, summarise(report.Drift))
 	default:
 		out.line("No drift from %s in %s.", path, english.Plural(report.Tools, "tool", ""))
 	}
@@ -162,8 +162,8 @@ func driftName(drift catalogue.Drift) string {
 	return drift.String()
 }
 
-// tally counts drifts, as in "1 tool added, 2 tools changed".
-func tally(drifts []catalogue.Drift) string {
+// summarise counts drifts, as in "1 tool added, 2 tools changed".
+func summarise(drifts []catalogue.Drift) string {
 	var parts []string
 	for _, noun := range []string{"server", "tool"} {
 		for _, status := range []catalogue.Status{catalogue.Added, catalogue.Changed, catalogue.Removed} {

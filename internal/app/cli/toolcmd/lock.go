@@ -15,17 +15,21 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
-// matchServers settles which entry of the lock each unnamed source stands for.
+// entries holds servers as a lock does, by name.
+type entries = map[string]*catalogue.Server
+
+// matchServers renames each source that the user did not name to the lock entry that it most likely stands for. It refuses two sources
+// with the same name.
 func matchServers(cmd *cobra.Command, lock *catalogue.Lock, sources []*source) error {
 	taken := map[string]*source{}
 	for _, s := range sources {
 		if other := taken[s.server]; other != nil {
-			return failures([]error{fmt.Errorf("%s and %s are both server %s: give them one at a time, with --server", other, s, s.server)})
+			return joinErrors([]error{fmt.Errorf("%s and %s are both server %s: give them one at a time, with --server", other, s, s.server)})
 		}
 		taken[s.server] = s
 	}
 	for _, s := range sources {
-		if name := likeliest(lock, s); !s.named && name != "" && taken[name] == nil {
+		if name := bestMatch(lock, s); !s.named && name != "" && taken[name] == nil {
 			note(cmd, "Taking %s to be the lock's server %s; --server names another.", s, name)
 			s.server, taken[name] = name, s
 		}
@@ -33,9 +37,9 @@ func matchServers(cmd *cobra.Command, lock *catalogue.Lock, sources []*source) e
 	return nil
 }
 
-// likeliest returns the server that is at the same place, or has the same name,
-// or is the only one with mostly the same tools.
-func likeliest(lock *catalogue.Lock, s *source) string {
+// bestMatch returns the lock entry that has the source's command or URL, or else the only one that shares most of its tools. It
+// returns "" if there is none, or if the source's guessed name is already in the lock.
+func bestMatch(lock *catalogue.Lock, s *source) string {
 	var alike []string
 	for _, name := range slices.Sorted(maps.Keys(lock.Servers)) {
 		server := lock.Servers[name]
@@ -58,8 +62,8 @@ func likeliest(lock *catalogue.Lock, s *source) string {
 	return alike[0]
 }
 
-// seen returns each source as a lock would hold it, by server.
-func seen(cmd *cobra.Command, lock *catalogue.Lock, sources []*source, artifact string) (map[string]*catalogue.Server, error) {
+// lockEntries returns each source as the lock would hold it.
+func lockEntries(cmd *cobra.Command, lock *catalogue.Lock, sources []*source, artifact string) (entries, error) {
 	if artifact != "" && len(sources) > 1 {
 		return nil, errors.New("--artifact is for one server: give one, or choose it with --server")
 	}
@@ -67,13 +71,13 @@ func seen(cmd *cobra.Command, lock *catalogue.Lock, sources []*source, artifact 
 	if err != nil {
 		return nil, err
 	}
-	servers := map[string]*catalogue.Server{}
+	servers := entries{}
 	for _, s := range sources {
 		origin, approved := s.origin, lock.Servers[s.server]
 		origin.Artifact = digest
 		server, err := catalogue.NewServer(s.list, origin)
 		if err != nil {
-			return nil, failures([]error{fmt.Errorf("%s: %w", s, err)})
+			return nil, joinErrors([]error{fmt.Errorf("%s: %w", s, err)})
 		}
 		if approved != nil && approved.Artifact != "" && digest == "" {
 			note(cmd, "The artifact digest of server %s was not checked: give --artifact.", s.server)
@@ -88,11 +92,11 @@ func bindArtifact(cmd *cobra.Command, artifact *string) {
 	cmd.Flags().StringVar(artifact, "artifact", "", "the server's program or package as a `FILE`, or its digest, such as sha256:HEX")
 }
 
-// statedDigest matches the digests of images, and the integrity strings of packages.
-var statedDigest = regexp.MustCompile(`^sha(?:256:[0-9a-f]{64}|512:[0-9a-f]{128}|(?:256|384|512)-[A-Za-z0-9+/]{43,}=*)$`)
+// literalDigest matches a container image's digest or an npm integrity string, as opposed to the name of a file.
+var literalDigest = regexp.MustCompile(`^sha(?:256:[0-9a-f]{64}|512:[0-9a-f]{128}|(?:256|384|512)-[A-Za-z0-9+/]{43,}=*)$`)
 
 func artifactDigest(artifact string) (string, error) {
-	if artifact == "" || statedDigest.MatchString(artifact) {
+	if artifact == "" || literalDigest.MatchString(artifact) {
 		return artifact, nil
 	}
 	file, err := os.Open(artifact)

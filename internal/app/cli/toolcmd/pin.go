@@ -50,7 +50,8 @@ If the scanner flags a definition, nothing is written and the exit status is 1.`
 	flags.StringVar(&c.by, "by", "", "`NAME` of the approver (default: your user name)")
 	flags.StringVar(&c.tool, "tool", "", "approve only the tool of this `NAME`, and only at --digest")
 	flags.StringVar(&c.digest, "digest", "", "the `DIGEST` that was reviewed, as diff prints it")
-	flags.BoolVar(&c.encoded, "encoded", false, "--server and --tool are percent-encoded, as the console prints them when one is not plain text")
+	flags.BoolVar(&c.encoded, "encoded", false,
+		"--server and --tool are percent-encoded, as the console prints them when one is not plain text")
 	flags.StringVar(&c.reason, "allow-flagged", "", "approve flagged definitions too, and record this `REASON`")
 	flags.BoolVar(&c.prune, "prune", false, "remove the lock's other servers")
 	cmd.MarkFlagsRequiredTogether("tool", "digest")
@@ -65,7 +66,7 @@ type pinReport struct {
 	Written bool   `json:"written"`
 	// Approved is what the run changed in the lock.
 	Approved []catalogue.Drift `json:"approved"`
-	// Flagged is what stopped it.
+	// Flagged lists the definitions that kept the lock from being written.
 	Flagged []*verdict `json:"flagged"`
 }
 
@@ -91,20 +92,20 @@ func (c *pin) run(cmd *cobra.Command, args []string) error {
 	if err := cmp.Or(checkEnvironment(lock, path, c.environment), matchServers(cmd, lock, sources)); err != nil {
 		return err
 	}
-	servers, err := seen(cmd, lock, sources, c.artifact)
+	servers, err := lockEntries(cmd, lock, sources, c.artifact)
 	if err != nil {
 		return err
 	}
-	verdicts := judge(p, sources, c.sources.config != "")
+	verdicts := scanCatalogues(p, sources, c.sources.config != "")
 	if c.tool != "" {
-		if servers, verdicts, err = c.narrow(lock, servers, verdicts); err != nil {
-			return failures([]error{err})
+		if servers, verdicts, err = c.selectTool(lock, servers, verdicts); err != nil {
+			return joinErrors([]error{err})
 		}
 	}
 
 	report := pinReport{Lock: path}
 	keepUnchanged(lock, servers)
-	if report.Flagged = c.override(servers, verdicts); len(report.Flagged) == 0 {
+	if report.Flagged = c.applyOverrides(servers, verdicts); len(report.Flagged) == 0 {
 		if report.Approved, report.Written = c.apply(lock, servers); report.Written {
 			if err := lock.Save(path); err != nil {
 				return err
@@ -126,15 +127,15 @@ func (c *pin) check(cmd *cobra.Command) (err error) {
 	switch flags := cmd.Flags(); {
 	case flags.Changed("allow-flagged") && (strings.TrimSpace(c.reason) == "" || strings.HasPrefix(c.reason, "--")):
 		return errors.New(`--allow-flagged needs a reason, as in --allow-flagged "reviewed: it documents prompt injection"`)
-	// An unset shell variable must not turn one approval into all.
+	// An empty --tool, as from an unset shell variable, must not be taken to approve every tool.
 	case flags.Changed("tool") && (c.tool == "" || !catalogue.IsDigest(c.digest)):
 		return errors.New("--tool needs a name, and --digest a whole digest as diff prints it")
 	}
 	return nil
 }
 
-// narrow leaves only the one tool to approve, on top of what its server already has.
-func (c *pin) narrow(lock *catalogue.Lock, servers map[string]*catalogue.Server, verdicts []*verdict) (map[string]*catalogue.Server, []*verdict, error) {
+// selectTool returns the entry and the verdicts for --tool: its server as already approved, plus that one tool at --digest.
+func (c *pin) selectTool(lock *catalogue.Lock, servers entries, verdicts []*verdict) (entries, []*verdict, error) {
 	named := slices.DeleteFunc(verdicts, func(v *verdict) bool {
 		return v.definition == nil || v.Name != c.tool && v.tool().String() != c.tool
 	})
@@ -157,12 +158,12 @@ func (c *pin) narrow(lock *catalogue.Lock, servers map[string]*catalogue.Server,
 		maps.Copy(tools, approved.Tools)
 	}
 	tools[v.Name], server.Tools = whole.Tools[v.Name], tools
-	return map[string]*catalogue.Server{v.Server: &server}, matching, nil
+	return entries{v.Server: &server}, matching, nil
 }
 
-// keepUnchanged reuses what is already approved, so that the lock's own diff
-// shows real changes only, and an override lasts as long as its text.
-func keepUnchanged(lock *catalogue.Lock, servers map[string]*catalogue.Server) {
+// keepUnchanged copies existing approvals onto definitions that have not changed. The lock file then changes only where a definition
+// did, and an --allow-flagged reason lasts for as long as the text that it covers.
+func keepUnchanged(lock *catalogue.Lock, servers entries) {
 	for name, server := range servers {
 		approved := lock.Servers[name]
 		if approved == nil {
@@ -180,9 +181,9 @@ func keepUnchanged(lock *catalogue.Lock, servers map[string]*catalogue.Server) {
 	}
 }
 
-// override records the reason on each flagged text. Without one, it returns
-// those that no earlier override covers.
-func (c *pin) override(servers map[string]*catalogue.Server, verdicts []*verdict) (flagged []*verdict) {
+// applyOverrides records the --allow-flagged reason on each flagged definition. Without a reason, it returns the flagged definitions
+// that no earlier override covers.
+func (c *pin) applyOverrides(servers entries, verdicts []*verdict) (flagged []*verdict) {
 	for _, v := range verdicts {
 		override := &servers[v.Server].Override
 		if v.definition != nil {
@@ -200,7 +201,7 @@ func (c *pin) override(servers map[string]*catalogue.Server, verdicts []*verdict
 }
 
 // apply puts the servers in the lock, and reports what that changed.
-func (c *pin) apply(lock *catalogue.Lock, servers map[string]*catalogue.Server) (drifts []catalogue.Drift, changed bool) {
+func (c *pin) apply(lock *catalogue.Lock, servers entries) (drifts []catalogue.Drift, changed bool) {
 	for _, name := range slices.Sorted(maps.Keys(lock.Servers)) {
 		if c.prune && servers[name] == nil {
 			drifts, changed = append(drifts, catalogue.DiffServer(name, lock.Servers[name], nil)...), true
@@ -247,7 +248,7 @@ func (c *pin) print(out *printer, report pinReport) error {
 			}
 			out.line("%s", line)
 		}
-		out.line("Wrote %s: %s.", report.Lock, tally(report.Approved))
+		out.line("Wrote %s: %s.", report.Lock, summarise(report.Approved))
 	}
 	if out.err == nil && len(report.Flagged) > 0 {
 		return ErrFindings

@@ -65,7 +65,8 @@ func TestALockThatHoldsAPasswordMatchesItsServerAndLosesIt(t *testing.T) {
 }
 
 func TestAFlaggedDefinitionNeedsAnOverride(t *testing.T) {
-	for name, text := range map[string]string{"note": list(add, poisoned), catalogue.InstructionsName: `{"instructions":"` + order + `",` + list(add)[1:]} {
+	instructed := `{"instructions":"` + order + `",` + list(add)[1:]
+	for name, text := range map[string]string{"note": list(add, poisoned), catalogue.InstructionsName: instructed} {
 		sh := newShell(t)
 		require.Contains(t, sh.stdout(exitFindings, "pin", sh.write("t.json", text)), "FLAGGED  "+name)
 		require.NoFileExists(t, catalogue.LockName)
@@ -91,7 +92,8 @@ func TestPinOneToolAtOneDigest(t *testing.T) {
 
 func TestPinTakesEncodedNames(t *testing.T) {
 	sh, definition := newShell(t), tool("it's a+b", "Adds.")
-	sh.stdout(0, "pin", "--encoded", "--server", "k%24b", "--tool", "it%27s%20a%2Bb", "--digest", digest(t, definition), sh.write("saved.json", list(definition)))
+	sh.stdout(0, "pin", "--encoded", "--server", "k%24b", "--tool", "it%27s%20a%2Bb", "--digest", digest(t, definition),
+		sh.write("saved.json", list(definition)))
 	require.Contains(t, sh.read("toolvigil.lock"), `"k$b"`)
 	sh.fails("--server", "pin", "--encoded", "--server", "100%", "saved.json")
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan"
 )
 
-// node is an object in a SARIF 2.1.0 log.
-type node = map[string]any
+// object is an object in a SARIF 2.1.0 log.
+type object = map[string]any
 
-func toolsSARIF(verdicts []*verdict) node {
-	var results []node
+func toolsSARIF(verdicts []*verdict) object {
+	var results []object
 	for _, v := range verdicts {
 		for _, findings := range [][]finding{v.Findings, v.Suppressed} {
 			for _, f := range findings {
@@ -28,27 +28,27 @@ func toolsSARIF(verdicts []*verdict) node {
 	return sarifLog(results)
 }
 
-func textSARIF(findings []finding) node {
-	var results []node
+func textSARIF(findings []finding) object {
+	var results []object
 	for _, f := range findings {
 		results = append(results, sarifResult(f, ""))
 	}
 	return sarifLog(results)
 }
 
-func sarifLog(results []node) node {
-	var rules []node
+func sarifLog(results []object) object {
+	var rules []object
 	for _, rule := range append(scan.Rules(), scan.Rule{ID: refusedRule, Description: "The input could not be scanned.", Flags: true}) {
-		rules = append(rules, node{
+		rules = append(rules, object{
 			"id":                   rule.ID,
-			"shortDescription":     node{"text": rule.Description},
-			"defaultConfiguration": node{"level": sarifLevel(rule.Flags)},
+			"shortDescription":     object{"text": rule.Description},
+			"defaultConfiguration": object{"level": sarifLevel(rule.Flags)},
 		})
 	}
-	return node{
+	return object{
 		"$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
 		"version": "2.1.0",
-		"runs":    []node{{"tool": node{"driver": node{"name": "Toolvigil", "rules": rules}}, "results": results}},
+		"runs":    []object{{"tool": object{"driver": object{"name": "Toolvigil", "rules": rules}}, "results": results}},
 	}
 }
 
@@ -62,26 +62,26 @@ func sarifLevel(flags bool) string {
 // sarifPlain escapes what SARIF would read in a message as a link or a placeholder.
 var sarifPlain = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`, "{", "{{", "}", "}}")
 
-func sarifResult(f finding, tool string) node {
+func sarifResult(f finding, tool string) object {
 	subject := safetext.Visible(strings.TrimSpace(tool + " " + f.Path))
-	location := node{"logicalLocations": []node{{"fullyQualifiedName": subject}}}
+	location := object{"logicalLocations": []object{{"fullyQualifiedName": subject}}}
 	if f.File != "" && f.File != stdinName {
-		location["physicalLocation"] = node{"artifactLocation": node{"uri": sarifURI(f.File)}, "region": node{"startLine": max(1, f.Line)}}
+		location["physicalLocation"] = object{"artifactLocation": object{"uri": sarifURI(f.File)}, "region": object{"startLine": max(1, f.Line)}}
 	}
 	message := subject + ": " + f.Message
 	if f.Excerpt != "" {
 		message += ` Found: "` + f.Excerpt + `"`
 	}
-	result := node{
+	result := object{
 		"ruleId":    f.Rule,
 		"level":     sarifLevel(f.Flags),
-		"message":   node{"text": sarifPlain.Replace(safetext.Visible(message))},
-		"locations": []node{location},
-		// A finding stays the same one when its tool moves within the file.
-		"partialFingerprints": node{"finding/v1": fmt.Sprintf("%x", sha256.Sum256([]byte(f.Rule+"\n"+message)))},
+		"message":   object{"text": sarifPlain.Replace(safetext.Visible(message))},
+		"locations": []object{location},
+		// The fingerprint leaves out the line, so that a finding keeps its identity when its tool moves within the file.
+		"partialFingerprints": object{"finding/v1": fmt.Sprintf("%x", sha256.Sum256([]byte(f.Rule+"\n"+message)))},
 	}
 	if f.Reason != "" {
-		result["suppressions"] = []node{{"kind": "external", "justification": f.Reason}}
+		result["suppressions"] = []object{{"kind": "external", "justification": f.Reason}}
 	}
 	return result
 }

@@ -53,9 +53,9 @@ func refusal(err error) finding {
 	return finding{Rule: refusedRule, Path: "$", Message: "Not scanned: " + err.Error() + ".", Flags: true}
 }
 
-// scanStatus ranks unread input above findings, since the report is incomplete.
+// scanStatus returns a scan's error. Input that was not scanned takes precedence over findings, because the report is then incomplete.
 func scanStatus(out *printer, refused []error, flagged bool) error {
-	if err := cmp.Or(out.err, failures(refused)); err != nil || !flagged {
+	if err := cmp.Or(out.err, joinErrors(refused)); err != nil || !flagged {
 		return err
 	}
 	return ErrFindings
@@ -63,7 +63,7 @@ func scanStatus(out *printer, refused []error, flagged bool) error {
 
 var errLongLine = fmt.Errorf("the line is longer than the limit of %d MiB", catalogue.MaxBytes>>20)
 
-// eachLine visits every line of a file, even one that is too long to hold.
+// eachLine visits every line of a file. A line that is too long is visited with an error, and reading goes on.
 func eachLine(cmd *cobra.Command, path string, visit func(number int, line []byte, err error)) error {
 	r, done, err := open(cmd, path)
 	if err != nil {
@@ -88,7 +88,7 @@ func eachLine(cmd *cobra.Command, path string, visit func(number int, line []byt
 		case len(line) > catalogue.MaxBytes:
 			visit(number, nil, errLongLine)
 		default:
-			// Joined files keep their byte order marks.
+			// Concatenating files can leave a byte order mark at the start of any line.
 			visit(number, bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff"))), nil)
 		}
 		if errors.Is(err, io.EOF) {

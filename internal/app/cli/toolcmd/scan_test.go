@@ -126,7 +126,8 @@ func TestRealCataloguesAreNotFlagged(t *testing.T) {
 
 func TestEveryLineGetsALine(t *testing.T) {
 	sh := newShell(t)
-	lines := []string{list(add), list(add, poisoned), `{"tools":[{"name":"a","name":"b"}]}`, "", strings.Repeat("x", catalogue.MaxBytes+1), list(divide)}
+	lines := []string{list(add), list(add, poisoned), `{"tools":[{"name":"a","name":"b"}]}`, "",
+		strings.Repeat("x", catalogue.MaxBytes+1), list(divide)}
 	out, message := sh.run(exitBadInput, "scan", "tools", "--jsonl", "--format", "json", sh.write("in", strings.Join(lines, "\r\n")))
 	require.Contains(t, message, `in:3: duplicate key "name"`)
 	require.Contains(t, message, "in:5: the line is longer")

@@ -70,7 +70,7 @@ func (c *scanText) run(cmd *cobra.Command, paths []string) error {
 			}
 		})
 		if err != nil {
-			return failures([]error{err})
+			return joinErrors([]error{err})
 		}
 	}
 	switch {
@@ -85,7 +85,7 @@ func (c *scanText) run(cmd *cobra.Command, paths []string) error {
 	return scanStatus(out, c.refused, c.flagged > 0)
 }
 
-// textOf forgives broken characters, which a cut return often ends with.
+// textOf returns the "text" of a --jsonl line. It accepts invalid UTF-8, which a truncated tool result often ends with.
 func textOf(line []byte) (string, error) {
 	var object struct {
 		Text *string `json:"text"`
@@ -125,8 +125,8 @@ func (c *scanText) scan(s *source, text string) {
 	}
 }
 
-// lineOf looks for the middle of an excerpt, where its hit is. It returns zero
-// if that was decoded or masked, and so is not in the text as it stands.
+// lineOf returns the line on which a finding's excerpt occurs, by searching for the excerpt's middle, where the match is. It returns
+// zero if that part was decoded or masked, and so does not occur in the text.
 func lineOf(text, excerpt string) int {
 	const probeBytes = 24
 	from := max(0, (len(excerpt)-probeBytes)/2)

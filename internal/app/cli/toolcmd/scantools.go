@@ -38,7 +38,8 @@ The exit status is 1 if a definition is flagged, and 2 if any input was refused.
 	c.bind(cmd, "one tools/list result")
 	c.sources.bind(cmd)
 	c.files.bindPolicy(cmd)
-	cmd.Flags().BoolVar(&c.together, "together", false, "scan the files as one model's catalogue, so that names and claims are checked across them")
+	cmd.Flags().BoolVar(&c.together, "together", false,
+		"scan the files as one model's catalogue, so that names and claims are checked across them")
 	cmd.MarkFlagsMutuallyExclusive("jsonl", "together")
 	return cmd
 }
@@ -86,9 +87,9 @@ func (c *scanTools) scanSources(cmd *cobra.Command, p *policy.Policy, args []str
 		read = append(read, s)
 	}
 	if len(read) == 0 && c.format.name == formatText {
-		return failures(c.refused)
+		return joinErrors(c.refused)
 	}
-	c.take(judge(p, read, c.together || c.sources.config != ""))
+	c.add(scanCatalogues(p, read, c.together || c.sources.config != ""))
 	return nil
 }
 
@@ -105,7 +106,7 @@ func (c *scanTools) scanLines(cmd *cobra.Command, p *policy.Policy, paths []stri
 			if s.err != nil {
 				c.refuse(s)
 			} else {
-				c.take(judge(p, []*source{s}, true))
+				c.add(scanCatalogues(p, []*source{s}, true))
 			}
 			if c.streams() {
 				for _, v := range c.verdicts {
@@ -122,15 +123,16 @@ func (c *scanTools) scanLines(cmd *cobra.Command, p *policy.Policy, paths []stri
 	return nil
 }
 
-func (c *scanTools) take(verdicts []*verdict) {
+func (c *scanTools) add(verdicts []*verdict) {
 	c.verdicts = append(c.verdicts, verdicts...)
 	c.flagged = c.flagged || slices.ContainsFunc(verdicts, func(v *verdict) bool { return v.Flagged })
 }
 
-// refuse reports a catalogue that was not read as one flagged tool with no name.
+// refuse reports a catalogue that could not be read. It appears as one flagged tool with no name, so that no reader takes it for
+// clean.
 func (c *scanTools) refuse(s *source) {
 	c.refused = append(c.refused, s.failure())
-	c.take([]*verdict{{Server: s.server, File: s.file, Flagged: true, Findings: []finding{refusal(s.err)}, source: s}})
+	c.add([]*verdict{{Server: s.server, File: s.file, Flagged: true, Findings: []finding{refusal(s.err)}, source: s}})
 }
 
 // toolsReport is the JSON of scan tools.

@@ -31,12 +31,12 @@ const (
 
 // source is one server's catalogue, and where it came from.
 type source struct {
-	// server is the name in the lock. Unless named is set, it is only a guess.
+	// server is the name under which the lock holds it. It is a guess unless named is set, which means that the user gave it.
 	server string
 	named  bool
 	// file is the saved list or the client's configuration, if there is one.
 	file string
-	// text is the content of a saved list, and line its place in a file of many.
+	// text is the content of a saved list, and line is its line number in a --jsonl file.
 	text   []byte
 	line   int
 	origin catalogue.Origin
@@ -133,7 +133,7 @@ func (f *sourceFlags) read(cmd *cobra.Command, args []string) ([]*source, error)
 	if err != nil {
 		return nil, err
 	}
-	return f.ask(cmd.Context(), targets), nil
+	return f.listLive(cmd.Context(), targets), nil
 }
 
 // readAll is read for the commands that need every source or none.
@@ -143,7 +143,7 @@ func (f *sourceFlags) readAll(cmd *cobra.Command, args []string) ([]*source, err
 	for _, s := range sources {
 		errs = append(errs, s.failure())
 	}
-	return sources, failures(errs)
+	return sources, joinErrors(errs)
 }
 
 func readSaved(cmd *cobra.Command, path string) *source {
@@ -157,7 +157,7 @@ func readSaved(cmd *cobra.Command, path string) *source {
 		}
 		return s
 	}
-	// Saved lists of two versions of a package are lists of one server.
+	// A version is dropped from the file's name, so that files@1.json and files@2.json are lists of the same server.
 	stem := strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))
 	if at := strings.LastIndexByte(stem, '@'); at > 0 {
 		stem = stem[:at]
@@ -236,11 +236,12 @@ func (f *sourceFlags) configured() ([]discover.Target, error) {
 			errs[i] = fmt.Errorf("server %s: %w", name, err)
 		}
 	}
-	return targets, failures(errs)
+	return targets, joinErrors(errs)
 }
 
-func (f *sourceFlags) ask(ctx context.Context, targets []discover.Target) []*source {
-	// Servers have process groups of their own, which a signal to ours would miss.
+// listLive asks each server for its catalogue, a few at a time.
+func (f *sourceFlags) listLive(ctx context.Context, targets []discover.Target) []*source {
+	// Each server runs in its own process group and would miss a signal sent to ours, so a signal is caught here and ends them.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
 	sources := make([]*source, len(targets))

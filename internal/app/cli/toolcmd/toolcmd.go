@@ -1,5 +1,4 @@
-// Package toolcmd holds the commands that judge tools without a server: scan,
-// pin and diff.
+// Package toolcmd holds scan, pin and diff: the commands that check tool definitions and results without a Toolvigil server.
 package toolcmd
 
 import (
@@ -81,8 +80,8 @@ func (f *files) load() (*policy.Policy, string, error) {
 	return p, catalogue.LockPath(path, p.Lock), nil
 }
 
-// printer writes lines in which nothing can move the cursor or hide. It keeps
-// the first error, so that a full disk is not taken for a clean report.
+// A printer writes lines with control and invisible characters escaped, because the text may be an attacker's. It keeps the first
+// write error, so that output lost to a full disk is not taken for a clean report.
 type printer struct {
 	w   io.Writer
 	err error
@@ -108,13 +107,13 @@ func (p *printer) write(line []byte) {
 	}
 }
 
-// note tells the user of something that is not a result.
+// note prints a remark on standard error, where it does not mix with the results.
 func note(cmd *cobra.Command, format string, args ...any) {
 	(&printer{w: cmd.ErrOrStderr()}).line(format, args...)
 }
 
-// failures makes one error, safe to print, of several.
-func failures(errs []error) error {
+// joinErrors returns one error, safe to print, that quotes the first few of those that are not nil. It returns nil if all are.
+func joinErrors(errs []error) error {
 	const most = 5
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
 	if len(errs) == 0 {

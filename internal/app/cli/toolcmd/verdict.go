@@ -16,11 +16,11 @@ type finding struct {
 	Path    string `json:"path"`
 	Excerpt string `json:"excerpt"`
 	Message string `json:"message"`
-	// Flags is false for advice.
+	// Flags is false for a finding that is only advice, and does not fail the scan.
 	Flags bool `json:"flags"`
 	// Reason is why a suppressed finding was accepted.
 	Reason string `json:"reason,omitempty"`
-	// File and Line are set for text, where no verdict holds them.
+	// File and Line are set by scan text. For a tool, the verdict holds the file.
 	File string `json:"file,omitempty"`
 	Line int    `json:"line,omitzero"`
 }
@@ -42,8 +42,8 @@ type verdict struct {
 	source *source
 	// definition is nil for instructions.
 	definition []byte
-	// lapsed lists the flagging rules that are suppressed for another version.
-	lapsed []string
+	// staleSuppressions lists the rules that flag this definition, and that the policy suppresses only for another digest of the tool.
+	staleSuppressions []string
 }
 
 func (v *verdict) tool() record.Tool { return record.Tool{Server: v.Server, Name: v.Name} }
@@ -66,12 +66,13 @@ func (v *verdict) rules() []string {
 	return slices.Compact(rules)
 }
 
-// judge scans the sources: together, as one model would be shown them, or each alone.
-func judge(p *policy.Policy, sources []*source, together bool) []*verdict {
+// scanCatalogues returns a verdict for each tool and for each server's instructions. If together is set, the sources are scanned as
+// one model would see them, so that rules which compare servers apply.
+func scanCatalogues(p *policy.Policy, sources []*source, together bool) []*verdict {
 	var verdicts []*verdict
 	if !together && len(sources) > 1 {
 		for _, s := range sources {
-			verdicts = append(verdicts, judge(p, []*source{s}, true)...)
+			verdicts = append(verdicts, scanCatalogues(p, []*source{s}, true)...)
 		}
 		return verdicts
 	}
@@ -90,20 +91,20 @@ func judge(p *policy.Policy, sources []*source, together bool) []*verdict {
 	for _, v := range verdicts {
 		v.Server, v.File = v.source.server, v.source.file
 		if v.definition == nil {
-			v.take(p, instructions[v.Server])
+			v.addFindings(p, instructions[v.Server])
 		} else {
-			v.take(p, perTool[0])
+			v.addFindings(p, perTool[0])
 			perTool = perTool[1:]
 		}
 	}
 	return verdicts
 }
 
-// take sorts findings into those that stand and those that the policy accepts.
-func (v *verdict) take(p *policy.Policy, findings []scan.Finding) {
+// addFindings records findings, setting apart those that the policy suppresses.
+func (v *verdict) addFindings(p *policy.Policy, findings []scan.Finding) {
 	tool := v.tool()
 	if !v.source.named {
-		tool.Server = "" // A guess must not decide which suppressions apply.
+		tool.Server = "" // A guessed name must not decide which suppressions apply.
 	}
 	for _, found := range findings {
 		f, suppressed := newFinding(found), false
@@ -113,7 +114,7 @@ func (v *verdict) take(p *policy.Policy, findings []scan.Finding) {
 		}
 		v.Findings, v.Flagged = append(v.Findings, f), v.Flagged || f.Flags
 	}
-	v.lapsed = slices.DeleteFunc(v.rules(), func(rule string) bool {
+	v.staleSuppressions = slices.DeleteFunc(v.rules(), func(rule string) bool {
 		return !slices.ContainsFunc(p.Suppress, func(s policy.Suppression) bool { return s.Rule == rule && s.Names(tool) })
 	})
 }
@@ -135,7 +136,7 @@ func (v *verdict) print(out *printer, advice bool) {
 			f.print(out)
 		}
 	}
-	for _, rule := range v.lapsed {
+	for _, rule := range v.staleSuppressions {
 		out.line("  The suppression of %s has lapsed: the definition has changed.", rule)
 	}
 	out.line("")
