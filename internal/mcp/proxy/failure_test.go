@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -96,4 +97,12 @@ func TestAReplyWithAnUnknownIDIsLoggedAtOnce(t *testing.T) {
 			t.Fatal("nothing was logged")
 		}
 	}
+}
+
+func TestTheLogMasksSecrets(t *testing.T) {
+	var log strings.Builder
+	token := "ghp_" + strings.Repeat("aB3x9Q", 6)
+	(&Proxy{Options: Options{Stderr: &log}}).log("server %s has gone", token)
+	assert.Contains(t, log.String(), "has gone")
+	assert.NotContains(t, log.String(), token)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/toolvigil/toolvigil/guard"
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
+	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 	"github.com/toolvigil/toolvigil/internal/mcp/discover"
 	"github.com/toolvigil/toolvigil/internal/mcp/transport"
 )
@@ -202,8 +203,9 @@ func (p *Proxy) drain() {
 
 func (p *Proxy) enforces() bool { return p.Guard.Mode() != guard.Observe }
 
+// log writes a line to Stderr. It masks secrets, because the names and errors in it come from clients and servers.
 func (p *Proxy) log(format string, args ...any) {
-	fmt.Fprintln(p.Stderr, "toolvigil guard:", safetext.Visible(fmt.Sprintf(format, args...)))
+	fmt.Fprintln(p.Stderr, "toolvigil guard:", safetext.Visible(sensitive.Mask(fmt.Sprintf(format, args...))))
 }
 
 func (p *Proxy) write(raw []byte) {
