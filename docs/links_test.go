@@ -85,6 +85,7 @@ func TestEveryLinkResolves(t *testing.T) {
 	}
 }
 
+// The index leaves the runbooks to the generated table of detectors, so that a new detector needs no edit to it.
 func TestEveryPageIsInTheIndex(t *testing.T) {
 	const index = "docs/README.md"
 	listed := map[string]bool{index: true}
@@ -92,8 +93,14 @@ func TestEveryPageIsInTheIndex(t *testing.T) {
 	for _, l := range links {
 		listed[l.file] = true
 	}
+	links, _ = outline(t, "docs/reference/detectors.md")
+	for _, l := range links {
+		if path.Dir(l.file) == "docs/runbooks" {
+			listed[l.file] = true
+		}
+	}
 	for _, page := range manualPages(t) {
-		assert.True(t, listed[page], "%s does not link to %s", index, page)
+		assert.True(t, listed[page], "%s cannot be found from %s", page, index)
 	}
 }
 
