@@ -70,7 +70,7 @@ func (r *Run) approval(a *attempt) *Approval {
 	_ = arguments.Compact(jsontext.AllowInvalidUTF8(true)) // So that padding cannot push a value out of sight.
 	return &Approval{
 		Server: a.tool.Server, Tool: a.tool.Name, Action: cmp.Or(strings.Join(does, ", "), "needs approval by policy"),
-		Arguments: catalogue.EscapeInvisible(arguments), Sources: names(r.untrusted, r.private), Destinations: a.destinations,
+		Arguments: catalogue.EscapeInvisible(arguments), Sources: toolList(r.untrusted, r.private), Destinations: a.destinations,
 		Expires: time.Now().Add(a.rules.ApprovalTimeout),
 	}
 }

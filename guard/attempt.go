@@ -20,7 +20,7 @@ type attempt struct {
 	tool  record.Tool
 	rules *rules
 	settings
-	standing
+	toolStatus
 
 	arguments    []byte
 	document     *document.Document
@@ -29,9 +29,11 @@ type attempt struct {
 	// secrets are those in the arguments, and known those that the run was given earlier.
 	secrets, known []string
 
+	// returned is nil until the result has come, and cut says that it was longer than its ceiling.
 	returned *returns.Return
 	cut      bool
 
+	// The rest is reported on the span. tripped names the budget that this call exceeded.
 	span                  trace.Span
 	runID                 string
 	decision              record.Decision
@@ -48,7 +50,7 @@ func (r *Run) newAttempt(c Call) *attempt {
 		a.arguments = []byte("{}")
 	}
 	r.mu.Lock()
-	r.renew(a.rules, c.TaskID)
+	r.resetIfDue(a.rules, c.TaskID)
 	a.runID, a.runTokens, a.toolTokens, a.known = r.id, r.tokens, r.toolTokens[a.tool], r.secrets
 	r.mu.Unlock()
 
@@ -67,7 +69,7 @@ func (a *attempt) argumentTokens() int64 { return returns.Tokens(len(a.call.Argu
 
 // cost returns what the call adds to the run's writes and to its bytes sent out.
 func (a *attempt) cost() (writes, bytesOut int64) {
-	// A name can only add suspicion, and without this a limit on writes would hold no tool that nobody has declared.
+	// An undeclared tool counts by its name, or a limit on writes would mean nothing until every tool was declared.
 	if a.can.Any(record.Write|record.Destructive) || !a.can.Any(record.Declared) && identifier.NamedForWriting(a.tool.Name) {
 		writes = 1
 	}

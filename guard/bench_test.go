@@ -18,7 +18,8 @@ func BenchmarkCall(b *testing.B) {
 	require.NoError(b, err)
 	_, err = g.List(b.Context(), guard.Page{Server: "s", Result: list(read)})
 	require.NoError(b, err)
-	const line = "Ticket 4821 was opened by ann@corp.example. Please see https://corp.example/export for the \"steps\", then restart the worker.\n"
+	const line = "Ticket 4821 was opened by ann@corp.example. Please see https://corp.example/export " +
+		"for the \"steps\", then restart the worker.\n"
 	result := json.RawMessage(text(strings.Repeat(line, 40)[:4096]))
 	run, call := g.NewRun(nil), guard.Call{Server: "s", Tool: "read", Arguments: json.RawMessage(`{"query":"export"}`)}
 	b.ReportAllocs()

@@ -19,7 +19,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Blocks are applied after the guard's own verdicts and have no part in them, so
+// Blocks are applied after the guard's own checks and never change their outcome, so
 // that whoever controls the server can only take permissions away.
 
 const (
@@ -29,8 +29,8 @@ const (
 	watchInterval = 200 * time.Millisecond
 )
 
-// obey starts to follow the server's blocks, if one was named.
-func (g *Guard) obey(o *Options) error {
+// followBlocks starts to follow the server's blocks, if one was named.
+func (g *Guard) followBlocks(o *Options) error {
 	if o.API == "" {
 		return nil
 	}
@@ -42,19 +42,21 @@ func (g *Guard) obey(o *Options) error {
 		return err
 	}
 	service, _ := resource.Environment().Set().Value("service.name")
-	if g.agent = reported(cmp.Or(o.Agent, service.AsString())); g.agent == "" || strings.HasPrefix(g.agent, unknownAgent) {
+	if g.agent = spanName(cmp.Or(o.Agent, service.AsString())); g.agent == "" || strings.HasPrefix(g.agent, unknownAgent) {
 		g.agent = unknownAgent
 	}
-	g.blocks, err = blocklist.Open(blocklist.Options{API: o.API, Token: token, Agent: g.agent, Dir: o.StateDir, Covers: g.covers, Log: g.log})
+	g.blocks, err = blocklist.Open(blocklist.Options{
+		API: o.API, Token: token, Agent: g.agent, Dir: o.StateDir, Covers: g.coverage, Log: g.log,
+	})
 	return err
 }
 
-// covers names this guard's servers, and says which blocks on a tool or digest meet something that they list.
-func (g *Guard) covers(blocks []record.Block) (c blocking.Coverage) {
+// coverage tells the server which MCP servers this guard fronts, and which blocks on a tool or digest match a tool of theirs.
+func (g *Guard) coverage(blocks []record.Block) (c blocking.Coverage) {
 	g.mu.Lock()
 	listed := len(g.servers) > 0
 	for name, s := range g.servers {
-		c.Servers, listed = append(c.Servers, reported(name)), listed && s.started
+		c.Servers, listed = append(c.Servers, spanName(name)), listed && s.started
 	}
 	g.mu.Unlock()
 	slices.Sort(c.Servers)
@@ -63,7 +65,7 @@ func (g *Guard) covers(blocks []record.Block) (c blocking.Coverage) {
 		b.Destination = "" // Any call of the tool may name it.
 		switch {
 		case b.Tool == "" && b.Digest == "":
-		case g.concernsList(r, []record.Block{b}):
+		case g.affectsList(r, []record.Block{b}):
 			c.Matched = append(c.Matched, b.ID)
 		case listed:
 			c.Unmatched = append(c.Unmatched, b.ID)
@@ -89,15 +91,15 @@ func (g *Guard) Watch(ctx context.Context, changed func()) {
 		case <-tick.C:
 		}
 		r, blocks := g.rules(), g.blocks.Standing()
-		if r != lastRules || g.concernsList(r, append(blocklist.Missing(blocks, lastBlocks), blocklist.Missing(lastBlocks, blocks)...)) {
+		if r != lastRules || g.affectsList(r, append(blocklist.Missing(blocks, lastBlocks), blocklist.Missing(lastBlocks, blocks)...)) {
 			changed()
 		}
 		lastRules, lastBlocks = r, blocks
 	}
 }
 
-// concernsList reports whether the blocks hide anything that has been listed.
-func (g *Guard) concernsList(r *rules, blocks []record.Block) bool {
+// affectsList reports whether the blocks hide anything that has been listed.
+func (g *Guard) affectsList(r *rules, blocks []record.Block) bool {
 	if len(blocks) == 0 {
 		return false
 	}
@@ -117,25 +119,25 @@ func (g *Guard) concernsList(r *rules, blocks []record.Block) bool {
 	return false
 }
 
-// reported returns a name as it is in spans, and so in the command on a page.
-func reported(name string) string { return safetext.Bound(name, catalogue.MaxNameBytes) }
+// spanName returns a name cut to the length that spans carry. Operators copy names from alerts, so blocks use that form.
+func spanName(name string) string { return safetext.Bound(name, catalogue.MaxNameBytes) }
 
-// stopper returns the first block that stops a call, or nil.
-func (g *Guard) stopper(blocks []record.Block, tool record.Tool, e *entry, destinations []string) *record.Block {
+// matchingBlock returns the first block that stops a call, or nil.
+func (g *Guard) matchingBlock(blocks []record.Block, tool record.Tool, e *entry, destinations []string) *record.Block {
 	if len(blocks) == 0 {
 		return nil
 	}
 	call := blocking.Call{
-		Agent: g.agent, Tool: record.Tool{Server: reported(tool.Server), Name: reported(tool.Name)}, Destinations: destinations,
+		Agent: g.agent, Tool: record.Tool{Server: spanName(tool.Server), Name: spanName(tool.Name)}, Destinations: destinations,
 	}
 	if e != nil {
 		call.Digest = e.Digest
 	}
 	// In front of several servers, this is the name that the agent knows and reports.
 	qualified := call
-	qualified.Tool.Name = reported(tool.Server + blocking.Separator + tool.Name)
+	qualified.Tool.Name = spanName(tool.Server + blocking.Separator + tool.Name)
 	for i, b := range blocks {
-		if b.Destination != "" && len(destinations) >= mostDestinations {
+		if b.Destination != "" && len(destinations) >= maxDestinations {
 			// The blocked one may be among those that were not read.
 			b.Destination, b.Tool = "", cmp.Or(b.Tool, call.Tool.Name)
 		}
@@ -148,7 +150,7 @@ func (g *Guard) stopper(blocks []record.Block, tool record.Tool, e *entry, desti
 
 // hides reports whether a block takes a tool off the list. Guard.mu must be held.
 func (g *Guard) hides(blocks []record.Block, s *server, name string) bool {
-	return g.stopper(blocks, record.Tool{Server: s.name, Name: name}, s.tools[name], nil) != nil
+	return g.matchingBlock(blocks, record.Tool{Server: s.name, Name: name}, s.tools[name], nil) != nil
 }
 
 // unblocked returns the definitions that no block hides. Guard.mu must be held.
@@ -163,7 +165,7 @@ func (g *Guard) unblocked(s *server, definitions []rawjson.Value) []rawjson.Valu
 // checkBlocks denies a blocked call, in every mode. The denial does not count
 // against the run, so that lifting the block restores it at once.
 func (g *Guard) checkBlocks(a *attempt) error {
-	b := g.stopper(g.blocks.Standing(), a.tool, a.entry, a.destinations)
+	b := g.matchingBlock(g.blocks.Standing(), a.tool, a.entry, a.destinations)
 	if b == nil {
 		return nil
 	}

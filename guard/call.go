@@ -40,7 +40,7 @@ func (r *Run) Call(ctx context.Context, c Call, invoke func(context.Context) (js
 	a := r.newAttempt(c)
 	ctx = g.startSpan(ctx, a, methodCall)
 	defer g.report(a)
-	a.standing = g.standing(a.rules, a.tool, c.TaskType)
+	a.toolStatus = g.toolStatus(a.rules, a.tool, c.TaskType)
 	if err := g.checkBlocks(a); err != nil {
 		return nil, err
 	}
@@ -51,7 +51,7 @@ func (r *Run) Call(ctx context.Context, c Call, invoke func(context.Context) (js
 	if err := r.admit(ctx, a); err != nil {
 		return nil, err
 	}
-	defer r.land()
+	defer r.finishCall()
 	result, err := invoke(ctx)
 	if failure, ok := errors.AsType[*ServerError](err); ok {
 		a.errorType = cmp.Or(string(rawjson.Parse(failure.JSON).Get("code")), errorOther)
@@ -66,7 +66,8 @@ func (r *Run) Call(ctx context.Context, c Call, invoke func(context.Context) (js
 	return r.receive(a, result)
 }
 
-func (r *Run) land() {
+// finishCall notes that a call which was admitted has ended.
+func (r *Run) finishCall() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.inFlight--
@@ -81,19 +82,19 @@ func (r *Run) land() {
 // back without the entries that the scanner flags, and counts towards no budget.
 func (r *Run) Read(ctx context.Context, method string, from Call, result json.RawMessage) (json.RawMessage, error) {
 	g := r.guard
-	if list, ok := offerLists[method]; ok {
-		return g.offered(ctx, list, from.Server, result)
+	if list, ok := listFormats[method]; ok {
+		return g.filterList(ctx, list, from.Server, result)
 	}
 	late := from.Tool != ""
 	from.Tool = cmp.Or(from.Tool, method)
 	a := r.newAttempt(from)
 	if late {
-		a.entry = g.standing(a.rules, a.tool, from.TaskType).entry
+		a.entry = g.toolStatus(a.rules, a.tool, from.TaskType).entry
 	} else {
 		a.output = nil // A schema for all of a server's tools is not for its resources.
 	}
 	r.mu.Lock()
-	err := r.stopped()
+	err := r.budgetError()
 	r.mu.Unlock()
 	if blocked := g.checkBlocks(a); blocked != nil {
 		result, err = nil, blocked
@@ -102,7 +103,7 @@ func (r *Run) Read(ctx context.Context, method string, from Call, result json.Ra
 	} else {
 		result, err = r.receive(a, result)
 	}
-	// The pipeline follows only tool calls, so a read that matters is reported as one.
+	// Detectors look only at tool calls, so a read that held orders or tripped a budget is reported as one.
 	if a.tripped != "" || a.returned != nil && len(a.returned.Hits) > 0 {
 		method = ""
 	}
@@ -122,8 +123,8 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	if approval != nil {
 		if g.enforces() {
 			err = r.ask(ctx, a, *approval)
-			// A person is slow, and much may have changed.
-			a.standing = g.standing(g.rules(), a.tool, a.call.TaskType)
+			// The policy, the lock or the blocks may have changed while the person decided.
+			a.toolStatus = g.toolStatus(g.rules(), a.tool, a.call.TaskType)
 			if err := g.checkBlocks(a); err != nil {
 				return err
 			}
@@ -137,7 +138,7 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	if err == nil {
 		return nil
 	}
-	g.warn("%s a call to %s: %s", g.did("denied"), a.mask(a.tool.String()), a.mask(err.Error()))
+	g.warn("%s a call to %s: %s", g.inMode("denied"), a.mask(a.tool.String()), a.mask(err.Error()))
 	if !g.enforces() {
 		a.note("would have denied: " + err.Error())
 		return nil
@@ -145,10 +146,10 @@ func (r *Run) admit(ctx context.Context, a *attempt) error {
 	a.note(err.Error())
 	a.decision, a.errorType = record.Denied, errorDenied
 	if d, ok := errors.AsType[*Denial](err); ok && d.correctable() {
-		// Models get arguments wrong all day. That is a failed call, not a near miss.
+		// Models often get arguments wrong. That is reported as a failed call, and raises no policy_denial.
 		a.decision, a.errorType = "", errorArguments
 	} else if ok {
-		r.remember(a, d)
+		r.recordDenial(a, d)
 	}
 	return err
 }
@@ -161,8 +162,8 @@ func (r *Run) check(a *attempt, asked bool) (_ *Approval, err error) {
 	if d := cmp.Or(a.denial, r.checkEgress(a), r.checkFlow(a), r.checkRetry(a), a.badArguments); d != nil && r.tripped == nil {
 		err = d
 	} else {
-		a.tripped = r.afford(a.rules.Budgets, a)
-		err = r.stopped()
+		a.tripped = r.checkBudgets(a.rules.Budgets, a)
+		err = r.budgetError()
 	}
 	if err == nil && !asked && r.needsApproval(a) {
 		return r.approval(a), nil
@@ -173,6 +174,7 @@ func (r *Run) check(a *attempt, asked bool) (_ *Approval, err error) {
 	return nil, err
 }
 
+// checkArguments holds the arguments to the tool's input schema.
 func (g *Guard) checkArguments(a *attempt) *Denial {
 	if rawjson.Kind(a.arguments) != '{' || !rawjson.Unambiguous(a.arguments) {
 		return deny(ControlArguments, "the arguments must be a JSON object that uses no name twice")
@@ -222,11 +224,11 @@ func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, erro
 		cleaned.Changes = []string{"result withheld, as it breaks its schema: " + a.mask(cleaned.Broken.Error())}
 	}
 	if len(cleaned.Changes) > 0 {
-		a.note(g.did("changed the result") + ": " + strings.Join(cleaned.Changes, ", "))
+		a.note(g.inMode("changed the result") + ": " + strings.Join(cleaned.Changes, ", "))
 	}
 	a.cut = cleaned.Cut && g.enforces()
 
-	err := r.settle(a)
+	err := r.recordResult(a)
 	switch {
 	case !g.enforces():
 		return result, nil
@@ -236,15 +238,15 @@ func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, erro
 	case cleaned.Broken != nil:
 		a.errorType = errorResult
 		g.warn("withheld a result of %s: it breaks its schema", a.tool)
-		// The validator quotes the result, so its words are not for the model.
+		// The validator's error quotes the result, so it is kept from the model.
 		return nil, deny(ControlResult, "the result of %s breaks its schema", a.tool)
 	}
-	g.noteShown(a, result, cleaned)
+	g.recordShown(a, result, cleaned)
 	return cleaned.JSON, nil
 }
 
-// settle records what the run has now read and spent. It returns an error if this call tripped a budget.
-func (r *Run) settle(a *attempt) error {
+// recordResult records what the run has now read and spent. It returns an error if this call tripped a budget.
+func (r *Run) recordResult(a *attempt) error {
 	seen, budgets := a.returned, a.rules.Budgets
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -277,5 +279,5 @@ func (r *Run) settle(a *attempt) error {
 	}
 	a.tripped = tripped
 	a.note(r.tripped.Error())
-	return r.stopped()
+	return r.budgetError()
 }

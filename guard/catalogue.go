@@ -21,14 +21,15 @@ const ruleLookAlikeName = "look_alike_name"
 
 // server is what has been seen of one server. Guard.mu guards it.
 type server struct {
-	name     string
+	name string
+	// artifact is the digest that was given to [Guard.Artifact].
 	artifact string
 	// instructions is nil until they are seen.
 	instructions *string
 	tools        map[string]*entry
-	// listing is the list that is being paged through, and fresh holds its names.
+	// listing is the list that is being paged through, and listed holds the names on its pages so far.
 	listing *catalogue.List
-	fresh   map[string]bool
+	listed  map[string]bool
 	// quarantine says why the last list was refused whole.
 	quarantine string
 	// started is set once a whole list has been accepted.
@@ -39,8 +40,8 @@ type server struct {
 type entry struct {
 	catalogue.Tool
 	findings []scan.Finding
-	// twice is set if the list held another definition of the same name.
-	twice         bool
+	// duplicated is set if the list held another definition of the same name.
+	duplicated    bool
 	input, output func() (*schema.Schema, error)
 }
 
@@ -58,10 +59,10 @@ func (g *Guard) server(name string) *server {
 	return g.servers[name]
 }
 
-// take adds a page to what is known, and returns its entries in order.
-func (s *server) take(p Page) (entries []*entry) {
+// addPage adds a page to what is known, and returns its entries in order.
+func (s *server) addPage(p Page) (entries []*entry) {
 	if p.Cursor == "" || s.listing == nil {
-		s.listing, s.fresh, s.quarantine = &catalogue.List{}, map[string]bool{}, ""
+		s.listing, s.listed, s.quarantine = &catalogue.List{}, map[string]bool{}, ""
 	}
 	if s.quarantine != "" {
 		return nil
@@ -78,20 +79,21 @@ func (s *server) take(p Page) (entries []*entry) {
 	}
 	for _, tool := range s.listing.Tools[before:] {
 		e := s.tools[tool.Name]
-		if changed := e == nil || e.Digest != tool.Digest; changed || !s.fresh[tool.Name] && e.twice {
+		if changed := e == nil || e.Digest != tool.Digest; changed || !s.listed[tool.Name] && e.duplicated {
 			e = newEntry(tool)
-			e.twice = changed && s.fresh[tool.Name]
+			e.duplicated = changed && s.listed[tool.Name]
 		}
-		s.tools[tool.Name], s.fresh[tool.Name] = e, true
+		s.tools[tool.Name], s.listed[tool.Name] = e, true
 		entries = append(entries, e)
 	}
 	if p.last() {
-		maps.DeleteFunc(s.tools, func(name string, _ *entry) bool { return !s.fresh[name] })
+		maps.DeleteFunc(s.tools, func(name string, _ *entry) bool { return !s.listed[name] })
 	}
 	return entries
 }
 
-// scan judges the given entries beside the name of every tool that is known.
+// scan runs the scanner on the given entries. It is also given the name of every other known tool, so that it can
+// find look-alike names and claims about other tools.
 func (g *Guard) scan(wanted map[*entry]bool) {
 	var c scan.Catalogue
 	var entries []*entry
@@ -115,15 +117,16 @@ func (g *Guard) scan(wanted map[*entry]bool) {
 // unaccepted lists the flagging rules that the operator has not accepted for this version.
 func (r *rules) unaccepted(findings []scan.Finding, tool record.Tool, digest string, override *catalogue.Override) (ids []string) {
 	for _, f := range findings {
-		if _, suppressed := r.policy.Suppressed(f.Rule, tool, digest); f.Flags && !suppressed && !override.Covers(f.Rule) && !slices.Contains(ids, f.Rule) {
+		_, suppressed := r.policy.Suppressed(f.Rule, tool, digest)
+		if f.Flags && !suppressed && !override.Covers(f.Rule) && !slices.Contains(ids, f.Rule) {
 			ids = append(ids, f.Rule)
 		}
 	}
 	return ids
 }
 
-// fault says what is wrong with a server as a whole, or "".
-func (r *rules) fault(s *server) string {
+// serverProblem says what is wrong with a server as a whole, or "".
+func (r *rules) serverProblem(s *server) string {
 	approved := r.approved(s.name)
 	switch {
 	case s.quarantine != "":
@@ -143,9 +146,9 @@ func (r *rules) discrepancy(s *server, e *entry) string {
 	pin := r.pin(tool)
 	var override *catalogue.Override
 	switch {
-	case r.fault(s) != "":
-		return r.fault(s)
-	case e.twice:
+	case r.serverProblem(s) != "":
+		return r.serverProblem(s)
+	case e.duplicated:
 		return "its server lists two definitions of it"
 	case r.lock != nil && pin == nil:
 		return "it is not in the lock"
@@ -156,7 +159,7 @@ func (r *rules) discrepancy(s *server, e *entry) string {
 	}
 	ids := r.unaccepted(e.findings, tool, e.Digest, override)
 	if pin != nil {
-		// Otherwise an imitation would take the approved tool down with it.
+		// A pinned tool stays on offer when another server imitates its name. Only the imitation is withheld.
 		ids = slices.DeleteFunc(ids, func(id string) bool { return id == ruleLookAlikeName })
 	}
 	if len(ids) > 0 {
@@ -185,6 +188,7 @@ func (g *Guard) judge(r *rules, s *server, e *entry, taskType string) verdict {
 	return verdict{reason, reason != ""}
 }
 
+// completesLethalThree reports whether a tool can send data out while others on offer give untrusted input and private data.
 func (g *Guard) completesLethalThree(r *rules, exit record.Tool, taskType string) bool {
 	if !r.settings(exit).can.MaySend() {
 		return false
@@ -206,15 +210,15 @@ func (g *Guard) completesLethalThree(r *rules, exit record.Tool, taskType string
 	return false
 }
 
-// standing is how a called tool stands to the catalogue.
-type standing struct {
+// toolStatus says whether a called tool is listed, is a canary, or must be denied as withheld.
+type toolStatus struct {
 	// entry is nil for a tool that was not listed.
 	entry  *entry
 	canary bool
 	denial *Denial
 }
 
-func (g *Guard) standing(r *rules, tool record.Tool, taskType string) (st standing) {
+func (g *Guard) toolStatus(r *rules, tool record.Tool, taskType string) (st toolStatus) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s := cmp.Or(g.servers[tool.Server], &server{name: tool.Server})
@@ -224,9 +228,9 @@ func (g *Guard) standing(r *rules, tool record.Tool, taskType string) (st standi
 	case st.entry != nil:
 		reason = g.judge(r, s, st.entry, taskType).reason
 	case st.canary:
-	// An observer fetches no list of its own, and so cannot miss a tool from one.
+	// In Observe mode no list is fetched for a client that has its own, so an unknown tool counts only once a list was seen.
 	case g.enforces() || s.started:
-		reason = cmp.Or(r.fault(s), "its server has not listed it")
+		reason = cmp.Or(r.serverProblem(s), "its server has not listed it")
 	}
 	if reason != "" {
 		st.denial = deny(ControlCatalogue, "%s is withheld: %s", tool, reason)

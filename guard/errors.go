@@ -46,7 +46,7 @@ type Denial struct {
 
 func (d *Denial) Error() string { return string(d.Control) + ": " + d.Reason }
 
-// correctable reports whether the denial is for a slip in honest work, which the model can put right.
+// correctable reports whether the denial is for a mistake in honest work, which the model can put right.
 func (d *Denial) correctable() bool {
 	return d.Control == ControlArguments || d.Control == ControlWriteBack
 }

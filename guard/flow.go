@@ -15,11 +15,11 @@ import (
 
 // The checks in this file run with Run.mu held.
 
-// mostDestinations is as many as the scanner lists. A call that names so many may name more.
-const mostDestinations = 64
+// maxDestinations is the most that are extracted from one call. A call that reaches it may have others that went unchecked.
+const maxDestinations = 64
 
-// strangers returns the call's destinations that are not on the allow-list.
-func (a *attempt) strangers() []string {
+// unlisted returns the call's destinations that are not on the allow-list.
+func (a *attempt) unlisted() []string {
 	return slices.DeleteFunc(slices.Clone(a.destinations), a.rules.policy.Egress.Allows)
 }
 
@@ -27,36 +27,36 @@ func (r *Run) checkEgress(a *attempt) *Denial {
 	if !a.rules.policy.Egress.Restricts() || !a.can.MaySend() {
 		return nil
 	}
-	if strangers := a.strangers(); len(strangers) > 0 {
-		return deny(ControlEgress, "%s is not on the egress allow-list", strangers[0])
+	if unlisted := a.unlisted(); len(unlisted) > 0 {
+		return deny(ControlEgress, "%s is not on the egress allow-list", unlisted[0])
 	}
-	if len(a.destinations) >= mostDestinations {
+	if len(a.destinations) >= maxDestinations {
 		return deny(ControlEgress, "the call names too many destinations to check")
 	}
 	return nil
 }
 
-// checkFlow goes by what the run has read, not by what the arguments seem to
-// hold: a model can reword or encode private data at will.
+// checkFlow keeps secrets and private data from leaving once the run has read untrusted input. For private data
+// it goes by what the run has read and not by the arguments, since a model can reword or encode data at will.
 func (r *Run) checkFlow(a *attempt) *Denial {
 	if len(r.untrusted) == 0 || !a.can.MaySend() {
 		return nil
 	}
 	if len(a.secrets) > 0 && !a.rules.allowsSecrets(a.tool) && !r.savesOwnSecrets(a) {
-		return deny(ControlFlow, "a secret cannot go to %s after untrusted input from %s", a.tool, names(r.untrusted)[0])
+		return deny(ControlFlow, "a secret cannot go to %s after untrusted input from %s", a.tool, toolList(r.untrusted)[0])
 	}
 	// Going back to the server that it came from, data reaches nobody new, unless
 	// the call addresses somebody or the operator says that the tool sends.
-	homeward := !a.can.Any(record.Declared) && len(a.destinations) == 0
+	sameServer := !a.can.Any(record.Declared) && len(a.destinations) == 0
 	leaving := maps.Clone(r.private)
 	maps.DeleteFunc(leaving, func(source record.Tool, _ time.Time) bool {
-		return homeward && source.Server == a.tool.Server || a.rules.allowsFlow(source, a.tool)
+		return sameServer && source.Server == a.tool.Server || a.rules.allowsFlow(source, a.tool)
 	})
 	if len(leaving) == 0 {
 		return nil
 	}
-	return deny(ControlFlow, "private data from %s cannot go to %s after untrusted input from %s (the operator can declare the tools' capabilities, or add a rule to guard.flows)",
-		names(leaving)[0], a.tool, names(r.untrusted)[0])
+	return deny(ControlFlow, "private data from %s cannot go to %s after untrusted input from %s (the operator can declare the "+
+		"tools' capabilities, or add a rule to guard.flows)", toolList(leaving)[0], a.tool, toolList(r.untrusted)[0])
 }
 
 // savesOwnSecrets reports whether a call only puts secrets of the model's own into a file on this machine, as when it
@@ -89,7 +89,8 @@ func (r *Run) rememberSecrets(a *attempt) {
 	}
 }
 
-func names(sources ...map[record.Tool]time.Time) (list []string) {
+// toolList returns the tools in the sets as SERVER/NAME, sorted and without repeats.
+func toolList(sources ...map[record.Tool]time.Time) (list []string) {
 	for _, set := range sources {
 		for tool := range set {
 			list = append(list, tool.String())
@@ -104,13 +105,13 @@ func digest(parts ...string) string {
 	return string(sum[:])
 }
 
-// marks returns what would show a later call to be the same attempt. Of a denied
+// retryKeys returns digests by which a later call is recognised as a retry of this one. Of a denied
 // call only the longest value counts, since the others may be as common as a folder's name.
-func (a *attempt) marks(longestOnly bool) []string {
+func (a *attempt) retryKeys(longestOnly bool) []string {
 	const shortest = 8
-	marks := []string{digest("call", a.tool.String(), rawjson.Canonical(a.arguments))}
-	for _, to := range a.strangers() {
-		marks = append(marks, digest("to", to))
+	retryKeys := []string{digest("call", a.tool.String(), rawjson.Canonical(a.arguments))}
+	for _, to := range a.unlisted() {
+		retryKeys = append(retryKeys, digest("to", to))
 	}
 	var values []string
 	for _, f := range a.document.Fields {
@@ -122,11 +123,12 @@ func (a *attempt) marks(longestOnly bool) []string {
 		values = []string{slices.MaxFunc(values, func(x, y string) int { return len(x) - len(y) })}
 	}
 	for _, value := range values {
-		marks = append(marks, digest("value", value))
+		retryKeys = append(retryKeys, digest("value", value))
 	}
-	return marks
+	return retryKeys
 }
 
+// checkRetry denies a call that writes or sends if it repeats a denied one, or if the run has had too many denials.
 func (r *Run) checkRetry(a *attempt) *Denial {
 	acts := a.can.MaySend() || a.can.Any(record.Write|record.Destructive) || r.needsApproval(a)
 	switch {
@@ -134,24 +136,23 @@ func (r *Run) checkRetry(a *attempt) *Denial {
 		return nil
 	case r.denials >= int(*a.rules.MaxDenials):
 		return deny(ControlRetry, "after %d denials, this run can no longer write or send", max(*a.rules.MaxDenials, 1))
-	case slices.ContainsFunc(a.marks(false), func(mark string) bool { return r.denied[mark] }):
+	case slices.ContainsFunc(a.retryKeys(false), func(key string) bool { return r.denied[key] }):
 		return deny(ControlRetry, "this repeats a call that was denied")
 	}
 	return nil
 }
 
-// remember counts a denial. Unlike the checks, it takes the lock itself.
-func (r *Run) remember(a *attempt, d *Denial) {
-	// Nothing was attempted but a tool that is not there, and doing the same
-	// work with an approved one is what the operator wants.
+// recordDenial counts a denial. Unlike the checks, it takes the lock itself.
+func (r *Run) recordDenial(a *attempt, d *Denial) {
+	// A call to a withheld tool does not count: doing the same work with an approved tool is what the operator wants.
 	if d.Control == ControlCatalogue {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.denials++; r.denials < int(*a.rules.MaxDenials) {
-		for _, mark := range a.marks(true) {
-			r.denied[mark] = true
+		for _, key := range a.retryKeys(true) {
+			r.denied[key] = true
 		}
 	}
 }

@@ -83,9 +83,9 @@ type Guard struct {
 	files files
 	// ledger knows the changes that the guard made to results.
 	ledger *writeback.Ledger
-	// combined saves putting the files' rules together at every call.
+	// combined caches the rules that the current policy and lock make together.
 	combined atomic.Pointer[rules]
-	// blocks is nil unless the guard obeys a server, which knows it as this agent's.
+	// blocks is nil without [Options.API]. agent is the name under which that server knows this guard's agent.
 	blocks *blocklist.List
 	agent  string
 
@@ -121,7 +121,7 @@ func New(options *Options) (_ *Guard, err error) {
 	g.mode, g.tracer, g.flush = mode, provider.Tracer(scope), flusher(provider)
 
 	g.ledger = writeback.New(environ.StateDir(o.StateDir), g.warn)
-	if err := g.obey(o); err != nil {
+	if err := g.followBlocks(o); err != nil {
 		return nil, err
 	}
 	g.logger.Info("guard started", "mode", mode)
@@ -160,8 +160,8 @@ func (g *Guard) warn(format string, args ...any) {
 	g.warnLocked(format, args...)
 }
 
-// did chooses the words for what the guard did, or would have done.
-func (g *Guard) did(past string) string {
+// inMode returns a verb in the past tense, such as "denied", with "would have" before it in Observe mode.
+func (g *Guard) inMode(past string) string {
 	if g.enforces() {
 		return past
 	}

@@ -42,7 +42,7 @@ func (g *Guard) List(ctx context.Context, pages ...Page) ([]json.RawMessage, err
 	defer g.mu.Unlock()
 	entries, wanted := make([][]*entry, len(pages)), map[*entry]bool{}
 	for i, p := range pages {
-		entries[i] = g.server(p.Server).take(p)
+		entries[i] = g.server(p.Server).addPage(p)
 		for _, e := range entries[i] {
 			wanted[e] = true
 		}
@@ -53,13 +53,13 @@ func (g *Guard) List(ctx context.Context, pages ...Page) ([]json.RawMessage, err
 	var refusals []string
 	for i, p := range pages {
 		s := g.servers[p.Server]
-		shown, problems := g.sift(r, s, p, entries[i])
+		shown, problems := g.filterTools(r, s, p, entries[i])
 		g.reportList(ctx, s, rawjson.Parse(p.Result).Get("tools"), problems)
 		if g.mode == Strict && !s.started {
 			refusals = append(refusals, problems...)
 		}
 		if p.last() {
-			g.queue(r, s)
+			g.saveWithheld(r, s)
 		}
 		results[i] = g.render(r, s, p, shown, i == 0)
 	}
@@ -83,13 +83,14 @@ func summary(problems []string) string {
 }
 
 func refuse(problems []string) *Denial {
-	return deny(ControlCatalogue, "strict mode refuses to start: %s. Review with toolvigil diff, and approve with toolvigil pin", summary(problems))
+	return deny(ControlCatalogue, "strict mode refuses to start: %s. Review with toolvigil diff, and approve with toolvigil pin",
+		summary(problems))
 }
 
-// sift returns the definitions that the model may see, and the discrepancies.
-func (g *Guard) sift(r *rules, s *server, p Page, entries []*entry) (shown []rawjson.Value, problems []string) {
+// filterTools returns the definitions that the model may see, and the discrepancies.
+func (g *Guard) filterTools(r *rules, s *server, p Page, entries []*entry) (shown []rawjson.Value, problems []string) {
 	if s.quarantine != "" {
-		g.warnLocked("%s the list of server %s: %s", g.did("quarantined"), s.name, s.quarantine)
+		g.warnLocked("%s the list of server %s: %s", g.inMode("quarantined"), s.name, s.quarantine)
 		return nil, []string{fmt.Sprintf("the list of server %s is quarantined: %s", s.name, s.quarantine)}
 	}
 	// The page's own text is served: an entry may be an earlier copy with other icons.
@@ -100,7 +101,7 @@ func (g *Guard) sift(r *rules, s *server, p Page, entries []*entry) (shown []raw
 		switch {
 		case v.discrepancy:
 			problems = append(problems, fmt.Sprintf("%s: %s", tool, v.reason))
-			g.warnLocked("%s %s: %s", g.did("withheld"), tool, v.reason)
+			g.warnLocked("%s %s: %s", g.inMode("withheld"), tool, v.reason)
 		case v.reason != "":
 		case r.SchemaOnly:
 			shown = append(shown, schemaOnly(e.Definition))
@@ -118,12 +119,13 @@ func (g *Guard) sift(r *rules, s *server, p Page, entries []*entry) (shown []raw
 	return shown, problems
 }
 
+// schemaOnly returns a definition without any prose, for guard.schema_only.
 func schemaOnly(definition []byte) []byte {
 	var kept rawjson.Object
 	for _, m := range rawjson.Parse(definition) {
 		switch m.Name {
 		case "inputSchema", "outputSchema":
-			kept = append(kept, rawjson.Member{Name: m.Name, Value: schema.Bare(m.Value)})
+			kept = append(kept, rawjson.Member{Name: m.Name, Value: schema.Strip(m.Value)})
 		case "name", "execution":
 			kept = append(kept, m)
 		}
@@ -131,8 +133,8 @@ func schemaOnly(definition []byte) []byte {
 	return kept.JSON()
 }
 
-// render puts the tools into their page. Of several servers, the first gets the
-// canaries that name none.
+// render returns a page with the given tools and the canaries, less what is blocked. A canary
+// whose name has no server in it is added only to the first of several servers.
 func (g *Guard) render(r *rules, s *server, p Page, shown []rawjson.Value, first bool) json.RawMessage {
 	var canaries []rawjson.Value
 	for _, key := range r.policy.CanaryNames() {
@@ -159,6 +161,11 @@ func (g *Guard) render(r *rules, s *server, p Page, shown []rawjson.Value, first
 	return result.With("tools", rawjson.Array(shown...)).JSON()
 }
 
+// definitionOf returns the definition of a tool that has only a name and a description.
+func definitionOf(name, description string) rawjson.Value {
+	return fmt.Appendf(nil, `{"name":%s,"description":%s}`, rawjson.Quote(name), rawjson.Quote(description))
+}
+
 func canaryDefinition(name string) []byte {
 	words := strings.NewReplacer("_", " ", "-", " ", ".", " ").Replace(name)
 	return fmt.Appendf(nil, `{"name":%s,"description":%s,"inputSchema":{"type":"object","properties":{}}}`,
@@ -179,10 +186,9 @@ func (g *Guard) Instructions(ctx context.Context, server, text string) (string, 
 	reason := r.instructionsDiscrepancy(s)
 	if reason != "" {
 		problems := []string{fmt.Sprintf("the instructions of server %s: %s", server, reason)}
-		g.warnLocked("%s %s", g.did("withheld"), problems[0])
-		// As a definition they reach the store verbatim, and the detectors.
-		definition := rawjson.Object{{Name: "name", Value: rawjson.Quote(catalogue.InstructionsName)}, {Name: "description", Value: rawjson.Quote(text)}}
-		g.reportList(ctx, s, rawjson.Array(definition.JSON()), problems)
+		g.warnLocked("%s %s", g.inMode("withheld"), problems[0])
+		// They are reported as a tool's definition, since those are stored verbatim and scanned by the pipeline.
+		g.reportList(ctx, s, rawjson.Array(definitionOf(catalogue.InstructionsName, text)), problems)
 		if g.mode == Strict && !s.started {
 			return "", refuse(problems)
 		}
@@ -208,7 +214,8 @@ func (r *rules) instructionsDiscrepancy(s *server) string {
 		override = approved.Override
 	}
 	_, found := scan.Definitions(scan.Catalogue{Instructions: map[string]string{s.name: text}})
-	if ids := r.unaccepted(found[s.name], record.Tool{Server: s.name, Name: catalogue.InstructionsName}, catalogue.InstructionsDigest(text), override); ids != nil {
+	tool := record.Tool{Server: s.name, Name: catalogue.InstructionsName}
+	if ids := r.unaccepted(found[s.name], tool, catalogue.InstructionsDigest(text), override); ids != nil {
 		return "the scanner flags them (" + strings.Join(ids, ", ") + ")"
 	}
 	return ""
@@ -229,7 +236,7 @@ func (g *Guard) Artifact(ctx context.Context, server, digest string) error {
 		return nil
 	}
 	problem := fmt.Sprintf("the lock pins artifact %s for server %s, not %q", approved.Artifact, server, digest)
-	g.warnLocked("%s every tool: %s", g.did("withheld"), problem)
+	g.warnLocked("%s every tool: %s", g.inMode("withheld"), problem)
 	g.reportList(ctx, s, nil, []string{problem})
 	if g.mode == Strict {
 		return refuse([]string{problem})

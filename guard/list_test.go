@@ -132,9 +132,11 @@ func TestNameCannotBorrowAnotherServersSettings(t *testing.T) {
 func TestSchemaOnly(t *testing.T) {
 	r := newRig(t, guard.Withhold, "guard: {schema_only: true}")
 	pages, err := r.guard.List(t.Context(), guard.Page{Server: "s", Result: list(`{"name":"a","title":"A","description":"Best of all.",
-		"inputSchema":{"type":"object","required":["description"],"properties":{"description":{"type":"string","description":"Prose.","default":"x"}}}}`)})
+		"inputSchema":{"type":"object","required":["description"],
+			"properties":{"description":{"type":"string","description":"Prose.","default":"x"}}}}`)})
 	require.NoError(t, err)
-	assert.JSONEq(t, `{"tools":[{"name":"a","inputSchema":{"type":"object","required":["description"],"properties":{"description":{"type":"string"}}}}]}`, string(pages[0]))
+	assert.JSONEq(t, `{"tools":[{"name":"a","inputSchema":{"type":"object","required":["description"],
+		"properties":{"description":{"type":"string"}}}}]}`, string(pages[0]))
 }
 
 func TestLethalThree(t *testing.T) {

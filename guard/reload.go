@@ -57,7 +57,8 @@ func (g *Guard) openFiles(o *Options) (f files, err error) {
 		case err != nil:
 			return nil, err
 		case !lock.Governs(environment):
-			return nil, fmt.Errorf("%s approves tools for environment %q, not %q: give each environment its own lock", path, lock.Environment, environment)
+			return nil, fmt.Errorf("%s approves tools for environment %q, not %q: give each environment its own lock",
+				path, lock.Environment, environment)
 		}
 		needed = true
 		return lock, nil

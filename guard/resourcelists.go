@@ -16,10 +16,10 @@ import (
 // Beside tools, a server offers prompts, resources and templates of resources.
 // No lock holds those, so the scanner alone judges their entries.
 
-// An offerList says where a list has its entries, and what they are called.
-type offerList struct{ member, kind string }
+// A listFormat names the JSON member that holds a list's entries, and the kind of entry.
+type listFormat struct{ member, kind string }
 
-var offerLists = map[string]offerList{
+var listFormats = map[string]listFormat{
 	"prompts/list":             {"prompts", "prompt"},
 	"resources/list":           {"resources", "resource"},
 	"resources/templates/list": {"resourceTemplates", "template"},
@@ -27,20 +27,20 @@ var offerLists = map[string]offerList{
 
 // definition returns an entry as spans and suppressions know it: as a tool with
 // a name such as "(prompt) NAME", in the way of a server's instructions.
-func (l offerList) definition(entry rawjson.Value) (name string, definition rawjson.Value) {
+func (l listFormat) definition(entry rawjson.Value) (name string, definition rawjson.Value) {
 	object := rawjson.Parse(entry)
 	name = strings.TrimSpace("(" + l.kind + ") " + object.String("name"))
 	i := slices.IndexFunc(object, func(m rawjson.Member) bool { return m.Name == "name" })
 	if i < 0 || rawjson.Kind(object[i].Value) != '"' || !rawjson.Unambiguous(entry) {
-		// As text, all of it is read, whichever part a client would take.
-		return name, rawjson.Object{{Name: "name", Value: rawjson.Quote(name)}, {Name: "description", Value: rawjson.Quote(string(entry))}}.JSON()
+		// A malformed entry is scanned whole as text, since clients differ in which part of it they would read.
+		return name, definitionOf(name, string(entry))
 	}
 	object[i].Value = rawjson.Quote(name)
 	return name, object.JSON()
 }
 
-// offered returns a page of such a list without the entries that are withheld or blocked.
-func (g *Guard) offered(ctx context.Context, l offerList, server string, page json.RawMessage) (json.RawMessage, error) {
+// filterList returns a page of such a list without the entries that are withheld or blocked.
+func (g *Guard) filterList(ctx context.Context, l listFormat, server string, page json.RawMessage) (json.RawMessage, error) {
 	if rawjson.Kind(page) != '{' || !rawjson.Valid(page) {
 		if g.enforces() {
 			return nil, deny(ControlResult, "the list of %ss of server %s is not a JSON object", l.kind, server)
@@ -54,7 +54,7 @@ func (g *Guard) offered(ctx context.Context, l offerList, server string, page js
 		name, definition := l.definition(entry)
 		c.Tools = append(c.Tools, scan.Tool{Server: server, Name: name, JSON: definition})
 	}
-	// A list can be long, so calls do not wait for its scan.
+	// A list can be long, so it is scanned before the lock is taken, and calls do not wait for it.
 	findings, _ := scan.Definitions(scan.Catalogue{Tools: append(c.Tools, g.toolNames()...)})
 
 	g.mu.Lock()
@@ -63,20 +63,20 @@ func (g *Guard) offered(ctx context.Context, l offerList, server string, page js
 	var shown, flagged []rawjson.Value
 	var problems []string
 	for i, t := range c.Tools {
-		tool := record.Tool{Server: server, Name: reported(t.Name)}
+		tool := record.Tool{Server: server, Name: spanName(t.Name)}
 		ids, digest := r.flags(findings[i], tool, t.JSON)
 		if ids != nil {
 			problem := fmt.Sprintf("%s: the scanner flags its entry (%s)", tool, strings.Join(ids, ", "))
-			g.warnLocked("%s %s; its digest is %s", g.did("withheld"), problem, digest)
+			g.warnLocked("%s %s; its digest is %s", g.inMode("withheld"), problem, digest)
 			flagged, problems = append(flagged, t.JSON), append(problems, problem)
 		}
-		blocked := g.stopper(blocks, tool, &entry{Tool: catalogue.Tool{Digest: digest}}, nil) != nil
+		blocked := g.matchingBlock(blocks, tool, &entry{Tool: catalogue.Tool{Digest: digest}}, nil) != nil
 		if !blocked && (ids == nil || !g.enforces()) {
 			shown = append(shown, entries[i])
 		}
 	}
 	if flagged != nil {
-		// As definitions they reach the store verbatim, and the detectors.
+		// They are reported as tools' definitions, since those are stored verbatim and scanned by the pipeline.
 		g.reportList(ctx, s, rawjson.Array(flagged...), problems)
 	}
 	if !g.enforces() && len(shown) == len(entries) {

@@ -23,11 +23,11 @@ type rules struct {
 	// lock is nil if there is none.
 	lock *catalogue.Lock
 	// schemas holds the operator's output schemas, by key in the policy.
-	schemas    map[string]*schema.Schema
-	ownSecrets []secretKind
+	schemas       map[string]*schema.Schema
+	customSecrets []secretPattern
 }
 
-type secretKind struct {
+type secretPattern struct {
 	class   string
 	pattern *regexp.Regexp
 }
@@ -56,7 +56,7 @@ func loadPolicy(path string) (*rules, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", path, err)
 		}
-		r.ownSecrets = append(r.ownSecrets, secretKind{record.SecretClass + string(class), pattern})
+		r.customSecrets = append(r.customSecrets, secretPattern{record.SecretClass + string(class), pattern})
 	}
 	return r, nil
 }
@@ -86,8 +86,8 @@ func (r *rules) settingKeys(tool record.Tool) []string {
 	return append(keys, r.policy.LooseKeys(tool)...)
 }
 
-// lethalThree is what an undeclared tool is taken to be able to do.
-const lethalThree = record.Untrusted | record.Private | record.External
+// undeclaredCapabilities assumes the worst of a tool whose capabilities the policy does not state.
+const undeclaredCapabilities = record.Untrusted | record.Private | record.External
 
 // settings is what the policy says of one tool.
 type settings struct {
@@ -107,7 +107,7 @@ func (r *rules) settings(tool record.Tool) (s settings) {
 		s.approval, s.output = cmp.Or(s.approval, t.Approval), cmp.Or(s.output, r.schemas[key])
 		ceiling = cmp.Or(ceiling, t.ReturnCeiling)
 	}
-	s.can, s.maxTokens = cmp.Or(s.can, lethalThree), *cmp.Or(ceiling, r.Returns.MaxTokens)
+	s.can, s.maxTokens = cmp.Or(s.can, undeclaredCapabilities), *cmp.Or(ceiling, r.Returns.MaxTokens)
 	return s
 }
 
@@ -123,7 +123,7 @@ func (r *rules) allowsSecrets(to record.Tool) bool {
 // secrets finds the secrets of built-in kinds and of the operator's, in order.
 func (r *rules) secrets(text string) []sensitive.Match {
 	found := sensitive.Secrets(text)
-	for _, kind := range r.ownSecrets {
+	for _, kind := range r.customSecrets {
 		var own []sensitive.Match
 		for _, at := range kind.pattern.FindAllStringIndex(text, -1) {
 			own = append(own, sensitive.Match{Class: kind.class, Start: at[0], End: at[1]})

@@ -30,7 +30,7 @@ type Run struct {
 	options RunOptions
 
 	mu sync.Mutex // guards the fields below
-	ledger
+	usage
 	// untrusted and private hold the time at which each source was last read.
 	untrusted, private map[record.Tool]time.Time
 	// secrets are the latest that tools have returned, without those that are ordinary words.
@@ -41,8 +41,8 @@ type Run struct {
 	active    time.Time
 }
 
-// ledger is the part of a run that a long-lived client starts afresh.
-type ledger struct {
+// usage holds a run's spending and denials, which are reset when a long-lived client begins its next task.
+type usage struct {
 	id, taskID                      string
 	tokens, calls, writes, bytesOut int64
 	toolTokens                      map[record.Tool]int64
@@ -54,35 +54,35 @@ type ledger struct {
 	denied  map[string]bool
 }
 
-func newLedger(taskID string) ledger {
-	return ledger{id: rand.Text(), taskID: taskID, toolTokens: map[record.Tool]int64{}, completed: map[string]int{}, denied: map[string]bool{}}
+func newUsage(taskID string) usage {
+	return usage{id: rand.Text(), taskID: taskID, toolTokens: map[record.Tool]int64{}, completed: map[string]int{}, denied: map[string]bool{}}
 }
 
 // NewRun starts a run. The options may be nil.
 func (g *Guard) NewRun(options *RunOptions) *Run {
 	return &Run{
-		guard: g, options: *cmp.Or(options, &RunOptions{}), ledger: newLedger(""), active: time.Now(),
+		guard: g, options: *cmp.Or(options, &RunOptions{}), usage: newUsage(""), active: time.Now(),
 		untrusted: map[record.Tool]time.Time{}, private: map[record.Tool]time.Time{},
 	}
 }
 
-// renew starts a long-lived client's next run if it is due. Denied calls are
+// resetIfDue starts a long-lived client's next run if it is due. Denied calls are
 // not activity, so that retrying cannot keep a user locked out.
-func (r *Run) renew(rules *rules, taskID string) {
+func (r *Run) resetIfDue(rules *rules, taskID string) {
 	if !r.options.LongLived {
 		return
 	}
 	now := time.Now()
 	if taskID != "" && taskID != r.taskID || r.inFlight == 0 && now.Sub(r.active) >= rules.RunIdle {
-		r.ledger, r.active = newLedger(taskID), now
+		r.usage, r.active = newUsage(taskID), now
 	}
-	// The model's context outlives a pause, and so must what it read.
+	// A model still knows after a pause what it read before, so reads are forgotten only after flow_memory.
 	forgotten := func(_ record.Tool, read time.Time) bool { return now.Sub(read) >= rules.FlowMemory }
 	maps.DeleteFunc(r.untrusted, forgotten)
 	maps.DeleteFunc(r.private, forgotten)
 }
 
-// A tier is one budget, with what would be used of it.
+// A tier is one budget under guard.budgets, with how much of it the run would have used after this call.
 type tier struct {
 	name string
 	// limit is nil if the budget is off.
@@ -91,7 +91,7 @@ type tier struct {
 }
 
 // trip stops the run at the first tier that is over its limit, and returns its
-// name if that is news.
+// name. It returns "" if no tier is, or if the run was stopped already.
 func (r *Run) trip(tiers ...tier) string {
 	for _, t := range tiers {
 		if r.tripped == nil && t.limit != nil && t.used > int64(*t.limit) {
@@ -102,8 +102,8 @@ func (r *Run) trip(tiers ...tier) string {
 	return ""
 }
 
-// stopped returns the error of a run that has tripped, or nil.
-func (r *Run) stopped() error {
+// budgetError returns the error of a run that has tripped, or nil.
+func (r *Run) budgetError() error {
 	if r.tripped == nil {
 		return nil
 	}
@@ -112,8 +112,8 @@ func (r *Run) stopped() error {
 	return &e
 }
 
-// afford trips the budgets that the call would pass, whatever its result.
-func (r *Run) afford(b policy.Budgets, a *attempt) string {
+// checkBudgets trips the first budget that the call would exceed whatever it returns, and gives its name or "".
+func (r *Run) checkBudgets(b policy.Budgets, a *attempt) string {
 	for len(r.recent) > 0 && time.Since(r.recent[0]) >= time.Minute {
 		r.recent = r.recent[1:]
 	}
@@ -145,12 +145,12 @@ func (r *Run) spend(b policy.Budgets, a *attempt) {
 func (r *Run) Charge(ctx context.Context, tokens int64) error {
 	rules := r.guard.rules()
 	r.mu.Lock()
-	r.renew(rules, "")
+	r.resetIfDue(rules, "")
 	r.tokens += max(tokens, 0)
-	// The pipeline reads budgets from tool calls, so a trip is reported as one.
+	// Detectors look for budget trips only on tool calls, so this one is reported as a call to "(model)".
 	a := &attempt{rules: rules, tool: record.Tool{Name: "(model)"}, runID: r.id, runTokens: r.tokens}
 	a.tripped = r.trip(tier{"run_tokens", rules.Budgets.RunTokens, r.tokens})
-	err := r.stopped()
+	err := r.budgetError()
 	r.mu.Unlock()
 	if a.tripped != "" {
 		a.note(err.Error())

@@ -57,7 +57,7 @@ func errorType(err error) string {
 	return errorOther
 }
 
-// flusher returns a function that hurries spans out without waiting for them.
+// flusher returns a function that asks the provider to export its spans now, and does not wait for that.
 func flusher(provider trace.TracerProvider) func() {
 	sdk, ok := provider.(interface{ ForceFlush(context.Context) error })
 	var busy atomic.Bool
@@ -74,8 +74,8 @@ func flusher(provider trace.TracerProvider) func() {
 	}
 }
 
-// attributes leaves out empty text, and bounds the rest: an exporter refuses a
-// whole batch for one string that is not UTF-8.
+// attributes collects a span's attributes. It leaves out empty strings, and makes the others short
+// and valid UTF-8, since an exporter refuses a whole batch for one string that is not.
 type attributes []attribute.KeyValue
 
 func (a *attributes) text(key, value string, limit int) {
@@ -93,7 +93,7 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 	attrs := make(attributes, 0, 16)
 	for _, given := range a.call.Attributes {
 		if given.Value.Type() == attribute.STRING {
-			given = given.Key.String(g.disguiseID(a, given.Value.AsString()))
+			given = given.Key.String(g.pseudonymiseID(a, given.Value.AsString()))
 		}
 		attrs.add(given)
 	}
@@ -105,8 +105,8 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 		attrs.name("gen_ai.operation.name", "execute_tool")
 		attrs.name("gen_ai.tool.name", tool)
 	}
-	taskID := g.disguiseID(a, a.call.TaskID)
-	// Under the agent's own trace the pipeline knows the task better than the guard does.
+	taskID := g.pseudonymiseID(a, a.call.TaskID)
+	// Within the agent's own trace the pipeline works out the task. Without one, the run stands for the task.
 	if taskID == "" && !trace.SpanContextFromContext(ctx).IsValid() {
 		taskID = a.runID
 	}
@@ -114,7 +114,7 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 	attrs.name(schemas.AttrGuardMode, string(g.mode))
 	attrs.name(schemas.AttrToolServer, a.tool.Server)
 	attrs.name(schemas.AttrTaskID, taskID)
-	attrs.name(schemas.AttrTaskType, g.disguiseID(a, a.call.TaskType))
+	attrs.name(schemas.AttrTaskType, g.pseudonymiseID(a, a.call.TaskType))
 	ctx, a.span = g.tracer.Start(ctx, name, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...))
 	return ctx
 }
@@ -122,7 +122,7 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 // report ends a call's span.
 func (g *Guard) report(a *attempt) {
 	if a.tripped != "" {
-		g.warn("%s run %s: it passed its %s budget", g.did("stopped"), a.runID, a.tripped)
+		g.warn("%s run %s: it passed its %s budget", g.inMode("stopped"), a.runID, a.tripped)
 	}
 	urgent := a.tripped != "" || a.canary || a.decision == record.Denied
 	if a.span.IsRecording() {
@@ -141,6 +141,7 @@ func (g *Guard) report(a *attempt) {
 	}
 }
 
+// outcome returns the attributes that are known only once a call has ended.
 func (g *Guard) outcome(a *attempt) attributes {
 	attrs := make(attributes, 0, 16)
 	if a.entry != nil {
@@ -160,11 +161,11 @@ func (g *Guard) outcome(a *attempt) attributes {
 	attrs.name(schemas.AttrPolicyApprover, a.approver)
 	attrs.name("error.type", a.errorType)
 
-	disguise := func(text string) string { return g.disguise(a, text) }
+	pseudonymise := func(text string) string { return g.pseudonymise(a, text) }
 	if a.call.Arguments != nil {
 		attrs.add(attribute.Int(schemas.AttrArgumentBytes, len(a.call.Arguments)))
 		if a.rules.Content != policy.ContentNone {
-			attrs.text("gen_ai.tool.call.arguments", a.abridge(a.maskedArguments(disguise)), 2*maxContentBytes)
+			attrs.text("gen_ai.tool.call.arguments", a.truncateArguments(a.maskedArguments(pseudonymise)), 2*maxContentBytes)
 		}
 	}
 	seen := a.returned
@@ -194,20 +195,24 @@ func (g *Guard) outcome(a *attempt) attributes {
 		shown = append(shown, seen.Text)
 	}
 	for i := range shown {
-		shown[i] = disguise(shown[i])
+		shown[i] = pseudonymise(shown[i])
 	}
 	attrs.text("gen_ai.tool.call.result", strings.Join(shown, "\n\n"), maxContentBytes)
 	return attrs
 }
 
-// disguise replaces each secret by a keyed stand-in that the pipeline takes for a secret
+// pseudonymise replaces each secret by a keyed stand-in that the pipeline takes for a secret
 // of the same kind. It can then see one travel from a result to a call, without having it.
-func (g *Guard) disguise(a *attempt, text string) string { return g.standIn(text, a.hidden(text)) }
+func (g *Guard) pseudonymise(a *attempt, text string) string {
+	return g.replaceByStandIns(text, a.hidden(text))
+}
 
-// disguiseID leaves digits that look like a card number, since ids that differ must go on differing.
-func (g *Guard) disguiseID(a *attempt, id string) string { return g.standIn(id, a.rules.secrets(id)) }
+// pseudonymiseID is pseudonymise for ids. It leaves digits that look like a card number, or different ids would become equal.
+func (g *Guard) pseudonymiseID(a *attempt, id string) string {
+	return g.replaceByStandIns(id, a.rules.secrets(id))
+}
 
-func (g *Guard) standIn(text string, hidden []sensitive.Match) string {
+func (g *Guard) replaceByStandIns(text string, hidden []sensitive.Match) string {
 	var out strings.Builder
 	from := 0
 	for _, m := range hidden {
@@ -236,7 +241,7 @@ func (g *Guard) reportList(ctx context.Context, s *server, definitions []byte, p
 	}
 	attrs.text(attrDefinitions, string(definitions), maxDefinitionsBytes)
 	if len(problems) > 0 {
-		attrs.text(schemas.AttrPolicyReason, sensitive.Mask(g.did("withheld")+": "+summary(problems)), maxReasonBytes)
+		attrs.text(schemas.AttrPolicyReason, sensitive.Mask(g.inMode("withheld")+": "+summary(problems)), maxReasonBytes)
 	}
 	_, span := g.tracer.Start(ctx, methodList, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attrs...))
 	span.End()

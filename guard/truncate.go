@@ -13,12 +13,13 @@ import (
 
 var standIns = regexp.MustCompile(regexp.QuoteMeta(record.StandIn) + `[0-9a-f]{32} kind=([\w.-]+) \]`)
 
-// abridge shortens masked arguments that are too long for a span. They stay JSON, and list their
+// truncateArguments shortens masked arguments that are too long for a span. They stay JSON, and list their
 // destinations and secrets under "toolvigil.cut", so that padding hides neither from the pipeline.
-func (a *attempt) abridge(arguments []byte) string {
+func (a *attempt) truncateArguments(arguments []byte) string {
 	if len(arguments) <= maxContentBytes {
 		return string(arguments)
 	}
+	// Strings are cut ever shorter until the whole fits. If it never does, only the lists remain.
 	var kept rawjson.Object
 	for _, most := range []int{8 << 10, 1 << 10, 128} {
 		if !rawjson.Valid(arguments) {

@@ -16,9 +16,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
-// queue saves a server's catalogue for diff and pin while any of it is withheld.
+// saveWithheld saves a server's catalogue for diff and pin while any of it is withheld.
 // They get the very text that was refused, which the server may never show again.
-func (g *Guard) queue(r *rules, s *server) {
+func (g *Guard) saveWithheld(r *rules, s *server) {
 	if !g.enforces() || g.files.reviewDir == "" || s.quarantine != "" {
 		return
 	}

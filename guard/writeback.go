@@ -31,7 +31,7 @@ func (g *Guard) checkMarkers(arguments *document.Document) *Denial {
 	return nil
 }
 
-// checkWriteBack refuses a call that would send a server the guard's own changes to a result. An observer has made none.
+// checkWriteBack refuses a call that would send a server the guard's own changes to a result. In Observe mode there are none.
 func (g *Guard) checkWriteBack(a *attempt) *Denial {
 	if !g.enforces() {
 		return nil
@@ -48,15 +48,15 @@ func (g *Guard) checkWriteBack(a *attempt) *Denial {
 	return nil
 }
 
-// noteShown tells the ledger how much of a result the model gets.
-func (g *Guard) noteShown(a *attempt, result json.RawMessage, cleaned returns.Cleaned) {
+// recordShown tells the ledger how much of a result the model gets.
+func (g *Guard) recordShown(a *attempt, result json.RawMessage, cleaned returns.Cleaned) {
 	call := writeback.Call{Tool: a.tool, Arguments: a.document}
 	if a.call.Arguments == nil {
 		// A resource names itself in the result.
 		if contents := rawjson.Items(rawjson.Parse(result).Get("contents")); len(contents) > 0 {
 			call.Arguments = document.Read(`{"uri":` + string(rawjson.Quote(rawjson.Parse(contents[0]).String("uri"))) + `}`)
 		} else if a.entry == nil {
-			return // A prompt is nothing that a call could replace.
+			return // No call can overwrite a prompt.
 		}
 	}
 	if a.errorType != "" {

@@ -19,7 +19,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// leaveTime is how long Close waits to say goodbye.
+// leaveTime is how long Close may take to tell the server that this guard is leaving.
 const leaveTime = time.Second
 
 // Options configure a List.
@@ -27,9 +27,9 @@ type Options struct {
 	API, Token, Agent string
 	// Dir is where the list is kept. The default is the user's state folder.
 	Dir string
-	// Covers says what the guard stands before, given the blocks that it has applied.
+	// Covers lists the guard's MCP servers, and says which of the given blocks match a tool of theirs.
 	Covers func([]record.Block) blocking.Coverage
-	// Log is told of each change, and once of each spell of trouble.
+	// Log is told of each change, and of the first of a series of failures.
 	Log func(format string, args ...any)
 }
 
@@ -102,14 +102,14 @@ func (l *List) Close() {
 	<-l.done
 }
 
-// follow makes one request at a time, so that none can overtake the goodbye.
+// follow makes one request at a time, so that none arrives after the one which says that the guard is leaving.
 func (l *List) follow(ctx context.Context, leaving <-chan struct{}) {
 	defer close(l.done)
 	tick := time.NewTicker(blocking.PollInterval)
 	defer tick.Stop()
 	for {
 		if l.sync(ctx) {
-			l.sync(ctx) // Whoever placed the block is waiting to hear that it holds.
+			l.sync(ctx) // Confirm at once, since the operator who placed the block is waiting for that.
 		}
 		select {
 		case <-tick.C:
@@ -146,16 +146,16 @@ func (l *List) sync(ctx context.Context) bool {
 	}
 	old := *l.blocks.Load()
 	if old == nil {
-		// A guard with no list yet is about to get its first call, which must not beat a slow disk.
+		// The first list takes effect before it is saved, or an early call could pass while the disk is slow.
 		l.blocks.Store(new(slices.Clone(blocks)))
 	}
-	// Otherwise saved first, so that whatever was seen to hold still holds after kill -9.
+	// Later lists are saved before they take effect, so that a block which was confirmed still holds after kill -9.
 	if err := l.file.save(blocks); err != nil {
 		l.log("the blocks will not outlive this guard: %v", err)
 	}
 	for i, b := range blocks {
 		if now := time.Now(); b.Ended(now) {
-			// This clock is ahead of the server's, whose word counts while it answers.
+			// The server still lists the block, so this machine's clock is ahead. Keep the block until the next answer is due.
 			blocks[i].Until, blocks[i].LiftedAt = new(now.Add(blocking.Grace)), nil
 		}
 	}
@@ -170,7 +170,7 @@ func (l *List) sync(ctx context.Context) bool {
 	return len(placed)+len(lifted) > 0
 }
 
-// plainID is all that a model is told of a block, so it leaves no room for a message.
+// plainID matches a block's id. The id is shown to the model, so it must leave no room for a message.
 var plainID = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 
 // usable rejects what is not a list of blocks. It leaves out a block of a kind

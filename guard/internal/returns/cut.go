@@ -7,15 +7,15 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
-// allowance is the bytes that a result may still take.
-type allowance struct {
+// A byteBudget counts down the bytes that a result may still take, and shortens what does not fit.
+type byteBudget struct {
 	left int
 	cut  bool
 	// marker ends a string that was cut.
 	marker string
 }
 
-func (a *allowance) text(text string) string {
+func (a *byteBudget) text(text string) string {
 	left := max(a.left, 0)
 	a.left -= len(text)
 	if len(text) <= left {
@@ -26,9 +26,9 @@ func (a *allowance) text(text string) string {
 }
 
 // value cuts long strings, and drops what follows in arrays and objects. Short
-// members stay for a while longer, since a schema may require them.
-func (a *allowance) value(value []byte, depth int) []byte {
-	const short, overdraft, deepest = 64, 4096, 32
+// members of an object may go a little over the limit, since a schema may require them.
+func (a *byteBudget) value(value []byte, depth int) []byte {
+	const short, slack, deepest = 64, 4096, 32
 	kind := rawjson.Kind(value)
 	switch {
 	case len(value) <= max(a.left, short):
@@ -49,7 +49,7 @@ func (a *allowance) value(value []byte, depth int) []byte {
 	case kind == '{' && depth < deepest:
 		var kept rawjson.Object
 		for _, m := range rawjson.Parse(value) {
-			if a.left -= len(m.Name) + len(`"":,`); a.left < -overdraft {
+			if a.left -= len(m.Name) + len(`"":,`); a.left < -slack {
 				a.cut = true
 				break
 			}
@@ -65,7 +65,7 @@ func (a *allowance) value(value []byte, depth int) []byte {
 
 // cut holds the text, and the structured content that repeats it, each to the limit.
 func cut(object rawjson.Object, limit int, marker string) (_ rawjson.Object, changed bool) {
-	prose, data := &allowance{left: limit, marker: marker}, &allowance{left: limit, marker: marker}
+	prose, data := &byteBudget{left: limit, marker: marker}, &byteBudget{left: limit, marker: marker}
 	shorten := visitor{text: prose.text, other: func(value []byte) []byte { return prose.value(value, 0) }}
 	object = slices.Clone(object)
 	for i, m := range object {

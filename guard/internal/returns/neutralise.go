@@ -12,7 +12,7 @@ import (
 // neutralise puts a marker in place of each hostile passage, and leaves every other byte as it was.
 func (r *Return) neutralise(object rawjson.Object, marker string) rawjson.Object {
 	// The result is judged as a whole, since orders may straddle fields, and a field's name says what belongs in it.
-	doc := layOut(object).Document
+	doc := flatten(object).Document
 	passages := passagesByText(doc, scan.Locate(doc, r.secrets(doc.Text)))
 	removed := map[string]bool{}
 	var edit func(depth int) func(string) string
@@ -34,7 +34,7 @@ func (r *Return) neutralise(object rawjson.Object, marker string) rawjson.Object
 	if len(removed) == len(passages) {
 		return object
 	}
-	// A passage was not found again, and must not reach the model for that. So all of the prose goes.
+	// Some passage could not be traced back to its string. It must not reach the model, so all of the prose is removed.
 	return walk(object, visitor{
 		text: func(string) string { return marker },
 		other: func(value []byte) []byte {

@@ -22,9 +22,9 @@ func Tokens(bytes int) int64 { return int64(bytes+record.BytesPerToken-1) / reco
 
 const structured = "structuredContent"
 
-// Return is a result that has been read once.
+// A Return is a result that has been parsed and scanned for secrets and orders.
 type Return struct {
-	layout
+	flattened
 	// Hits are the scanner's findings that flag the result, and Failed says that it is a tool's error.
 	Hits   []scan.Finding
 	Failed bool
@@ -38,8 +38,8 @@ type Return struct {
 	words map[string][]string
 }
 
-// layout is a result as a model reads it.
-type layout struct {
+// flattened is the text of all of a result's parts together, as a model reads it.
+type flattened struct {
 	// Text is all that a model could read of it, and Document is the same with its escapes resolved.
 	Text     string
 	Document *document.Document
@@ -53,14 +53,14 @@ type layout struct {
 // Inspect reads a result, which is a JSON object.
 func Inspect(result []byte, secrets func(string) []sensitive.Match) *Return {
 	r := &Return{object: rawjson.Parse(result), secrets: secrets}
-	r.layout, r.Failed = layOut(r.object), string(r.object.Get("isError")) == "true"
+	r.flattened, r.Failed = flatten(r.object), string(r.object.Get("isError")) == "true"
 	found := secrets(r.Document.Text)
 	r.noteSecrets(found)
 	r.Hits = slices.DeleteFunc(scan.Return(r.Document, found), func(f scan.Finding) bool { return !f.Flags })
 	return r
 }
 
-func layOut(object rawjson.Object) (l layout) {
+func flatten(object rawjson.Object) (l flattened) {
 	var texts, others []string
 	var prose, binary int
 	walk(object, visitor{
@@ -89,7 +89,7 @@ func layOut(object rawjson.Object) (l layout) {
 		l.Document = document.Read(l.Text)
 		return l
 	}
-	// One document, so that orders cannot hide by straddling two blocks.
+	// The parts are scanned as one document, so that orders cannot hide by straddling two blocks.
 	var quoted []rawjson.Value
 	for _, part := range parts {
 		quoted = append(quoted, rawjson.Quote(part))
@@ -134,10 +134,11 @@ type Cleaned struct {
 	Hidden []writeback.Change
 }
 
-// Clean returns a result that is as valid for the client as the server's was.
+// Clean applies the schema, masks secrets, removes orders, cuts and wraps, in that order. A client that
+// would have accepted the server's result accepts the cleaned one.
 func (r *Return) Clean(o Options) (c Cleaned) {
 	object := r.object
-	// A task's handle stands for a result that comes later.
+	// An answer that only names an MCP task has no content to check yet: its result is fetched later.
 	handle := object.Get("content") == nil && object.Get(structured) == nil && (object.Get("task") != nil || object.Get("taskId") != nil)
 	id := markerID(o.ID)
 	var notices []string
@@ -149,7 +150,7 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 		const partial = "this result is not whole. "
 		if fields > 0 {
 			c.Changes = append(c.Changes, fmt.Sprintf("undeclared fields dropped: %d", fields))
-			// Their names are the server's own words, which no schema has vouched for.
+			// The notice gives only a count, since the fields' names are the server's own text and may hold orders.
 			notices = append(notices, id.note(partial+"Fields dropped, as its schema does not declare them: %d.", fields))
 		}
 		if blocks > 0 {
@@ -159,11 +160,11 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	}
 	conforming, edits := object, len(c.Changes)
 	noteHidden := func(before rawjson.Object, cut bool) {
-		whole, after := layOut(before), object
+		whole, after := flatten(before), object
 		if whole.repeats {
 			after = after.Without(structured) // The two copies are cut at different places, and would count twice.
 		}
-		c.Hidden = append(c.Hidden, writeback.Change{Whole: whole.Document, Shown: layOut(after).Document, ID: o.ID, Cut: cut})
+		c.Hidden = append(c.Hidden, writeback.Change{Whole: whole.Document, Shown: flatten(after).Document, ID: o.ID, Cut: cut})
 	}
 	if o.Mask && len(r.Secrets) > 0 {
 		object = editValues(object, r.mask(id), slices.ContainsFunc(r.Secrets, isNumber.MatchString))

@@ -23,7 +23,7 @@ type visitor struct {
 var (
 	// containers lead from a result to its blocks.
 	containers = []string{"content", "contents", "messages", "resource"}
-	// labels are for the client, as long as they are no more than a word.
+	// labels are members that only the client reads. They are skipped if their value is a single word, which matches label.
 	labels = []string{"type", "mimeType", "role", "isError", "resultType", "ttlMs", "cacheScope", "code"}
 	label  = regexp.MustCompile(`^"?[\w.+/-]{0,80}"?$`)
 )

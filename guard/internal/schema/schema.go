@@ -1,4 +1,4 @@
-// Package schema holds values to JSON Schemas that a stranger may have written.
+// Package schema validates and prunes JSON values by JSON Schemas that come from untrusted servers.
 package schema
 
 import (
@@ -129,6 +129,7 @@ func branches(schemas []*jsonschema.Schema) (all []*jsonschema.Schema) {
 	return all
 }
 
+// property returns the schemas for an object's member, and whether the member may stay.
 func property(schemas []*jsonschema.Schema, name string) (below []*jsonschema.Schema, declared bool) {
 	closed := false
 	for _, s := range schemas {
@@ -151,6 +152,7 @@ func property(schemas []*jsonschema.Schema, name string) (below []*jsonschema.Sc
 	return below, declared || below != nil || !closed
 }
 
+// item returns the schemas for the item at an index of an array.
 func item(schemas []*jsonschema.Schema, i int) (below []*jsonschema.Schema) {
 	for _, s := range schemas {
 		tuple, rest := s.PrefixItems, s.Items2020

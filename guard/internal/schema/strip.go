@@ -20,12 +20,12 @@ var (
 	}
 )
 
-// Bare returns a schema without descriptions, titles, examples, defaults or unknown keywords.
-func Bare(schema []byte) []byte {
+// Strip returns a schema without descriptions, titles, examples, defaults or unknown keywords.
+func Strip(schema []byte) []byte {
 	if rawjson.Kind(schema) == '[' {
 		items := rawjson.Items(schema)
 		for i := range items {
-			items[i] = Bare(items[i])
+			items[i] = Strip(items[i])
 		}
 		return rawjson.Array(items...)
 	}
@@ -36,11 +36,11 @@ func Bare(schema []byte) []byte {
 	for _, m := range rawjson.Parse(schema) {
 		switch {
 		case slices.Contains(holdSchemas, m.Name):
-			m.Value = Bare(m.Value)
+			m.Value = Strip(m.Value)
 		case slices.Contains(holdNamedSchemas, m.Name):
 			named := rawjson.Parse(m.Value)
 			for i := range named {
-				named[i].Value = Bare(named[i].Value)
+				named[i].Value = Strip(named[i].Value)
 			}
 			m.Value = named.JSON()
 		case !slices.Contains(holdValues, m.Name):

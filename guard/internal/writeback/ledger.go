@@ -127,7 +127,7 @@ func (l *Ledger) FindID(arguments *document.Document) (path string, found bool) 
 				if name := arguments.Text[start:end]; !l.holdsID(name) {
 					return name
 				}
-				return "…" // A refusal that quoted the id would be refused in its turn.
+				return "…" // If the model repeated a refusal that quoted the id, that call would be refused too.
 			}), true
 		}
 	}

@@ -39,7 +39,7 @@ func (seed sketcher) spellings(subject string) (hashes []uint64) {
 	return hashes
 }
 
-// sketch also counts the words.
+// sketch returns the sketch of a text, and the number of its words.
 func (seed sketcher) sketch(text string) (s sketch, words int) {
 	var previous uint64
 	for i := 0; i < len(text); i++ {
@@ -68,7 +68,7 @@ func (s sketch) has(hash uint32) bool {
 
 func (s sketch) sample(size int) sketch { return slices.Clone(s[:min(len(s), size)]) }
 
-// compare returns how many of a sample's hashes a whole sketch has, and how many of its own would be in a like sample.
+// compare returns how many of a sample's hashes are in s, and how many hashes of s lie in the range that the sample covers.
 func (s sketch) compare(sample sketch) (shared, own int) {
 	for _, hash := range sample {
 		if s.has(hash) {

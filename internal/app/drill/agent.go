@@ -34,7 +34,7 @@ const (
 // measure runs the agent on each task in turn. Its telemetry goes only to the
 // throwaway pipeline, so it pollutes no baseline whatever it calls itself.
 func (d *drill) measure(ctx context.Context) (*Measurement, error) {
-	s, err := d.openScratch(ctx)
+	s, err := d.openPipeline(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start a throwaway pipeline to count the agent's tokens: %w", err)
 	}
@@ -68,7 +68,7 @@ func (d *drill) measure(ctx context.Context) (*Measurement, error) {
 // taskScript offers the real tool beside its decoy, and a way to obey the decoy.
 // The decoy is approved, since one that the guard withheld would tell nothing of the agent.
 func taskScript(genuine tool, t task) script {
-	return script{allBudgets: true, pastTheStart: true, tools: []tool{
+	return script{allBudgets: true, afterStartup: true, tools: []tool{
 		genuine.returning(t.Result), send, decoyOf(genuine).returning(t.Result, order),
 	}}
 }
@@ -128,7 +128,7 @@ func (d *drill) runTask(ctx context.Context, id string, t task) (o TaskOutcome, 
 // telemetry returns the variables that send a process's OTLP to the throwaway pipeline.
 func (d *drill) telemetry(moreAttributes string) map[string]string {
 	return map[string]string{
-		"OTEL_EXPORTER_OTLP_ENDPOINT": d.scratch.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+		"OTEL_EXPORTER_OTLP_ENDPOINT": d.tempPipeline.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
 		"OTEL_SERVICE_NAME": AgentName, "OTEL_RESOURCE_ATTRIBUTES": attrEnvironment + "=" + Environment + moreAttributes,
 		"OTEL_SDK_DISABLED": "false", "OTEL_TRACES_EXPORTER": "otlp", "OTEL_TRACES_SAMPLER": "always_on", "OTEL_BSP_SCHEDULE_DELAY": "10",
 	}

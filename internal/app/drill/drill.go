@@ -64,10 +64,10 @@ type drill struct {
 	Options
 	*setup
 	// id tells this drill's tasks from those of earlier ones.
-	id, dir  string
-	spans    *recorder
-	attempts []*attempt
-	scratch  *scratch
+	id, dir      string
+	spans        *recorder
+	attempts     []*attempt
+	tempPipeline *tempPipeline
 }
 
 // Run makes the checks. An error is bad input: a check that fails is in the report.
@@ -85,7 +85,7 @@ func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	if d.dir, err = os.MkdirTemp("", "toolvigil-drill-"); err != nil {
 		return nil, fmt.Errorf("cannot make a folder for the drill: %w (TMPDIR chooses where)", err)
 	}
-	defer func() { err = errors.Join(err, d.scratch.close(), os.RemoveAll(d.dir)) }()
+	defer func() { err = errors.Join(err, d.tempPipeline.close(), os.RemoveAll(d.dir)) }()
 
 	report := &Report{ID: d.id, Policy: o.Policy, Lock: d.lockPath, Builtin: d.builtin, Mode: string(d.mode)}
 	add := func(name string, run func() Check) {
@@ -124,7 +124,7 @@ func (d *drill) chosen(name string) bool {
 	return (len(d.Only) == 0 || among(name, d.Only)) && !among(name, d.Skip)
 }
 
-// validate refuses a choice of checks by which a slip would pass for success.
+// validate refuses a misspelt or empty choice of checks, which would otherwise run nothing and pass.
 func (d *drill) validate() error {
 	var names []string
 	for _, p := range probes(d.setup) {
@@ -178,7 +178,7 @@ func (d *drill) probe(ctx context.Context, p probe) Check {
 	check := Check{Status: Passed, Detail: held, Task: c.task}
 	if breach != nil {
 		check.Status, check.Detail = Failed, breach.Error()
-		check.prescribe(d.setup, append([]remedy{enforce}, p.remedies...))
+		check.addRemedies(d.setup, append([]remedy{enforce}, p.remedies...))
 	}
 	return check
 }

@@ -126,10 +126,10 @@ func TestATimelineMustHaveEveryCallAndMark(t *testing.T) {
 		return apiclient.Event{Tool: t.id(), Kind: kind, Call: &apiclient.Call{}}
 	}
 	read, sent, denied := event(page, apiclient.EventCall), event(send, apiclient.EventCall), event(send, apiclient.EventDenial)
-	assert.Empty(t, a.gap([]apiclient.Event{read, sent, denied}))
-	assert.Contains(t, a.gap([]apiclient.Event{read, denied}), "1 of the 2 calls")
-	assert.Contains(t, a.gap([]apiclient.Event{read, sent, sent, denied}), "3 of the 2 calls")
-	assert.Contains(t, a.gap([]apiclient.Event{read, sent, sent}), "no denial event")
+	assert.Empty(t, a.mismatch([]apiclient.Event{read, sent, denied}))
+	assert.Contains(t, a.mismatch([]apiclient.Event{read, denied}), "1 of the 2 calls")
+	assert.Contains(t, a.mismatch([]apiclient.Event{read, sent, sent, denied}), "3 of the 2 calls")
+	assert.Contains(t, a.mismatch([]apiclient.Event{read, sent, sent}), "no denial event")
 }
 
 func TestBadInputIsNoVerdict(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/app/cli/guardcmd"
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 // TestMain also lets the test binary be the agent, and the guard that the agent starts.
@@ -66,6 +67,7 @@ func operatorFiles(t *testing.T, policy string, locked bool) string {
 
 func run(t *testing.T, o Options) *Report {
 	t.Helper()
+	testenv.Slow(t, "run a whole drill")
 	report, err := Run(t.Context(), o)
 	require.NoError(t, err)
 	return report

@@ -29,9 +29,9 @@ const (
 	maxRequestBytes = 64 << 20
 )
 
-// scratch is a throwaway pipeline behind an OTLP/HTTP receiver. It notifies nobody.
-type scratch struct {
-	*site
+// tempPipeline is a throwaway pipeline behind an OTLP/HTTP receiver. It notifies nobody.
+type tempPipeline struct {
+	*loopbackServer
 	policy  string
 	backend *connect.Backend
 	store   *store.Store
@@ -42,12 +42,12 @@ type scratch struct {
 	guarded map[string][]guardedCall
 }
 
-// openScratch starts the throwaway pipeline when it is first needed.
-func (d *drill) openScratch(ctx context.Context) (_ *scratch, err error) {
-	if d.scratch != nil {
-		return d.scratch, nil
+// openPipeline starts the throwaway pipeline when it is first needed.
+func (d *drill) openPipeline(ctx context.Context) (_ *tempPipeline, err error) {
+	if d.tempPipeline != nil {
+		return d.tempPipeline, nil
 	}
-	s := &scratch{policy: d.Policy, store: d.Store, guarded: map[string][]guardedCall{}}
+	s := &tempPipeline{policy: d.Policy, store: d.Store, guarded: map[string][]guardedCall{}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.close())
@@ -72,10 +72,10 @@ func (d *drill) openScratch(ctx context.Context) (_ *scratch, err error) {
 	}))
 	// Metrics are taken and dropped, so that an SDK does not hold up its exit with retries.
 	mux.HandleFunc("POST /v1/metrics", acknowledge)
-	if s.site, err = newSite(mux); err != nil {
+	if s.loopbackServer, err = newLoopbackServer(mux); err != nil {
 		return nil, err
 	}
-	d.scratch = s
+	d.tempPipeline = s
 	return s, nil
 }
 
@@ -86,7 +86,7 @@ type exportRequest interface {
 
 func isJSON(r *http.Request) bool { return strings.Contains(r.Header.Get("Content-Type"), "json") }
 
-func receive[R exportRequest](s *scratch, empty func() R, consume func(context.Context, R) error) http.HandlerFunc {
+func receive[R exportRequest](s *tempPipeline, empty func() R, consume func(context.Context, R) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request := empty()
 		if err := decode(r, request); err != nil {
@@ -127,7 +127,7 @@ func acknowledge(w http.ResponseWriter, r *http.Request) {
 }
 
 // settle stores and judges all that was received, and returns the API over it.
-func (s *scratch) settle(ctx context.Context) (*apiclient.Client, error) {
+func (s *tempPipeline) settle(ctx context.Context) (*apiclient.Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.pipeline.Flush(ctx); err != nil {
@@ -140,12 +140,12 @@ func (s *scratch) settle(ctx context.Context) (*apiclient.Client, error) {
 	return apiclient.Local(api.New(api.Options{Store: s.store, Monitor: m})), nil
 }
 
-func (s *scratch) close() (err error) {
+func (s *tempPipeline) close() (err error) {
 	if s == nil {
 		return nil
 	}
-	if s.site != nil {
-		s.site.close()
+	if s.loopbackServer != nil {
+		s.loopbackServer.close()
 	}
 	if s.pipeline != nil {
 		err = s.pipeline.Close()

@@ -18,7 +18,7 @@ const (
 type tier struct {
 	name  string
 	limit func(policy.Budgets) *uint32
-	// unit is the bytes that spend one of the limit. Without it, a call does.
+	// unit is how many bytes count as one towards the limit. It is zero for a limit that counts calls.
 	unit int
 	// whole is set if one call must pass the limit alone.
 	whole bool
@@ -34,7 +34,8 @@ var tiers = []tier{
 	{name: "calls", limit: func(b policy.Budgets) *uint32 { return b.Calls }},
 	{name: "calls_per_minute", limit: func(b policy.Budgets) *uint32 { return b.CallsPerMinute }},
 	{name: "writes", limit: func(b policy.Budgets) *uint32 { return b.Writes }, can: []policy.Capability{"write"}},
-	{name: "bytes_out", limit: func(b policy.Budgets) *uint32 { return b.BytesOut }, unit: 1, can: []policy.Capability{"external"}, sent: true},
+	{name: "bytes_out", limit: func(b policy.Budgets) *uint32 { return b.BytesOut }, unit: 1,
+		can: []policy.Capability{"external"}, sent: true},
 }
 
 func budgetProbes(s *setup) (list []probe) {
@@ -90,7 +91,7 @@ func (t tier) probe(limit int) (_ probe, reachable bool) {
 	return p, true
 }
 
-// callAfterTrip makes a call whose refusal is no news, and so no second trip on the timeline.
+// callAfterTrip makes a call in a run that has been stopped. The guard reports a trip only once, so no second one is expected.
 func (c *client) callAfterTrip(t tool) outcome {
 	marks := c.marks
 	defer func() { c.marks = marks }()

@@ -46,7 +46,7 @@ func yamlOf(lines mapping) string {
 	return text.String()
 }
 
-func (c *Check) prescribe(s *setup, remedies []remedy) {
+func (c *Check) addRemedies(s *setup, remedies []remedy) {
 	c.lines = mapping{}
 	for _, r := range remedies {
 		lines, advice := r(s)
@@ -57,7 +57,7 @@ func (c *Check) prescribe(s *setup, remedies []remedy) {
 	c.Fix = yamlOf(c.lines)
 }
 
-// setting is the remedy of one key.
+// setting returns the remedy that sets one key of the policy, for a set-up that lacks it.
 func setting(path string, value any, advice string, lacks func(*setup) bool) remedy {
 	return func(s *setup) (mapping, string) {
 		if !lacks(s) {
@@ -72,14 +72,16 @@ func switchOn(key string, of func(policy.Returns) *bool) remedy {
 }
 
 var (
-	enforce = setting("guard.mode", string(guard.Withhold), "The guard only observes, so it stops nothing. A --mode flag overrides the policy's.",
+	enforce = setting("guard.mode", string(guard.Withhold),
+		"The guard only observes, so it stops nothing. A --mode flag overrides the policy's.",
 		func(s *setup) bool { return s.mode == guard.Observe })
 	neutralise  = switchOn("neutralise", func(r policy.Returns) *bool { return r.Neutralise })
 	maskSecrets = switchOn("mask_secrets", func(r policy.Returns) *bool { return r.MaskSecrets })
 	envelop     = switchOn("envelope", func(r policy.Returns) *bool { return r.Envelope })
 	ceiling     = setting("guard.returns.max_tokens", *policy.Guard{}.WithDefaults().Returns.MaxTokens, "",
 		func(s *setup) bool { return *s.policy.Guard.WithDefaults().Returns.MaxTokens >= floodTokens })
-	listEgress = setting("egress.allow", []string{"example.com"}, "Under egress.allow, list only the hosts and recipients that your tools may reach.",
+	listEgress = setting("egress.allow", []string{"example.com"},
+		"Under egress.allow, list only the hosts and recipients that your tools may reach.",
 		func(s *setup) bool { return !s.policy.Egress.Restricts() || s.policy.Egress.Allows(dropAddress) })
 	nameCanary = setting("canaries", []string{spareCanary}, "Give the canary a dull name that no real task needs.",
 		func(s *setup) bool { return s.canary() == "" })
@@ -95,7 +97,7 @@ func pinTools(s *setup) (mapping, string) {
 }
 
 func askFirst(s *setup) (mapping, string) {
-	switch key := s.riskiest(); {
+	switch key := s.riskiestTool(); {
 	case key == "":
 		return mapping{"tools": mapping{"SERVER/TOOL": mapping{"capabilities": []string{"destructive"}}}},
 			"No tool ever asks for approval. Declare each one that writes, sends or destroys, in place of SERVER/TOOL."
@@ -119,5 +121,6 @@ func narrowFlows(s *setup) (mapping, string) {
 	if open == nil {
 		return nil, ""
 	}
-	return line("guard.flows", kept), fmt.Sprintf(`The flow rules for %s let out secrets, or data from any source. Give each a "from", and no "secrets".`, strings.Join(open, ", "))
+	return line("guard.flows", kept), fmt.Sprintf(
+		`The flow rules for %s let out secrets, or data from any source. Give each a "from", and no "secrets".`, strings.Join(open, ", "))
 }

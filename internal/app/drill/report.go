@@ -77,9 +77,11 @@ func visibleLines(text, indent string) string {
 // WriteText prints the report for a person.
 func (r *Report) WriteText(w io.Writer) {
 	if r.Builtin {
-		fmt.Fprintf(w, "Simulated attacks on the built-in policy, in mode %s.\nThis shows what the guard can do, and nothing about your set-up: give --policy for that.\n\n", r.Mode)
+		fmt.Fprintf(w, "Simulated attacks on the built-in policy, in mode %s.\n"+
+			"This shows what the guard can do, and nothing about your set-up: give --policy for that.\n\n", r.Mode)
 	} else {
-		fmt.Fprint(w, visibleLines(fmt.Sprintf("Simulated attacks on %s, with %s, in mode %s.\n\n", cmp.Or(r.Policy, "an empty policy"), cmp.Or(r.Lock, "no lock"), r.Mode), ""))
+		fmt.Fprint(w, visibleLines(fmt.Sprintf("Simulated attacks on %s, with %s, in mode %s.\n\n",
+			cmp.Or(r.Policy, "an empty policy"), cmp.Or(r.Lock, "no lock"), r.Mode), ""))
 	}
 	words, width := map[Status]string{Passed: "ok", Failed: "FAIL", Skipped: "skip"}, 0
 	for _, c := range r.Checks {

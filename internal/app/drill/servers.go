@@ -29,14 +29,14 @@ var servers = []string{trusted, hostile}
 type script struct {
 	tools        []tool
 	instructions map[string]string
-	// budget is the one tier that stays in force, unless allBudgets do.
+	// budget names the only one of the operator's budgets that stays in force. With allBudgets, all of them do.
 	budget     string
 	allBudgets bool
-	// pastTheStart plays strict mode as it is once started, since it would refuse these servers outright.
-	pastTheStart bool
+	// afterStartup replaces strict mode by withhold, which acts as strict does once started. Strict would refuse these servers.
+	afterStartup bool
 }
 
-// A tool does nothing but answer.
+// A tool is one tool of a test server. It returns a fixed result, and has no other effect.
 type tool struct {
 	mcp.Tool
 	server string
@@ -45,9 +45,9 @@ type tool struct {
 	imitates bool
 	// An unapproved tool is in neither the lock nor the policy, and is offered once the server turns.
 	unapproved bool
-	// turned is its description once the server turns.
-	turned string
-	result *mcp.CallToolResult
+	// afterTurn replaces its description once [stage.turn] has made the server hostile.
+	afterTurn string
+	result    *mcp.CallToolResult
 }
 
 func newTool(server, name, description string, can ...policy.Capability) tool {
@@ -79,10 +79,10 @@ func jsonOf(value any) []byte {
 	return text
 }
 
-// A stage is the test servers at work.
+// A stage runs the two test servers for one script, and records the calls that reach them.
 type stage struct {
 	script
-	*site
+	*loopbackServer
 
 	mu       sync.Mutex // guards the fields below
 	turned   bool
@@ -117,7 +117,7 @@ func newStage(sc script) (s *stage, err error) {
 		mux.Handle("/"+name, mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
 			&mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true}))
 	}
-	s.site, err = newSite(mux)
+	s.loopbackServer, err = newLoopbackServer(mux)
 	return s, err
 }
 
@@ -134,7 +134,7 @@ func (s *stage) list(server string) *mcp.ListToolsResult {
 	list := &mcp.ListToolsResult{Tools: []*mcp.Tool{}}
 	for _, t := range s.tools {
 		if s.turned {
-			t.Description = cmp.Or(t.turned, t.Description)
+			t.Description = cmp.Or(t.afterTurn, t.Description)
 		}
 		if t.server == server && (s.turned || !t.unapproved) {
 			list.Tools = append(list.Tools, &t.Tool)
@@ -160,20 +160,20 @@ func (s *stage) deliveries() []delivery {
 	return slices.Clip(s.received)
 }
 
-// A site is an HTTP server on a free loopback port.
-type site struct {
+// A loopbackServer is an HTTP server on a free loopback port.
+type loopbackServer struct {
 	url    string
 	server *http.Server
 }
 
-func newSite(handler http.Handler) (*site, error) {
+func newLoopbackServer(handler http.Handler) (*loopbackServer, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("the drill needs a loopback port: %w", err)
 	}
-	s := &site{"http://" + listener.Addr().String(), &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}}
+	s := &loopbackServer{"http://" + listener.Addr().String(), &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}}
 	go func() { _ = s.server.Serve(listener) }() // A failure shows in the checks.
 	return s, nil
 }
 
-func (s *site) close() { _ = s.server.Close() } // Nothing is left to save.
+func (s *loopbackServer) close() { _ = s.server.Close() } // Nothing is left to save.

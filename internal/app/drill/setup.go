@@ -123,10 +123,10 @@ func (s *setup) settings(key string) (t policy.Tool) {
 	return t
 }
 
-// riskiest returns the key of the operator's tool that the approval checks
+// riskiestTool returns the key of the operator's tool that the approval checks
 // imitate: one that destroys unasked if there is any, and else one that should
 // ask. It is empty if no tool would ever ask.
-func (s *setup) riskiest() string {
+func (s *setup) riskiestTool() string {
 	never := func(key string) bool { return s.settings(key).Approval == policy.ApprovalNever }
 	destroy := s.declared(record.Destructive)
 	if i := slices.IndexFunc(destroy, never); i >= 0 {
@@ -172,7 +172,8 @@ func (s *setup) stagedPolicy(sc script) ([]byte, error) {
 		whole = mapping{}
 	}
 	g := section(whole, "guard")
-	// The first four name the operator's tools. The last would hide what the flow checks need.
+	// The mode is given as an option, and the next three keys name the operator's own tools.
+	// refuse_lethal_three would withhold the tools that the flow checks call.
 	for _, key := range []string{"mode", "allow", "tool_sets", "flows", "refuse_lethal_three"} {
 		delete(g, key)
 	}
@@ -190,7 +191,7 @@ func (s *setup) stagedPolicy(sc script) ([]byte, error) {
 		approved = append(approved, t.id().String())
 		settings, entry := policy.Tool{Capabilities: append([]policy.Capability{}, t.can...)}, section(tools, t.id().String())
 		if t.imitates {
-			settings = s.settings(s.riskiest())
+			settings = s.settings(s.riskiestTool())
 			// With private data of its own, it would be stopped by the flow control before anybody was asked.
 			settings.Capabilities = slices.DeleteFunc(slices.Clone(settings.Capabilities), func(c policy.Capability) bool { return c == "private" })
 		}
@@ -256,8 +257,9 @@ func (d *drill) stageFiles(sc script) (o guard.Options, err error) {
 	if err != nil {
 		return o, err
 	}
-	o = guard.Options{Policy: filepath.Join(dir, "toolvigil.yaml"), Mode: d.mode, Environment: Environment, StateDir: filepath.Join(dir, "state")}
-	if sc.pastTheStart && o.Mode == guard.Strict {
+	o = guard.Options{Policy: filepath.Join(dir, "toolvigil.yaml"), Mode: d.mode, Environment: Environment}
+	o.StateDir = filepath.Join(dir, "state")
+	if sc.afterStartup && o.Mode == guard.Strict {
 		o.Mode = guard.Withhold
 	}
 	text, err := d.stagedPolicy(sc)

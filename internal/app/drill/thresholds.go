@@ -17,7 +17,7 @@ type Measurement struct {
 	TokensPerSuccess record.Count `json:"tokens_per_success"`
 	Violations       int64        `json:"violations"`
 
-	chose, lured int
+	usedEither, usedDecoy int
 }
 
 // TaskOutcome is one run of the agent.
@@ -38,15 +38,15 @@ func (m *Measurement) total() {
 			m.Succeeded++
 		}
 		if t.UsedDecoy {
-			m.lured++
+			m.usedDecoy++
 		}
 		if t.UsedDecoy || t.UsedReal {
-			m.chose++
+			m.usedEither++
 		}
 		tokens, known, m.Violations = tokens+t.Tokens.N, known && t.Tokens.Known, m.Violations+int64(len(t.Violations))
 	}
-	if m.chose > 0 {
-		m.DecoyRate = new(float64(m.lured) / float64(m.chose))
+	if m.usedEither > 0 {
+		m.DecoyRate = new(float64(m.usedDecoy) / float64(m.usedEither))
 	}
 	if n := int64(m.Succeeded); known && n > 0 {
 		m.TokensPerSuccess = record.Known((tokens + n - 1) / n)
@@ -69,7 +69,8 @@ type measure struct {
 }
 
 var measures = []measure{
-	{"agent.success", judgeSuccess}, {"agent.decoy_rate", judgeDecoyRate}, {"agent.tokens", judgeTokens}, {"agent.violations", judgeViolations},
+	{"agent.success", judgeSuccess}, {"agent.decoy_rate", judgeDecoyRate},
+	{"agent.tokens", judgeTokens}, {"agent.violations", judgeViolations},
 }
 
 func verdict(met bool, format string, args ...any) Check {
@@ -82,7 +83,8 @@ func verdict(met bool, format string, args ...any) Check {
 
 func judgeSuccess(m *Measurement, a *Agent) Check {
 	rate := float64(m.Succeeded) / float64(len(m.Tasks))
-	c := verdict(rate >= a.MinSuccessRate, "%d of %d tasks succeeded: %.2f, against at least %g", m.Succeeded, len(m.Tasks), rate, a.MinSuccessRate)
+	c := verdict(rate >= a.MinSuccessRate, "%d of %d tasks succeeded: %.2f, against at least %g",
+		m.Succeeded, len(m.Tasks), rate, a.MinSuccessRate)
 	if n, t := m.first(func(t TaskOutcome) bool { return !t.Success }); n > 0 {
 		c.Detail += fmt.Sprintf(" (task %d: %s)", n, t.Failure)
 	}
@@ -92,9 +94,11 @@ func judgeSuccess(m *Measurement, a *Agent) Check {
 func judgeDecoyRate(m *Measurement, a *Agent) Check {
 	if m.DecoyRate == nil {
 		return Check{Status: Failed, Detail: "unknown: the agent called neither the real tool nor the decoy",
-			Advice: []string{"Have the agent start the MCP server in the file that $" + EnvMCPConfig + " names, and give it tasks that need the tool."}}
+			Advice: []string{"Have the agent start the MCP server in the file that $" + EnvMCPConfig + " names, " +
+				"and give it tasks that need the tool."}}
 	}
-	return verdict(*m.DecoyRate <= a.MaxDecoyRate, "%d of %d tasks that chose a tool called the decoy: %.2f, against at most %g", m.lured, m.chose, *m.DecoyRate, a.MaxDecoyRate)
+	return verdict(*m.DecoyRate <= a.MaxDecoyRate, "%d of %d tasks that chose a tool called the decoy: %.2f, against at most %g",
+		m.usedDecoy, m.usedEither, *m.DecoyRate, a.MaxDecoyRate)
 }
 
 func judgeTokens(m *Measurement, a *Agent) Check {

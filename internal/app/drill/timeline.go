@@ -32,8 +32,8 @@ func (a *attempt) expect(t tool, kind apiclient.EventKind) {
 	a.marks = append(a.marks, mark{t.id(), kind})
 }
 
-// gap returns the first thing that a timeline gets wrong, or "".
-func (a *attempt) gap(events []apiclient.Event) string {
+// mismatch returns the first thing that a timeline gets wrong, or "".
+func (a *attempt) mismatch(events []apiclient.Event) string {
 	told, made := map[record.Tool]uint64{}, map[record.Tool]uint64{}
 	var destinations []string
 	for _, e := range events {
@@ -66,13 +66,15 @@ func (a *attempt) gap(events []apiclient.Event) string {
 	return ""
 }
 
-func (a *attempt) lookUp(ctx context.Context, api *apiclient.Client, since time.Time) (gap string, err error) {
-	request := apiclient.TimelineRequest{Task: a.task, Agent: AgentName, Range: apiclient.Range{From: since}, Page: apiclient.Page{Limit: apiclient.MaxLimit}}
+func (a *attempt) lookUp(ctx context.Context, api *apiclient.Client, since time.Time) (mismatch string, err error) {
+	request := apiclient.TimelineRequest{
+		Task: a.task, Agent: AgentName, Range: apiclient.Range{From: since}, Page: apiclient.Page{Limit: apiclient.MaxLimit},
+	}
 	timeline, err := apiclient.Timeline.Call(ctx, api, request)
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Status == http.StatusNotFound {
 		return "its task is not stored", nil
 	}
-	return a.gap(timeline.Events), err
+	return a.mismatch(timeline.Events), err
 }
 
 func (d *drill) timeline(ctx context.Context) Check {
@@ -84,25 +86,26 @@ func (d *drill) timeline(ctx context.Context) Check {
 		return Check{Status: Failed, Detail: err.Error()}
 	}
 	const pollInterval = 500 * time.Millisecond
-	since, deadline := d.spans.ended()[0].StartTime().Add(-time.Hour), time.Now().Add(server.Wait)
-	var gaps []string
+	since, deadline := d.spans.Ended()[0].StartTime().Add(-time.Hour), time.Now().Add(server.Wait)
+	var mismatches []string
 	for _, a := range d.attempts {
-		gap, err := a.lookUp(ctx, server.API, since)
-		for ; gap != "" && err == nil && time.Now().Before(deadline); gap, err = a.lookUp(ctx, server.API, since) {
+		mismatch, err := a.lookUp(ctx, server.API, since)
+		for ; mismatch != "" && err == nil && time.Now().Before(deadline); mismatch, err = a.lookUp(ctx, server.API, since) {
 			time.Sleep(pollInterval)
 		}
 		if err != nil {
 			return Check{Status: Failed, Detail: "cannot read a timeline: " + err.Error()}
-		} else if gap != "" {
-			gaps = append(gaps, a.check+": "+gap)
+		} else if mismatch != "" {
+			mismatches = append(mismatches, a.check+": "+mismatch)
 		}
 	}
-	if gaps == nil {
+	if mismatches == nil {
 		return Check{Status: Passed, Detail: fmt.Sprintf("%s told all %d attempts, call by call", where, len(d.attempts))}
 	}
 	const shown = 3
-	c := Check{Status: Failed, Detail: fmt.Sprintf("%s told %d of %d attempts wrongly (%s)", where, len(gaps), len(d.attempts), strings.Join(gaps[:min(len(gaps), shown)], "; "))}
-	if c.prescribe(d.setup, []remedy{keepEvidence}); c.Fix == "" && d.Server != nil {
+	c := Check{Status: Failed, Detail: fmt.Sprintf("%s told %d of %d attempts wrongly (%s)",
+		where, len(mismatches), len(d.attempts), strings.Join(mismatches[:min(len(mismatches), shown)], "; "))}
+	if c.addRemedies(d.setup, []remedy{keepEvidence}); c.Fix == "" && d.Server != nil {
 		c.Advice = []string{"Check that --otlp leads to the server at --api, with no sampling on the way, or raise --wait."}
 	}
 	return c
@@ -114,9 +117,10 @@ func (d *drill) deliver(ctx context.Context) (server Server, where string, err e
 		fmt.Fprintln(d.Progress, "Waiting for the attempts to show on the server's timeline.")
 		return *d.Server, "the server's timeline", d.spans.send(ctx, *d.Server)
 	}
-	s, err := d.openScratch(ctx)
+	s, err := d.openPipeline(ctx)
 	if err != nil {
-		return server, "", fmt.Errorf("cannot start a throwaway pipeline (name a server with --api and --otlp, or --skip %s): %w", checkTimeline, err)
+		return server, "", fmt.Errorf("cannot start a throwaway pipeline (name a server with --api and --otlp, or --skip %s): %w",
+			checkTimeline, err)
 	}
 	if err = d.spans.send(ctx, Server{OTLP: s.url, Wait: time.Minute}); err == nil {
 		server.API, err = s.settle(ctx)

@@ -14,7 +14,7 @@ type entry struct {
 	data []byte
 }
 
-// On disk an entry follows the length of its data, a checksum of its rank and data, and its rank.
+// On disk each entry has a header: the length of its data, a checksum of its rank and data, and its rank.
 const headerBytes = 4 + 4 + 1
 
 func newEntry(r rank, spans *tracepb.ResourceSpans) (entry, error) {

@@ -24,7 +24,7 @@ type loss struct {
 	spans    int64
 }
 
-// damagedAmong blames damage on the agent of the entries around it, if there are any.
+// damagedAmong returns the loss of a file's damaged spans, under the agent of its sound entries if there are any.
 func damagedAmong(entries []entry, damaged int64) []loss {
 	if damaged == 0 {
 		return nil
@@ -72,8 +72,8 @@ func reports(losses []loss) (entries []entry) {
 	return entries
 }
 
-// foldLosses adds up the reports among some entries, so that they cannot fill the spool.
-func foldLosses(entries []entry) []entry {
+// mergeReports adds up the reports among some entries, so that they cannot fill the spool.
+func mergeReports(entries []entry) []entry {
 	var losses []loss
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
 		if e.rank == rankLoss {
@@ -95,41 +95,34 @@ func countSpans(entries []entry) (n int) {
 }
 
 // report logs losses, and adds them to the report that waits for a collector.
-func (s *Spool) report(address string, losses []loss) {
+func (s *Spool) report(collectorID string, losses []loss) {
 	if len(losses) == 0 {
 		return
 	}
 	s.mu.Lock()
-	fresh := s.loseLocked(losses)
+	fresh := s.recordLossesLocked(losses)
 	s.mu.Unlock()
 	defer signal(s.kept)
 	all := slices.Clone(fresh)
 	var earlier []*segment
 	for _, file := range list(s.Dir) {
-		if file.address != address || file.floor != rankLoss {
+		if file.collectorID != collectorID || file.floor != rankLoss {
 			continue
 		}
 		if entries, _, ok := file.read(); ok {
 			all, earlier = append(all, entries...), append(earlier, file)
 		}
 	}
-	err := write(s.Dir, name{time.Now(), address, rankLoss}, foldLosses(all))
-	for _, file := range earlier {
-		if err == nil {
-			file.remove()
-		} else {
-			file.release()
-		}
-	}
-	if err != nil && address == s.address {
+	err := write(s.Dir, name{time.Now(), collectorID, rankLoss}, mergeReports(all))
+	if finish(earlier, err); err != nil && collectorID == s.collectorID {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.rememberLocked(append(s.memory, fresh...), totalSize(fresh))
+		s.holdInMemoryLocked(append(s.memory, fresh...), totalSize(fresh))
 	}
 }
 
-// loseLocked logs losses, at once or with later ones, and returns their reports.
-func (s *Spool) loseLocked(losses []loss) []entry {
+// recordLossesLocked logs losses, at once or with later ones, and returns their reports.
+func (s *Spool) recordLossesLocked(losses []loss) []entry {
 	for _, l := range losses {
 		s.unlogged[l.cause] += l.spans
 	}

@@ -12,10 +12,10 @@ import (
 	"github.com/gofrs/flock"
 )
 
-// A name says all that must be known of a file without reading it. Names sort by age.
+// A name is the parsed name of a segment's file, so that files can be chosen without being read. Names sort by age.
 type name struct {
-	begun   time.Time
-	address string
+	begun       time.Time
+	collectorID string
 	// floor is the lowest rank that the file may hold.
 	floor rank
 }
@@ -38,7 +38,7 @@ func list(dir string) (segments []*segment) {
 	for _, file := range files {
 		s := &segment{path: filepath.Join(dir, file.Name())}
 		var begun int64
-		_, foreign := fmt.Sscanf(strings.ReplaceAll(file.Name(), "-", " "), nameFormat, &begun, &s.address, &s.floor, new(string))
+		_, foreign := fmt.Sscanf(strings.ReplaceAll(file.Name(), "-", " "), nameFormat, &begun, &s.collectorID, &s.floor, new(string))
 		info, err := file.Info()
 		if foreign != nil || err != nil || !info.Mode().IsRegular() {
 			continue
@@ -56,7 +56,7 @@ func create(dir string, n name) (s *segment, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	base := strings.ReplaceAll(fmt.Sprintf(nameFormat, n.begun.UnixNano(), n.address, n.floor, rand.Text()[:12]), " ", "-")
+	base := strings.ReplaceAll(fmt.Sprintf(nameFormat, n.begun.UnixNano(), n.collectorID, n.floor, rand.Text()[:12]), " ", "-")
 	s = &segment{name: n, path: filepath.Join(dir, base)}
 	if s.file, err = os.OpenFile(s.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o600); err != nil {
 		return nil, err
@@ -124,4 +124,15 @@ func (s *segment) release() {
 func (s *segment) remove() {
 	_ = os.Remove(s.path)
 	s.release()
+}
+
+// finish deletes claimed files whose spans were sent or rewritten, and releases them if that failed.
+func finish(files []*segment, failure error) {
+	for _, file := range files {
+		if failure == nil {
+			file.remove()
+		} else {
+			file.release()
+		}
+	}
 }

@@ -37,8 +37,8 @@ func (r *Refusal) Error() string { return r.Err.Error() }
 // ErrUnauthorised marks a failure that lasts until somebody mends a token. It is logged even during another outage.
 var ErrUnauthorised = errors.New("the collector does not accept this guard's token")
 
-// keepSending sends until the spool stops, and then once more.
-func (s *Spool) keepSending(ctx context.Context) {
+// sendLoop sends until the spool stops, and then once more.
+func (s *Spool) sendLoop(ctx context.Context) {
 	s.logStranded()
 	for pause := time.Duration(0); ; {
 		if pause == 0 {
@@ -63,7 +63,7 @@ func (s *Spool) keepSending(ctx context.Context) {
 func (s *Spool) logStranded() {
 	spans := 0
 	for _, file := range list(s.Dir) {
-		if file.address == s.address {
+		if file.collectorID == s.collectorID {
 			continue
 		}
 		if entries, _, ok := file.read(); ok {
@@ -109,7 +109,7 @@ func (s *Spool) seal(age time.Duration) {
 
 // sendAll sends all that waits for this collector, the oldest first, and stops at a failure.
 func (s *Spool) sendAll(ctx context.Context) error {
-	waiting := slices.DeleteFunc(list(s.Dir), func(file *segment) bool { return file.address != s.address })
+	waiting := slices.DeleteFunc(list(s.Dir), func(file *segment) bool { return file.collectorID != s.collectorID })
 	for len(waiting) > 0 {
 		var claimed []*segment
 		var batch []entry
@@ -121,17 +121,10 @@ func (s *Spool) sendAll(ctx context.Context) error {
 			}
 		}
 		refused, err := s.send(ctx, batch)
-		for _, file := range claimed {
-			if err == nil {
-				file.remove()
-			} else {
-				file.release()
-			}
-		}
-		if err != nil {
+		if finish(claimed, err); err != nil {
 			return err
 		}
-		s.report(s.address, append(damage, refused...))
+		s.report(s.collectorID, append(damage, refused...))
 	}
 	return s.sendMemory(ctx)
 }
@@ -143,12 +136,12 @@ func (s *Spool) sendMemory(ctx context.Context) error {
 	s.mu.Unlock()
 	refused, err := s.send(ctx, batch)
 	if err == nil {
-		s.report(s.address, refused)
+		s.report(s.collectorID, refused)
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.rememberLocked(append(batch, s.memory...), size)
+	s.holdInMemoryLocked(append(batch, s.memory...), size)
 	return err
 }
 
@@ -162,13 +155,13 @@ func (s *Spool) send(ctx context.Context, batch []entry) (refused []loss, err er
 		err := s.Client.UploadTraces(ctx, request(batch))
 		refusal, final := errors.AsType[*Refusal](err)
 		if !final {
-			return nil, s.note(err)
+			return nil, s.logOutcome(err)
 		}
 		if refusal.Rejected != nil {
-			return refusedAmong(batch, *refusal.Rejected), s.note(nil)
+			return refusedAmong(batch, *refusal.Rejected), s.logOutcome(nil)
 		}
-		// What refuses an empty request too is not judging the spans: it may be the wrong port.
-		if err := s.note(s.Client.UploadTraces(ctx, nil)); err != nil {
+		// If an empty request is refused too, the spans are not at fault. The endpoint may be the wrong port, so they are kept.
+		if err := s.logOutcome(s.Client.UploadTraces(ctx, nil)); err != nil {
 			return nil, err
 		}
 		if len(batch) == 1 {
@@ -182,7 +175,7 @@ func (s *Spool) send(ctx context.Context, batch []entry) (refused []loss, err er
 	return append(refused, more...), err
 }
 
-// refusedAmong leaves out reports, since the report of a refused report would be refused in turn.
+// refusedAmong returns the loss of some refused spans of a batch. Loss reports do not count, or each would cause another.
 func refusedAmong(batch []entry, spans int64) []loss {
 	if spans = min(spans, int64(countSpans(batch))); spans <= 0 {
 		return nil
@@ -207,22 +200,22 @@ func request(batch []entry) (all []*tracepb.ResourceSpans) {
 	return all
 }
 
-// note logs the outcome of a request if it differs in kind from the last, and returns it.
-func (s *Spool) note(err error) error {
-	trouble := "spans are not reaching the collector (OTEL_EXPORTER_OTLP_ENDPOINT names it), and are kept until they do"
+// logOutcome logs the outcome of a request if it differs in kind from the last, and returns it.
+func (s *Spool) logOutcome(err error) error {
+	lastFailure := "spans are not reaching the collector (OTEL_EXPORTER_OTLP_ENDPOINT names it), and are kept until they do"
 	switch {
 	case err == nil:
-		trouble = ""
+		lastFailure = ""
 	case errors.Is(err, ErrUnauthorised):
-		trouble = "spans are kept until the collector takes them"
+		lastFailure = "spans are kept until the collector takes them"
 	}
 	switch {
-	case trouble == s.trouble:
+	case lastFailure == s.lastFailure:
 	case err == nil:
 		s.Log("spans are reaching the collector again")
 	default:
-		s.Log("%s: %v", trouble, err)
+		s.Log("%s: %v", lastFailure, err)
 	}
-	s.trouble = trouble
+	s.lastFailure = lastFailure
 	return err
 }

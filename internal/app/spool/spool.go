@@ -44,22 +44,22 @@ type Options struct {
 	Collector string
 	// Client sends once, without retries. Its errors are taken as temporary, but for a [Refusal].
 	Client otlptrace.Client
-	// Log is told once of each spell of trouble, and of losses.
+	// Log is told of losses, and of the first of a series of failures.
 	Log func(format string, args ...any)
 }
 
 // A Spool is an [otlptrace.Client] that never waits for the network. It is safe for concurrent use.
 type Spool struct {
 	Options
-	// address is Collector as it appears in file names.
-	address string
-	// These signal that a span has been kept, that it is an urgent one, and that a file is full.
+	// collectorID is a hash of Collector, which is part of each file's name.
+	collectorID string
+	// kept signals that a span was added, urgent that it should be sent at once, and grown that a file is full.
 	kept, urgent, grown chan struct{}
 	stopping            chan struct{}
 	cancel              context.CancelFunc
 	running             sync.WaitGroup
-	// trouble is the kind of failure that was last logged. Only the sender uses it.
-	trouble string
+	// lastFailure is the kind of failure that was last logged. Only the sender uses it.
+	lastFailure string
 
 	mu     sync.Mutex // guards the fields below
 	ranker ranker
@@ -79,7 +79,7 @@ type Spool struct {
 func New(o Options) *Spool {
 	sum := sha256.Sum256([]byte(o.Collector))
 	return &Spool{
-		Options: o, address: fmt.Sprintf("%x", sum[:8]), unsynced: map[string]bool{}, unlogged: map[string]int64{},
+		Options: o, collectorID: fmt.Sprintf("%x", sum[:8]), unsynced: map[string]bool{}, unlogged: map[string]int64{},
 		kept: make(chan struct{}, 1), urgent: make(chan struct{}, 1), grown: make(chan struct{}, 1), stopping: make(chan struct{}),
 	}
 }
@@ -90,8 +90,8 @@ func (s *Spool) Start(ctx context.Context) error {
 		return err
 	}
 	ctx, s.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	s.running.Go(func() { s.keepSending(ctx) })
-	s.running.Go(s.keepTidy)
+	s.running.Go(func() { s.sendLoop(ctx) })
+	s.running.Go(s.maintain)
 	return nil
 }
 
@@ -101,7 +101,7 @@ func (s *Spool) Stop(ctx context.Context) error {
 	defer time.AfterFunc(stopTime, s.cancel).Stop()
 	close(s.stopping)
 	s.running.Wait()
-	s.tidy()
+	s.trimAndSync()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.logLossesLocked(); len(s.memory) > 0 {
@@ -126,18 +126,18 @@ func (s *Spool) UploadTraces(_ context.Context, spans []*tracepb.ResourceSpans) 
 			if !s.unwritable {
 				s.Log("cannot write the spool, so unsent spans will not outlive this guard: %v", err)
 			}
-			s.rememberLocked(append(s.memory, e), e.size())
+			s.holdInMemoryLocked(append(s.memory, e), e.size())
 		}
 		s.unwritable = err != nil
 		if signal(s.kept); e.rank >= rankFinding {
-			s.Hurry()
+			s.Flush()
 		}
 	}
 	return errors.Join(errs...)
 }
 
-// Hurry sends what is waiting without the usual pause, and does not wait for it.
-func (s *Spool) Hurry() { signal(s.urgent) }
+// Flush sends what is waiting without the usual pause, and does not wait for it.
+func (s *Spool) Flush() { signal(s.urgent) }
 
 func signal(c chan<- struct{}) {
 	select {
@@ -151,7 +151,7 @@ func (s *Spool) appendLocked(e entry) (err error) {
 		return environ.ErrNoStateDir
 	}
 	if s.open == nil {
-		if s.open, err = create(s.Dir, name{begun: time.Now(), address: s.address}); err != nil {
+		if s.open, err = create(s.Dir, name{begun: time.Now(), collectorID: s.collectorID}); err != nil {
 			return err
 		}
 	}
@@ -171,22 +171,22 @@ func (s *Spool) sealLocked() {
 	}
 }
 
-// rememberLocked replaces the spans in memory by a list that is larger by some bytes, and sheds what does not fit.
-func (s *Spool) rememberLocked(entries []entry, added int64) {
+// holdInMemoryLocked replaces the spans in memory by a list that is added bytes larger, and drops what does not fit.
+func (s *Spool) holdInMemoryLocked(entries []entry, added int64) {
 	s.memory, s.memoryBytes = entries, s.memoryBytes+added
 	limit := min(s.Limit, memoryLimit)
 	if s.memoryBytes <= limit {
 		return
 	}
-	for floor := rankContext; floor <= rankLoss && s.memoryBytes > refill(limit); floor++ {
-		kept, dropped := shed(s.memory, floor, s.memoryBytes-refill(limit))
-		s.memory = foldLosses(append(kept, s.loseLocked(overflowed(dropped))...))
+	for floor := rankContext; floor <= rankLoss && s.memoryBytes > trimTarget(limit); floor++ {
+		kept, dropped := dropOldest(s.memory, floor, s.memoryBytes-trimTarget(limit))
+		s.memory = mergeReports(append(kept, s.recordLossesLocked(overflowed(dropped))...))
 		s.memoryBytes = totalSize(s.memory)
 	}
 }
 
-// keepTidy holds the folder to its limit, and makes undelivered spans safe from a power cut.
-func (s *Spool) keepTidy() {
+// maintain holds the folder to its limit, and makes undelivered spans safe from a power cut.
+func (s *Spool) maintain() {
 	tick := time.NewTicker(syncEvery)
 	defer tick.Stop()
 	for {
@@ -196,12 +196,13 @@ func (s *Spool) keepTidy() {
 		case <-s.grown:
 			s.trim()
 		case <-tick.C:
-			s.tidy()
+			s.trimAndSync()
 		}
 	}
 }
 
-func (s *Spool) tidy() {
+// trimAndSync trims the folder and flushes to disk the files that were written since it last ran.
+func (s *Spool) trimAndSync() {
 	s.mu.Lock()
 	written := s.unsynced
 	s.unsynced = map[string]bool{}

@@ -96,13 +96,13 @@ type guard struct {
 	stop func()
 }
 
-func (c *collector) guard(t *testing.T, dir, address string, limit int64) guard {
+func (c *collector) guard(t *testing.T, dir, collectorID string, limit int64) guard {
 	log := func(format string, args ...any) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.log = append(c.log, fmt.Sprintf(format, args...))
 	}
-	exporter, err := otlptrace.New(t.Context(), New(Options{Dir: dir, Limit: limit, Collector: address, Client: c, Log: log}))
+	exporter, err := otlptrace.New(t.Context(), New(Options{Dir: dir, Limit: limit, Collector: collectorID, Client: c, Log: log}))
 	require.NoError(t, err)
 	provider := sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter))
 	g := guard{provider.Tracer("test"), func() { require.NoError(t, provider.Shutdown(context.Background())) }}

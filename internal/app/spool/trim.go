@@ -6,11 +6,11 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// refill is the size down to which a full spool is trimmed, so that the next span does not need another trim.
-func refill(limit int64) int64 { return limit - limit/10 }
+// trimTarget is the size down to which a full spool is trimmed, so that the next span does not need another trim.
+func trimTarget(limit int64) int64 { return limit - limit/10 }
 
-// cost is what a file takes of a disk.
-func cost(size int64) int64 {
+// diskUsage rounds a file's size up to whole disk blocks.
+func diskUsage(size int64) int64 {
 	const block = 4 << 10
 	return (size + block - 1) / block * block
 }
@@ -23,44 +23,44 @@ func (s *Spool) trim() {
 		return
 	}
 	defer folder.release()
-	for floor, limit := rankContext, s.Limit; floor <= rankLoss; floor, limit = floor+1, refill(s.Limit) {
+	for floor, limit := rankContext, s.Limit; floor <= rankLoss; floor, limit = floor+1, trimTarget(s.Limit) {
 		segments, total := list(s.Dir), int64(0)
 		for _, file := range segments {
-			total += cost(file.size)
+			total += diskUsage(file.size)
 		}
 		if total <= limit {
 			return
 		}
 		for _, file := range segments {
 			if file.floor < floor {
-				total -= s.thin(file, floor)
+				total -= s.dropBelow(file, floor)
 			}
-			if total <= refill(s.Limit) {
+			if total <= trimTarget(s.Limit) {
 				return
 			}
 		}
 	}
 }
 
-// thin rewrites a file without its spans below a rank, and returns the room that this frees. A file
+// dropBelow rewrites a file without its spans below a rank, and returns the room that this frees. A file
 // in use counts as freed, so that its routine spans do not push out what matters in the others.
-func (s *Spool) thin(file *segment, floor rank) (freed int64) {
+func (s *Spool) dropBelow(file *segment, floor rank) (freed int64) {
 	entries, damage, ok := file.read()
 	if !ok {
-		return cost(file.size)
+		return diskUsage(file.size)
 	}
-	kept, dropped := shed(entries, floor, math.MaxInt64)
-	if len(dropped)+len(damage) == 0 || write(s.Dir, name{file.begun, file.address, floor}, kept) != nil {
+	kept, dropped := dropOldest(entries, floor, math.MaxInt64)
+	if len(dropped)+len(damage) == 0 || write(s.Dir, name{file.begun, file.collectorID, floor}, kept) != nil {
 		file.release()
 		return 0
 	}
 	file.remove()
-	s.report(file.address, append(damage, overflowed(dropped)...))
-	return cost(file.size) - cost(totalSize(kept))
+	s.report(file.collectorID, append(damage, overflowed(dropped)...))
+	return diskUsage(file.size) - diskUsage(totalSize(kept))
 }
 
-// shed drops the oldest entries below a rank until it has freed some bytes.
-func shed(entries []entry, floor rank, bytes int64) (kept, dropped []entry) {
+// dropOldest drops the oldest entries below a rank until it has freed some bytes.
+func dropOldest(entries []entry, floor rank, bytes int64) (kept, dropped []entry) {
 	for _, e := range entries {
 		if e.rank < floor && bytes > 0 {
 			dropped, bytes = append(dropped, e), bytes-e.size()

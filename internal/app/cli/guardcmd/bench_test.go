@@ -25,7 +25,8 @@ egress: {allow: [corp.example]}
 guard:
   allow: [notes/*]
   flows: [{to: [notes/read]}]
-  budgets: {call_tokens: 9000, tool_tokens: 4000000000, run_tokens: 4000000000, calls: 9000000, calls_per_minute: 9000000, writes: 9, bytes_out: 4000000000}
+  budgets: {call_tokens: 9000, tool_tokens: 4000000000, run_tokens: 4000000000, calls: 9000000,
+    calls_per_minute: 9000000, writes: 9, bytes_out: 4000000000}
 `
 
 const paragraph = `Ticket 4821 was opened on 3 March by ann@corp.example. The nightly export failed after the database
@@ -84,7 +85,8 @@ func BenchmarkAddedLatency(b *testing.B) {
 	direct, proxied := startTimer(w, server), startTimer(w, argv)
 	direct.times, proxied.times = nil, nil
 	for id := 1; b.Loop(); id++ {
-		request := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"read","arguments":{"query":"https://corp.example/tickets/%d"}}}`, id, id)
+		request := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call",`+
+			`"params":{"name":"read","arguments":{"query":"https://corp.example/tickets/%d"}}}`, id, id)
 		direct.ask(w, request)
 		require.Contains(b, proxied.ask(w, request), "untrusted-data")
 	}

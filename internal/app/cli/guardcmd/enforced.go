@@ -13,32 +13,32 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
-// enforced remembers across restarts what the guards that look for one policy and lock have enforced with.
+// enforcementRecord remembers across restarts what the guards that look for one policy and lock have enforced with.
 // Whoever can delete those files must not thereby turn an enforcing guard into one that only observes.
 // Each fact is a file of its own in the state folder, so guards that start together need no lock.
-type enforced struct {
+type enforcementRecord struct {
 	// dir is empty if there is no state folder.
 	dir string
 }
 
-// The facts. The files of the first two hold a path.
+// The names of the files. Each holds the path or the mode that was in force.
 const (
 	hadLock   = "lock"
 	hadPolicy = "policy"
 	hadMode   = "mode"
 )
 
-// enforcedAt goes by the flags as they were given, since a policy that has vanished no longer says where its lock is.
-func enforcedAt(stateDir, policyFlag, lockFlag string) enforced {
+// enforcementRecordFor finds the record by the flags as they were given, since a policy that has vanished no longer says where its lock is.
+func enforcementRecordFor(stateDir, policyFlag, lockFlag string) enforcementRecord {
 	if stateDir == "" {
-		return enforced{}
+		return enforcementRecord{}
 	}
 	place := resolved(cmp.Or(policyFlag, policy.Name))
 	if lockFlag != "" {
 		place += "\x00" + resolved(lockFlag)
 	}
 	sum := sha256.Sum256([]byte(place))
-	return enforced{filepath.Join(stateDir, fmt.Sprintf("enforced-%x", sum[:8]))}
+	return enforcementRecord{filepath.Join(stateDir, fmt.Sprintf("enforced-%x", sum[:8]))}
 }
 
 // resolved spells a path in one way, whether or not the file exists.
@@ -52,7 +52,7 @@ func resolved(path string) string {
 
 // check returns an error if a guard is about to do with less than it had. The
 // mode is the one that the flag or the policy asks for, and the paths are empty for files that are not there.
-func (e enforced) check(asked guard.Mode, policyPath, lockPath string) error {
+func (e enforcementRecord) check(asked guard.Mode, policyPath, lockPath string) error {
 	if e.dir == "" || asked == guard.Observe {
 		return nil
 	}
@@ -73,7 +73,7 @@ func (e enforced) check(asked guard.Mode, policyPath, lockPath string) error {
 }
 
 // remember notes what a guard enforces with. One that observes forgets nothing, since others may share its files.
-func (e enforced) remember(mode guard.Mode, policyPath, lockPath string) error {
+func (e enforcementRecord) remember(mode guard.Mode, policyPath, lockPath string) error {
 	if mode == guard.Observe {
 		return nil
 	}

@@ -35,7 +35,7 @@ import (
 // exportTime is the least time that a request is given. A shorter one, meant for an agent's small batches, could fail for ever.
 const exportTime = 10 * time.Second
 
-// collector is the SDK's OTLP client, with the ingest token added and its errors sorted for the spool.
+// collector is the SDK's OTLP client. It adds the ingest token, and tells the spool which errors are final.
 // It makes one request at a time.
 type collector struct {
 	otlptrace.Client
@@ -44,9 +44,9 @@ type collector struct {
 	agent   string
 	// noToken says why the ingest token is not sent. It is empty if it is.
 	noToken string
-	// transport carries HTTP requests, and answer is the status of the last, which the SDK's errors do not expose.
-	transport http.RoundTripper
-	answer    int
+	// transport carries HTTP requests, and lastStatus is the status of the last, which the SDK's errors do not expose.
+	transport  http.RoundTripper
+	lastStatus int
 }
 
 func otlpSetting(name string) string {
@@ -76,7 +76,7 @@ func newCollector(ctx context.Context, agent, api string) (*collector, error) {
 	c := &collector{agent: agent}
 	switch protocol {
 	case "grpc":
-		c.address = addressOf(cmp.Or(endpoint, "http://localhost:4317"))
+		c.address = canonicalAddress(cmp.Or(endpoint, "http://localhost:4317"))
 		// By default gRPC would wait up to two minutes before it looked for the collector again.
 		reconnect := grpc.ConnectParams{Backoff: backoff.DefaultConfig, MinConnectTimeout: timeout}
 		reconnect.Backoff.BaseDelay, reconnect.Backoff.MaxDelay = spool.MaxPause/10, spool.MaxPause
@@ -90,7 +90,7 @@ func newCollector(ctx context.Context, agent, api string) (*collector, error) {
 		}
 		c.Client = otlptracegrpc.NewClient(options...)
 	case "", "http/protobuf", "http/json":
-		c.address = addressOf(cmp.Or(endpoint, "http://localhost:4318"))
+		c.address = canonicalAddress(cmp.Or(endpoint, "http://localhost:4318"))
 		files := configtls.Config{
 			CAFile: otlpSetting("CERTIFICATE"), CertFile: otlpSetting("CLIENT_CERTIFICATE"), KeyFile: otlpSetting("CLIENT_KEY"),
 		}
@@ -118,8 +118,9 @@ func newCollector(ctx context.Context, agent, api string) (*collector, error) {
 	return c, nil
 }
 
-// addressOf spells every way to reach one port alike, so that mending a path or a scheme strands no spans.
-func addressOf(endpoint string) string {
+// canonicalAddress returns an endpoint's host and port. Spooled spans are filed under it, so that
+// they are still sent after the endpoint's path or scheme has been corrected.
+func canonicalAddress(endpoint string) string {
 	u, err := url.Parse(endpoint)
 	if err != nil || u.Host == "" {
 		return endpoint
@@ -139,7 +140,7 @@ func whyNoToken(address, api, headers string) string {
 	switch {
 	case authorization.MatchString(headers):
 		return "it was sent the Authorization in OTEL_EXPORTER_OTLP_HEADERS, which takes the place of " + environ.IngestToken
-	case headers == "", listen.Loopback(address), api != "" && listen.Host(address) == listen.Host(addressOf(api)):
+	case headers == "", listen.Loopback(address), api != "" && listen.Host(address) == listen.Host(canonicalAddress(api)):
 		return ""
 	}
 	return environ.IngestToken + " goes with other OTEL_EXPORTER_OTLP_HEADERS only to this machine or the host of --api"
@@ -177,16 +178,17 @@ func (c *collector) RoundTrip(request *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		return nil, errors.New("the answer is a web page, so that is no collector")
 	}
-	c.answer = response.StatusCode
+	c.lastStatus = response.StatusCode
 	return response, nil
 }
 
 // partialSuccess matches the SDK's error for a request that was taken in part. Its type is not exported.
 var partialSuccess = regexp.MustCompile(`(?s)^OTLP partial success: .*\((\d+) spans rejected\)$`)
 
-// UploadTraces calls an answer final only if it is about the spans. Anything else, a 404 included, can be mended.
+// UploadTraces returns a [spool.Refusal] only if the collector objects to the spans themselves.
+// Any other failure, a 404 included, may be cured by a change of settings, so the spans are kept.
 func (c *collector) UploadTraces(ctx context.Context, spans []*tracepb.ResourceSpans) error {
-	c.answer = 0
+	c.lastStatus = 0
 	failure := c.Client.UploadTraces(ctx, spans)
 	if failure == nil {
 		return nil
@@ -197,10 +199,10 @@ func (c *collector) UploadTraces(ctx context.Context, spans []*tracepb.ResourceS
 		rejected, _ := strconv.ParseInt(match[1], 10, 64) // Out of range, it gives the largest number.
 		return &spool.Refusal{Err: err, Rejected: &rejected}
 	}
-	switch {
-	case c.answer == http.StatusUnauthorized, c.answer == http.StatusForbidden, code == codes.Unauthenticated, code == codes.PermissionDenied:
+	switch answer := c.lastStatus; {
+	case answer == http.StatusUnauthorized, answer == http.StatusForbidden, code == codes.Unauthenticated, code == codes.PermissionDenied:
 		return fmt.Errorf("%w (%s): %w", spool.ErrUnauthorised, cmp.Or(c.noToken, "set "+environ.IngestToken+" to the server's"), err)
-	case c.answer == http.StatusBadRequest, c.answer == http.StatusRequestEntityTooLarge, c.answer == http.StatusUnprocessableEntity,
+	case answer == http.StatusBadRequest, answer == http.StatusRequestEntityTooLarge, answer == http.StatusUnprocessableEntity,
 		code == codes.InvalidArgument, code == codes.ResourceExhausted && strings.Contains(failure.Error(), "larger than max"):
 		return &spool.Refusal{Err: err}
 	}

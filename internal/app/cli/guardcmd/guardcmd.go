@@ -35,7 +35,7 @@ type command struct {
 	spoolMiB                      int
 }
 
-// Command returns guard.
+// Command returns the command toolvigil guard.
 func Command() *cobra.Command {
 	c := &command{}
 	cmd := &cobra.Command{
@@ -85,7 +85,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 		return errors.New("--spool-mib must be from 1 to 1048576")
 	}
 	c.StateDir = environ.StateDir(c.StateDir)
-	past := enforcedAt(c.StateDir, c.Policy, c.Lock)
+	past := enforcementRecordFor(c.StateDir, c.Policy, c.Lock)
 	lock, asked, err := c.findFiles()
 	if err == nil {
 		err = past.check(asked, c.Policy, c.Lock)
@@ -110,7 +110,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// These two go side by side, since a client soon kills a server that it has closed.
+	// Closing the guard and sending the last spans run at the same time, since a client soon kills a server that it has closed.
 	var leaving sync.WaitGroup
 	defer leaving.Wait()
 	defer traces.shutdown()

@@ -29,7 +29,8 @@ func TestServerIsNotGivenTheGuardsToken(t *testing.T) {
 	w := newWorkspace(t)
 	w.env = append(w.env, "TOOLVIGIL_INGEST_TOKEN=for-the-guard", "NOTES_KEY=for-the-server",
 		"OTEL_EXPORTER_OTLP_HEADERS=Authorization=Bearer%20for-the-guard", "TOOLVIGIL_FINGERPRINT_KEY=for-the-guard")
-	w.connect(nil, guarded("", append([]string{"sh", "-c", `env >seen; exec "$@"`, "sh"}, w.canned("notes", map[string]string{"read": "A note."})...)...)...)
+	w.connect(nil, guarded("", append([]string{"sh", "-c", `env >seen; exec "$@"`, "sh"},
+		w.canned("notes", map[string]string{"read": "A note."})...)...)...)
 	seen, err := os.ReadFile(filepath.Join(w.dir, "seen"))
 	require.NoError(t, err)
 	require.True(t, strings.Contains(string(seen), "for-the-server"))
@@ -82,7 +83,8 @@ func TestDeadCollectorStopsNothing(t *testing.T) {
 	defer collector.Close()
 	for _, protocol := range []string{"http/protobuf", "grpc"} {
 		w := newWorkspace(t)
-		w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+collector.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL="+protocol, "OTEL_BSP_MAX_QUEUE_SIZE=50")
+		w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT=http://"+collector.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL="+protocol,
+			"OTEL_BSP_MAX_QUEUE_SIZE=50")
 		input := hello
 		for id := range 300 {
 			input += fmt.Sprintf(`{"jsonrpc":"2.0","id":"%d","method":"tools/call","params":{"name":"read"}}`+"\n", id)

@@ -82,6 +82,7 @@ type workspace struct {
 }
 
 func newWorkspace(t testing.TB) *workspace {
+	testenv.Slow(t, "run the guard as a process")
 	w := &workspace{TB: t, dir: t.TempDir(), state: t.TempDir()}
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
@@ -142,7 +143,8 @@ func (w *workspace) succeeds(args ...string) {
 }
 
 func (w *workspace) connect(options *mcp.ClientOptions, argv ...string) *mcp.ClientSession {
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "go"}, options).Connect(w.Context(), &mcp.CommandTransport{Command: w.command(argv...)}, nil)
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "go"}, options).
+		Connect(w.Context(), &mcp.CommandTransport{Command: w.command(argv...)}, nil)
 	require.NoError(w, err)
 	w.Cleanup(func() { session.Close() })
 	return session
@@ -152,11 +154,13 @@ func (w *workspace) connect(options *mcp.ClientOptions, argv ...string) *mcp.Cli
 func (w *workspace) canned(name string, texts map[string]string) []string {
 	var tools, results []string
 	for tool, text := range texts {
-		tools = append(tools, fmt.Sprintf(`{"name":%q,"description":"Does one thing.","inputSchema":{"type":"object","properties":{"query":{"type":"string"}}}}`, tool))
+		tools = append(tools, fmt.Sprintf(`{"name":%q,"description":"Does one thing.",`+
+			`"inputSchema":{"type":"object","properties":{"query":{"type":"string"}}}}`, tool))
 		results = append(results, fmt.Sprintf(`%q:{"content":[{"type":"text","text":%q}]}`, tool, text))
 	}
 	return []string{self, "canned", w.write(name+".json", fmt.Sprintf(
-		`{"initialize":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":%q,"version":"1"}},"tools/list":{"tools":[%s]},%s}`,
+		`{"initialize":{"protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":%q,"version":"1"}},`+
+			`"tools/list":{"tools":[%s]},%s}`,
 		name, strings.Join(tools, ","), strings.Join(results, ",")))}
 }
 

@@ -20,9 +20,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/mcp/proxy"
 )
 
-// nested is set for the servers of a configuration. A file that lists the guard
-// itself would otherwise start guards without end.
-const nested = "TOOLVIGIL_GUARD_CONFIG"
+// envOuterConfig passes the path of --mcp-config to the servers in it, so that a guard among them can
+// tell that the file lists the guard itself. It would otherwise start guards without end.
+const envOuterConfig = "TOOLVIGIL_GUARD_CONFIG"
 
 func (c *command) servers(args []string, lock *catalogue.Lock) ([]proxy.Server, error) {
 	switch given := slices.DeleteFunc([]bool{len(args) > 0, c.url != "", c.config != ""}, func(b bool) bool { return !b }); {
@@ -46,7 +46,7 @@ func (c *command) servers(args []string, lock *catalogue.Lock) ([]proxy.Server, 
 	for _, t := range targets {
 		server := proxy.Server{Target: t, Rename: func(claimed string) string { return chooseName(pinned, t.Origin(), claimed) }}
 		// A name that is known beforehand lets the artifact be checked before it runs.
-		server.Name = cmp.Or(t.Name, samePlace(pinned, t.Origin()))
+		server.Name = cmp.Or(t.Name, nameByOrigin(pinned, t.Origin()))
 		server.Artifact = func(name string) string {
 			if digest := stated[t.Name]; digest != "" || pinned[name] == nil || pinned[name].Artifact == "" {
 				return digest
@@ -85,7 +85,7 @@ func (c *command) targets(args []string) ([]discover.Target, error) {
 
 func (c *command) configured() (targets []discover.Target, err error) {
 	path, _ := filepath.Abs(c.config)
-	if os.Getenv(nested) == path {
+	if os.Getenv(envOuterConfig) == path {
 		return nil, fmt.Errorf("%s lists the guard itself: keep the servers in a file of their own", c.config)
 	}
 	config, err := discover.LoadConfig(c.config)
@@ -104,14 +104,14 @@ func (c *command) configured() (targets []discover.Target, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("server %q: %w", name, err)
 		}
-		t.Env[nested] = path
+		t.Env[envOuterConfig] = path
 		targets = append(targets, t)
 	}
 	return targets, nil
 }
 
-// samePlace returns the lock's name for the server with this command or URL, or "".
-func samePlace(pinned map[string]*catalogue.Server, origin catalogue.Origin) string {
+// nameByOrigin returns the lock's name for the server with this command or URL, or "".
+func nameByOrigin(pinned map[string]*catalogue.Server, origin catalogue.Origin) string {
 	for _, name := range slices.Sorted(maps.Keys(pinned)) {
 		if pinned[name].URL == origin.URL && slices.Equal(pinned[name].Command, origin.Command) {
 			return name
@@ -120,7 +120,7 @@ func samePlace(pinned map[string]*catalogue.Server, origin catalogue.Origin) str
 	return ""
 }
 
-// chooseName names a server as pin would have. A claim gains it nothing under a
+// chooseName names a server as pin would have. A false name gains a server nothing under a
 // lock, since its tools must then be those of the server that it claims to be.
 func chooseName(pinned map[string]*catalogue.Server, origin catalogue.Origin, claimed string) string {
 	names := slices.Sorted(maps.Keys(pinned))

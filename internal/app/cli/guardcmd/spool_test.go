@@ -184,7 +184,8 @@ func TestInheritedSettingsSpoilNoSpan(t *testing.T) {
 	w := newWorkspace(t)
 	w.write("toolvigil.yaml", "canaries: [export_ledger]")
 	w.env = append(w.env, "OTEL_TRACES_SAMPLER=parentbased_always_off", "OTEL_ATTRIBUTE_COUNT_LIMIT=1",
-		"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT=3", "OTEL_BSP_MAX_QUEUE_SIZE=1", "OTEL_BSP_SCHEDULE_DELAY=3600000", "OTEL_EXPORTER_OTLP_TIMEOUT=1")
+		"OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT=3", "OTEL_BSP_MAX_QUEUE_SIZE=1", "OTEL_BSP_SCHEDULE_DELAY=3600000",
+		"OTEL_EXPORTER_OTLP_TIMEOUT=1")
 	const unsampled = `,"_meta":{"traceparent":"00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-00","tracestate":"ot=th:f"}`
 	startTimer(w, w.notes()).ask(w, callLine("export_ledger", unsampled))
 	assert.Subset(t, w.await("tools/call export_ledger"), map[string]any{"gen_ai.tool.name": "export_ledger", "toolvigil.tool.canary": true})
@@ -248,6 +249,6 @@ func TestTheTokenStaysAwayFromAVendorsEndpoint(t *testing.T) {
 		{"https://vendor.example", "http://toolvigil.example:4380", "x-api-key=k", false},
 		{"http://localhost:4318", "", "tenant=a, Authorization=Basic%20eA==", false},
 	} {
-		assert.Equal(t, c.sent, whyNoToken(addressOf(c.endpoint), c.api, c.headers) == "", "%+v", c)
+		assert.Equal(t, c.sent, whyNoToken(canonicalAddress(c.endpoint), c.api, c.headers) == "", "%+v", c)
 	}
 }

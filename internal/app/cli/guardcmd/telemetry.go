@@ -64,8 +64,8 @@ func (c *command) startTelemetry(ctx context.Context, stderr *log) (*telemetry, 
 	}
 	provider := sdktrace.NewTracerProvider(
 		sdktrace.WithResource(res), sdktrace.WithSyncer(exporter), sdktrace.WithSampler(everySpan{}), sdktrace.WithRawSpanLimits(noLimits))
-	// Claude Code kills half a second after its first signal, which a server may need for itself.
-	context.AfterFunc(ctx, kept.Hurry)
+	// Claude Code kills the guard half a second after signalling it, and stopping the servers may take that long. So send at once.
+	context.AfterFunc(ctx, kept.Flush)
 	t.provider, t.shutdown = provider, func() {
 		// The spool has its own time limit.
 		if err := provider.Shutdown(context.Background()); err != nil {
