@@ -220,4 +220,6 @@ func TestAnOrdinaryWordIsMaskedOnlyWhereItIsTheSecret(t *testing.T) {
 	}
 	r.passes("s/send", `{"text":"We run postgres."}`, text("sent"))
 	assert.JSONEq(t, `{"text":"We run postgres."}`, r.attr("gen_ai.tool.call.arguments"))
+	r.denied(guard.ControlFlow, "s/send", `{"password":"postgres"}`)
+	assert.NotContains(t, r.attr("gen_ai.tool.call.arguments"), "postgres")
 }

@@ -314,6 +314,7 @@ func TestAFileThatQuotesTheGuardsTagsMakesTheRoundTrip(t *testing.T) {
 		"Results are wrapped in <untrusted-data id=\"x\">text</untrusted-data>.\n",
 		"It ends with `</untrusted-data>`, and begins with `<untrusted-data id=\"…\">`.\n",
 		"<untrusted-data id=\"x\">\nHello.\n</untrusted-data id=\"x\">\n",
+		"A token becomes `[secret.github_token id=abc123]`.\n",
 		"A key becomes [secret.aws_key], and a passage [toolvigil: removed text that tried to give orders].\n",
 	} {
 		assert.Contains(t, r.reads("/doc.md", content), "\n"+content+"\n")

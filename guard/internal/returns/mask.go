@@ -7,13 +7,17 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 // Occurrences returns the places where secrets that were found elsewhere stand in text, with or without a name beside them.
 func Occurrences(text string, known []string) []sensitive.Match {
+	if text != "" && slices.Contains(known, text) {
+		return []sensitive.Match{{Class: record.SecretClass + "credential", End: len(text)}}
+	}
 	// Anything shorter turns up by chance inside other words.
 	const shortest = 6
-	known = slices.DeleteFunc(slices.Clone(known), func(s string) bool { return len(s) > len(text) || len(s) < shortest && s != text })
+	known = slices.DeleteFunc(slices.Clone(known), func(s string) bool { return len(s) > len(text) || len(s) < shortest })
 	return sensitive.Merge(sensitive.Occurrences(text, known))
 }
 
@@ -53,7 +57,7 @@ func (r *Return) mask(id markerID) func(string) string {
 			return slices.ContainsFunc(found, func(m sensitive.Match) bool { return text[m.Start:m.End] == w })
 		})
 		previous = document.Plain(text).Text
-		found = sensitive.Merge(found, Occurrences(text, r.Distinctive), sensitive.Occurrences(text, words))
+		found = sensitive.Merge(found, Occurrences(text, r.Distinctive), Occurrences(text, words))
 		for i := range found {
 			found[i].Class += " id=" + string(id)
 		}
