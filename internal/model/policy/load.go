@@ -67,10 +67,6 @@ func Parse(name string, data []byte) (*Policy, error) {
 	p := &Policy{}
 	err := decode(data, p)
 	if err == nil {
-		for key, t := range p.Tools {
-			t.MaxReturnTokens = *cmp.Or(t.ReturnCeiling, new(uint32))
-			p.Tools[key] = t
-		}
 		return p, nil
 	}
 	// The library's own words for these faults name neither the line nor the cause.

@@ -16,7 +16,8 @@ func TestANameMatchesHoweverItIsWritten(t *testing.T) {
 	for _, written := range []string{
 		"export_*", "crm/export_*", "'*_all'", "'*/export_all'", "c?m/export_al[k-m]", "crm/*", "export_all,",
 		"export_all;", `"export_all,"`, "dump_ledger  export_all", "crm/dump crm/export_all", "dump_ledger\texport_all",
-		"dump, export_all", "dump|export_all", `" export_all "`, `"'export_all'"`, `export_all"`, "export_all]", "export_all()", "crm / export_all",
+		"dump, export_all", "dump|export_all", `" export_all "`, `"'export_all'"`, `export_all"`, "export_all]",
+		"export_all()", "crm / export_all",
 		"export_all.", "dump，export_all",
 	} {
 		p := parse(t, "canaries:\n  - "+written+"\ntools:\n  "+written+": {capabilities: [write]}")

@@ -46,12 +46,11 @@ type Canaries []string
 
 // Tool holds the operator's settings for a tool.
 type Tool struct {
-	Capabilities    []Capability   `yaml:"capabilities" doc:"What the tool can do: untrusted, private, external, write, destructive. An empty list declares it harmless."`
-	ReturnCeiling   *uint32        `yaml:"max_return_tokens" doc:"The largest result that is normal for the tool. 0 allows none."`
-	MaxReturnTokens uint32         `yaml:"-"`
-	Approval        Approval       `yaml:"approval" doc:"always or never: whether the guard asks before a call, whatever the tool's capabilities."`
-	OutputSchema    map[string]any `yaml:"output_schema" doc:"A JSON Schema that the guard holds the tool's results to, in place of the pinned one."`
-	Detectors       Detectors      `yaml:"detectors" doc:"Settings by detector, for this tool."`
+	Capabilities  []Capability   `yaml:"capabilities" doc:"What the tool can do: untrusted, private, external, write, destructive. An empty list declares it harmless."`
+	ReturnCeiling *uint32        `yaml:"max_return_tokens" doc:"The largest result that is normal for the tool. 0 allows none."`
+	Approval      Approval       `yaml:"approval" doc:"always or never: whether the guard asks before a call, whatever the tool's capabilities."`
+	OutputSchema  map[string]any `yaml:"output_schema" doc:"A JSON Schema that the guard holds the tool's results to, in place of the pinned one."`
+	Detectors     Detectors      `yaml:"detectors" doc:"Settings by detector, for this tool."`
 }
 
 // Agent holds the operator's settings for an agent.

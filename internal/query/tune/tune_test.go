@@ -75,8 +75,8 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	}}))
 
 	d, p := draft(t, s, &policy.Policy{})
-	assert.EqualValues(t, 2000, p.Tools["s/search"].MaxReturnTokens, "twice 960, rounded up")
-	assert.EqualValues(t, 2000, p.Tools["s/get_record"].MaxReturnTokens)
+	assert.EqualValues(t, 2000, *p.Tools["s/search"].ReturnCeiling, "twice 960, rounded up")
+	assert.EqualValues(t, 2000, *p.Tools["s/get_record"].ReturnCeiling)
 	assert.Contains(t, d.Policy, "p95 960 over 100 results\n")
 	assert.Contains(t, d.Policy, "p95 1000 over 100 results, estimated at 4 bytes a token")
 	assert.Equal(t, policy.Budgets{ToolTokens: new(uint32(2000)), RunTokens: new(uint32(4000)), Calls: new(uint32(10))}, p.Guard.Budgets)
@@ -112,7 +112,7 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	t.Run("learns from a false alarm", func(t *testing.T) {
 		require.NoError(t, s.WriteIncidents(t.Context(), []record.Incident{{ID: "i", Severity: record.Critical, OpenedAt: start, Resolution: record.FalseAlarm}}))
 		_, p := draft(t, s, &policy.Policy{})
-		assert.EqualValues(t, 180_000, p.Tools["s/search"].MaxReturnTokens)
+		assert.EqualValues(t, 180_000, *p.Tools["s/search"].ReturnCeiling)
 		assert.True(t, p.Egress.Allows("during.example"))
 		assert.False(t, p.Egress.Allows("stopped@denied.example"))
 	})
@@ -143,7 +143,7 @@ func TestADraftIsValidWhateverTheNames(t *testing.T) {
 	_, p := draft(t, s, &policy.Policy{})
 	assert.Len(t, p.Tools, len(names))
 	for _, name := range names {
-		assert.NotZero(t, p.Tools[name].MaxReturnTokens, "%q", name)
+		assert.NotZero(t, *p.Tools[name].ReturnCeiling, "%q", name)
 	}
 	assert.Empty(t, p.Egress.Allow)
 	assert.Empty(t, p.Guard.Mode)
