@@ -160,14 +160,15 @@ func testReader(t *testing.T, s sqlSource) {
 		statement, err := clicksql.For(query.Query{Kind: query.Alerts})
 		require.NoError(t, err)
 		functions, _, _ := strings.Cut(statement, "\nSELECT")
-		const characters = `SELECT toFloat64(number) AS n, spell(concat('a', convertCharset(unhex(leftPad(hex(number), 8, '0')), 'UTF-32BE', 'UTF-8'))) AS spelt
+		const characters = `SELECT toFloat64(number) AS n,
+			spell(concat('a', convertCharset(unhex(leftPad(hex(number), 8, '0')), 'UTF-32BE', 'UTF-8'))) AS spelt
 			FROM (SELECT arrayJoin(arrayConcat(range(0xD800), range(0xF900, 0x10000), range(0x1F300, 0x1F600), range(0xE0000, 0xE0200))) AS number)`
 		spelt := rowsOf(data.Frames{s.run(t, functions+"\n"+characters)})
 		require.Greater(t, len(spelt), 50_000)
 		for _, r := range spelt {
 			// The engine may know a later Unicode than Go does.
 			if c := rune(r["n"].(float64)); unicode.In(c, unicode.L, unicode.M, unicode.N, unicode.P, unicode.S, unicode.Z, unicode.Cc, unicode.Cf) {
-				require.Equal(t, query.Spell("a"+string(c)), r["spelt"], "%U", c)
+				require.Equal(t, query.Escape("a"+string(c)), r["spelt"], "%U", c)
 			}
 		}
 	})

@@ -31,7 +31,8 @@ func TestTheCommandWritesAProvisioningFolder(t *testing.T) {
 
 	// The sources share a folder without a clash.
 	require.Zero(t, harness.Run(t, "grafana", dir, "--source", "prometheus").Code)
-	require.Zero(t, harness.Run(t, "grafana", dir, "--source", "clickhouse", "--url", "https://[::1]:8443", "--grafana-dir", "/provisioning", "--no-alert-rules").Code)
+	require.Zero(t, harness.Run(t, "grafana", dir, "--source", "clickhouse", "--url", "https://[::1]:8443", "--grafana-dir",
+		"/provisioning", "--no-alert-rules").Code)
 	for _, want := range []string{"host: ::1\n", "port: 8443\n", "secure: true\n", "password: $TOOLVIGIL_READER_PASSWORD\n"} {
 		assert.Contains(t, read(t, dir, "datasources/toolvigil-clickhouse.yaml"), want)
 	}

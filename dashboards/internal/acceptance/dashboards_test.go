@@ -130,7 +130,8 @@ func oddChoices(w *world) values {
 
 func testSelections(t *testing.T, g *grafana, w *world) {
 	fleet := g.open(t, "fleet", nil)
-	assert.ElementsMatch(t, []string{"support", "code-review", "data-analyst", "alert-triage", shownAgent}, fleet.rows("Agents").texts("agent"))
+	assert.ElementsMatch(t, []string{"support", "code-review", "data-analyst", "alert-triage", shownAgent},
+		fleet.rows("Agents").texts("agent"))
 	assert.ElementsMatch(t, []string{"simulated", "(none)", shownEnvironment}, fleet.options["environment"])
 	assert.Equal(t, []string{shownAgent}, g.open(t, "fleet", values{"environment": []string{shownEnvironment}}).options["agent"])
 

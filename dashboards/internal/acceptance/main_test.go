@@ -51,7 +51,8 @@ func startServer(t *testing.T) *world {
 	w := &world{reader: harness.FreeAddr(t)}
 	_, port, err := net.SplitHostPort(w.reader)
 	require.NoError(t, err)
-	w.Server = harness.NewServer(t, "--policy", harness.File(t, "toolvigil.yaml", simulate.Policy), "--reader-port", port, "--webhook", harness.NewReceiver(t).URL)
+	w.Server = harness.NewServer(t, "--policy", harness.File(t, "toolvigil.yaml", simulate.Policy), "--reader-port", port, "--webhook",
+		harness.NewReceiver(t).URL)
 	w.Process = harness.StartWith(t, func(cmd *exec.Cmd) {
 		cmd.Env = append(cmd.Env, "TOOLVIGIL_READ_TOKEN="+readToken, "TOOLVIGIL_READER_PASSWORD="+readerPassword)
 	}, w.Args()...)
@@ -85,7 +86,8 @@ func (w *world) fill(t *testing.T) {
 		ever := apiclient.Range{From: end.Add(-2 * simulate.History), To: time.Now()}
 		totals, err := apiclient.Summary.Call(t.Context(), api, ever)
 		require.NoError(c, err)
-		calls, err := apiclient.TimeSeries.Call(t.Context(), api, apiclient.SeriesRequest{Metric: apiclient.MetricInvocations, Range: ever, MaxPoints: 1})
+		calls, err := apiclient.TimeSeries.Call(t.Context(), api,
+			apiclient.SeriesRequest{Metric: apiclient.MetricInvocations, Range: ever, MaxPoints: 1})
 		require.NoError(c, err)
 		require.Equal(c, new(float64(totals.Summary.Invocations.N)), calls.Series[0].Overall)
 		changes, err := apiclient.Definitions.Call(t.Context(), api, apiclient.DefinitionsRequest{Changed: true})
@@ -100,7 +102,8 @@ func (w *world) fill(t *testing.T) {
 func oddTraces(t *testing.T, end time.Time) ptrace.Traces {
 	traces := ptrace.NewTraces()
 	resource := traces.ResourceSpans().AppendEmpty()
-	require.NoError(t, resource.Resource().Attributes().FromRaw(map[string]any{"service.name": oddAgent, "deployment.environment.name": oddEnvironment}))
+	require.NoError(t, resource.Resource().Attributes().FromRaw(map[string]any{"service.name": oddAgent,
+		"deployment.environment.name": oddEnvironment}))
 	spans := resource.ScopeSpans().AppendEmpty().Spans()
 	call := func(server, tool string, attributes map[string]any) ptrace.Span {
 		s := spans.AppendEmpty()

@@ -97,7 +97,8 @@ func (c pluginClient) at(url, token string) pluginClient {
 
 func (c pluginClient) send(t *testing.T, queries ...backend.DataQuery) backend.Responses {
 	t.Helper()
-	wire, err := c.data.QueryData(t.Context(), backend.ToProto().QueryDataRequest(&backend.QueryDataRequest{PluginContext: c.context, Queries: queries}))
+	wire, err := c.data.QueryData(t.Context(),
+		backend.ToProto().QueryDataRequest(&backend.QueryDataRequest{PluginContext: c.context, Queries: queries}))
 	require.NoError(t, err)
 	answer, err := backend.FromProto().QueryDataResponse(wire)
 	require.NoError(t, err)
@@ -215,7 +216,8 @@ func testProtocol(t *testing.T, client pluginClient, w *world) {
 	})
 
 	t.Run("what a limit leaves out is said", func(t *testing.T) {
-		for _, model := range []string{`{"queryType": "tools", "limit": 2}`, `{"queryType": "metric", "metric": "share", "format": "number", "limit": 2}`} {
+		for _, model := range []string{`{"queryType": "tools", "limit": 2}`,
+			`{"queryType": "metric", "metric": "share", "format": "number", "limit": 2}`} {
 			frames := good.send(t, ask("A", model))["A"].Frames
 			assert.Len(t, rowsOf(frames), 2)
 			assert.Len(t, frames[0].Meta.Notices, 1)
@@ -249,7 +251,8 @@ func testProtocol(t *testing.T, client pluginClient, w *world) {
 			return other.URL
 		}
 		check := func(c pluginClient) *pluginv2.CheckHealthResponse {
-			answer, err := c.diagnostics.CheckHealth(t.Context(), &pluginv2.CheckHealthRequest{PluginContext: backend.ToProto().PluginContext(c.context)})
+			answer, err := c.diagnostics.CheckHealth(t.Context(),
+				&pluginv2.CheckHealthRequest{PluginContext: backend.ToProto().PluginContext(c.context)})
 			require.NoError(t, err)
 			return answer
 		}

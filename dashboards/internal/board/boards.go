@@ -8,8 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A board is one dashboard. Its scope is the filters that its variables put on
-// every query.
+// A board is one dashboard. scope holds the filters that its variables add to every query.
 type board struct {
 	name, title, doc string
 	variables        []variable
@@ -39,8 +38,10 @@ func one(value string) []string { return []string{value} }
 
 var (
 	environmentVariable = variable{name: "environment", label: "Environment", options: query.Query{Kind: query.Agents, Column: "environment"}}
-	agentVariable       = variable{name: "agent", label: "Agent", options: query.Query{Kind: query.Agents, Column: "agent", Environments: one("$environment")}}
-	toolVariable        = variable{name: "tool", label: "Tool", options: query.Query{Kind: query.Tools, Column: "tool", Agents: one("$agent"), Environments: one("$environment")}}
+	agentVariable       = variable{name: "agent", label: "Agent",
+		options: query.Query{Kind: query.Agents, Column: "agent", Environments: one("$environment")}}
+	toolVariable = variable{name: "tool", label: "Tool",
+		options: query.Query{Kind: query.Tools, Column: "tool", Agents: one("$agent"), Environments: one("$environment")}}
 
 	agentVariables = []variable{environmentVariable, agentVariable}
 	agentScope     = query.Query{Agents: one("$agent"), Environments: one("$environment")}
@@ -71,7 +72,8 @@ var agent = board{
 	variables: agentVariables, scope: agentScope,
 	rows: []row{
 		section(question,
-			line(criticalIncidents, firingAlerts, canaryCalls, total(api.MetricDenials, warn), total(api.MetricTasks, ""), total(api.MetricSuccessRate, "")),
+			line(criticalIncidents, firingAlerts, canaryCalls, total(api.MetricDenials, warn), total(api.MetricTasks, ""),
+				total(api.MetricSuccessRate, "")),
 			line(alertTable)),
 		section("Tool choice and returns",
 			line(chart(api.MetricShare, byTool, expected), chart(api.MetricHitRate, byTool)),
@@ -90,7 +92,8 @@ var tool = board{
 	scope:     query.Query{Agents: one("$agent"), Environments: one("$environment"), Tools: one("$tool")},
 	rows: []row{
 		section(question,
-			line(criticalIncidents, firingAlerts, changeCount, total(api.MetricHitRate, warn), total(api.MetricInvocations, ""), total(api.MetricReturnBytesMax, "")),
+			line(criticalIncidents, firingAlerts, changeCount, total(api.MetricHitRate, warn), total(api.MetricInvocations, ""),
+				total(api.MetricReturnBytesMax, "")),
 			line(incidentTable), line(alertTable)),
 		section("Use and returns",
 			line(chart(api.MetricShare, byAgent, expected), chart(api.MetricHitRate, byAgent, expected)),
@@ -122,7 +125,8 @@ var cost = board{
 	variables: agentVariables, scope: agentScope,
 	rows: []row{
 		section(question,
-			line(firingAlerts.with(ofCost), total(api.MetricBudgetTrips, warn), total(api.MetricTokenCost, ""), total(api.MetricTokens, ""), total(api.MetricSuccessRate, "")),
+			line(firingAlerts.with(ofCost), total(api.MetricBudgetTrips, warn), total(api.MetricTokenCost, ""), total(api.MetricTokens, ""),
+				total(api.MetricSuccessRate, "")),
 			line(alertTable.with(ofCost))),
 		section("Tokens",
 			line(chart(api.MetricTokenCost, byAgent, expected), ranking(api.MetricTokens, "Tokens by agent", byAgent)),
@@ -143,7 +147,7 @@ var pipeline = board{
 	},
 }
 
-// Adjustments to a panel's query.
+// The following functions adjust a panel's query, and are passed to chart, ranking and panel.with.
 
 func byAgent(q *query.Query)   { q.GroupBy = append(q.GroupBy, api.ByAgent) }
 func byTool(q *query.Query)    { q.GroupBy = append(q.GroupBy, api.ByTool) }
@@ -152,47 +156,50 @@ func ofSuspect(q *query.Query) { q.Tools = one("$suspect") }
 func expected(q *query.Query)  { q.Expected = true }
 func ofCost(q *query.Query)    { q.Detectors = []string{"token_cost", "budget_trip", "return_size"} }
 
-// The panels that count and list.
+// These panels count or list rows, and are shared between dashboards.
 var (
 	critical, lesser = one(string(record.Critical)), []string{string(record.Warning), string(record.Info)}
 	notable          = []string{string(record.Critical), string(record.Warning)}
 
-	criticalIncidents = tally("Critical incidents", "Unresolved incidents that are grave enough to page.", alarm,
+	criticalIncidents = countPanel("Critical incidents", "Unresolved incidents that are grave enough to page.", alarm,
 		query.Query{Kind: query.Incidents, States: query.Unresolved, Severities: critical})
-	otherIncidents = tally("Other incidents", "Unresolved incidents that call for a ticket.", warn,
+	otherIncidents = countPanel("Other incidents", "Unresolved incidents that call for a ticket.", warn,
 		query.Query{Kind: query.Incidents, States: query.Unresolved, Severities: lesser})
-	firingAlerts = tally("Firing alerts", "Warnings and critical alerts that have not resolved.", warn,
+	firingAlerts = countPanel("Firing alerts", "Warnings and critical alerts that have not resolved.", warn,
 		query.Query{Kind: query.Alerts, States: one(query.Firing), Severities: notable})
-	silentAgents = tally("Telemetry gaps", "Agents whose spans have stopped, or lack what they used to carry.", warn,
+	silentAgents = countPanel("Telemetry gaps", "Agents whose spans have stopped, or lack what they used to carry.", warn,
 		query.Query{Kind: query.Alerts, States: one(query.Firing), Detectors: one("telemetry_gap")})
-	changeCount = tally("Definition changes", "Versions of tool definitions that replaced another in the range.", warn,
+	changeCount = countPanel("Definition changes", "Versions of tool definitions that replaced another in the range.", warn,
 		query.Query{Kind: query.Definitions, Changed: true})
-	blindDetectors = tally("Blind detectors", "Pairs of agent and detector that lack an attribute. The pipeline dashboard names it.", "yellow",
-		query.Query{Kind: query.Readiness, States: one(string(record.Blind))})
-	failingChecks = tally("Toolvigil's own faults", "Failing checks of the pipeline, store, detection, queue and notifications.", alarm,
+	blindDetectors = countPanel("Blind detectors", "Pairs of agent and detector that lack an attribute. The pipeline dashboard names it.",
+		"yellow", query.Query{Kind: query.Readiness, States: one(string(record.Blind))})
+	failingChecks = countPanel("Toolvigil's own faults", "Failing checks of the pipeline, store, detection, queue and notifications.", alarm,
 		query.Query{Kind: query.Health, States: one(query.Failing)})
 	canaryCalls = total(api.MetricCanaryCalls, alarm)
 
-	openIncidents = listing("Unresolved incidents", "Each is a group of related alerts. The tool is the one most likely to be hostile.",
+	openIncidents = tablePanel("Unresolved incidents", "Each is a group of related alerts. The tool is the one most likely to be hostile.",
 		query.Query{Kind: query.Incidents, States: query.Unresolved}).sized(5)
-	incidentTable = listing("Incidents", "Incidents that were active in the range. The tool is the one most likely to be hostile.",
+	incidentTable = tablePanel("Incidents", "Incidents that were active in the range. The tool is the one most likely to be hostile.",
 		query.Query{Kind: query.Incidents}).sized(5)
-	firingTable = listing("Firing alerts by agent and tool", "What each detector sees now.",
+	firingTable = tablePanel("Firing alerts by agent and tool", "What each detector sees now.",
 		query.Query{Kind: query.Alerts, States: one(query.Firing), Severities: notable})
-	alertTable    = listing("Alerts", "Alerts that were firing in the range, the latest first.", query.Query{Kind: query.Alerts})
-	timelineTable = listing("Timeline", "Changes, hostile returns, calls and alerts, oldest first. Widen the range to see an earlier start.",
+	alertTable    = tablePanel("Alerts", "Alerts that were firing in the range, the latest first.", query.Query{Kind: query.Alerts})
+	timelineTable = tablePanel("Timeline",
+		"Changes, hostile returns, calls and alerts, oldest first. Widen the range to see an earlier start.",
 		query.Query{Kind: query.Timeline}).sized(16)
-	agentTable = listing("Agents", "Each agent's volumes: in the last day through the plugin, and in the range through ClickHouse.",
+	agentTable = tablePanel("Agents", "Each agent's volumes: in the last day through the plugin, and in the range through ClickHouse.",
 		query.Query{Kind: query.Agents})
-	toolTable   = listing("Tool inventory", "Tools that were called or offered in the range, the busiest first.", query.Query{Kind: query.Tools})
-	changeTable = listing("Changed definitions", "Versions that replaced another in the range. An attacker may have written their text.",
+	toolTable = tablePanel("Tool inventory", "Tools that were called or offered in the range, the busiest first.",
+		query.Query{Kind: query.Tools})
+	changeTable = tablePanel("Changed definitions", "Versions that replaced another in the range. An attacker may have written their text.",
 		query.Query{Kind: query.Definitions, Changed: true})
-	definitionTable = listing("Definitions", "Versions that were first seen in the range. An attacker may have written their text.",
+	definitionTable = tablePanel("Definitions", "Versions that were first seen in the range. An attacker may have written their text.",
 		query.Query{Kind: query.Definitions})
-	readinessTable = listing("Detector readiness", "Whether each detector can judge each agent now, and what would cure its blindness.",
+	readinessTable = tablePanel("Detector readiness", "Whether each detector can judge each agent now, and what would cure its blindness.",
 		query.Query{Kind: query.Readiness}).sized(12)
-	healthTable   = listing("Checks", "The state of each part of Toolvigil now.", query.Query{Kind: query.Health})
-	setAsideTable = listing("Spans set aside", "Spans that could not be used: all that are kept through the plugin, and those received in the range through ClickHouse.",
+	healthTable   = tablePanel("Checks", "The state of each part of Toolvigil now.", query.Query{Kind: query.Health})
+	setAsideTable = tablePanel("Spans set aside",
+		"Spans that could not be used: all that are kept through the plugin, and those received in the range through ClickHouse.",
 		query.Query{Kind: query.SetAside})
 	egressTable = ranking(api.MetricEgressBytes, "Where data went")
 )

@@ -34,7 +34,8 @@ func Files() (map[string][]byte, error) {
 			documents[path.Join(root, dir, name+".yaml")] = map[string]any{"apiVersion": 1, key: []any{item}}
 		}
 		provision("dashboards", "providers", map[string]any{
-			"name": name, "orgId": 1, "type": "file", "folder": s.folder, "options": map[string]any{"path": path.Join(provisioningDir, "dashboards", name)},
+			"name": name, "orgId": 1, "type": "file", "folder": s.folder,
+			"options": map[string]any{"path": path.Join(provisioningDir, "dashboards", name)},
 		})
 		if s.settings == nil {
 			continue

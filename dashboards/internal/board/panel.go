@@ -16,7 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The colours of trouble.
+// The colours for critical and for warning states.
 const (
 	alarm = "red"
 	warn  = "orange"
@@ -25,8 +25,8 @@ const (
 const (
 	// rankingRows is how many rows a ranking shows.
 	rankingRows = 50
-	// leastStep keeps ratios from being drawn out of one or two tasks.
-	leastStep = "5m"
+	// minStep is the shortest step of a chart. A shorter one would compute ratios from one or two tasks.
+	minStep = "5m"
 	// chartPoints makes the steps of a week or more whole hours, which are quick to read.
 	chartPoints = 200
 )
@@ -37,7 +37,7 @@ type panel struct {
 	draw             func(panel) cog.Builder[dashboard.Panel]
 	// colour is that of a stat above zero. Without one, a stat is neutral.
 	colour string
-	// bars suit counts, which are absent between events.
+	// bars draws a chart as bars, which suits counts that are absent between events.
 	bars bool
 
 	query query.Query
@@ -60,7 +60,8 @@ func (p panel) sized(height uint32) panel {
 
 func ofMetric(metric apiclient.Metric, format query.Format) panel {
 	info, _ := metric.Info()
-	return panel{title: info.Title, doc: info.Doc, unit: query.Units[info.Unit], query: query.Query{Kind: query.Metric, Metric: metric, Format: format}}
+	return panel{title: info.Title, doc: info.Doc, unit: query.Units[info.Unit],
+		query: query.Query{Kind: query.Metric, Metric: metric, Format: format}}
 }
 
 // chart draws a metric over time.
@@ -92,13 +93,13 @@ func ranking(metric apiclient.Metric, title string, adjustments ...func(*query.Q
 	return p
 }
 
-// tally counts the rows of a list.
-func tally(title, doc, colour string, q query.Query) panel {
+// countPanel counts the rows of a list.
+func countPanel(title, doc, colour string, q query.Query) panel {
 	q.Format = query.Number
 	return panel{title: title, doc: doc, unit: query.Units[apiclient.UnitCount], draw: drawStat, height: 4, colour: colour, query: q}
 }
 
-func listing(title, doc string, q query.Query) panel {
+func tablePanel(title, doc string, q query.Query) panel {
 	q.Format = query.Table
 	return panel{title: title, doc: doc, unit: query.Units[apiclient.UnitCount], draw: drawTable, height: 8, query: q}
 }
@@ -122,10 +123,11 @@ func drawStat(p panel) cog.Builder[dashboard.Panel] {
 
 func drawChart(p panel) cog.Builder[dashboard.Panel] {
 	b := timeseries.NewPanelBuilder().Unit(p.unit).Min(0).ShowPoints(common.VisibilityModeAuto).
-		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).DisplayMode(common.LegendDisplayModeList).Placement(common.LegendPlacementBottom)).
+		Legend(common.NewVizLegendOptionsBuilder().ShowLegend(true).DisplayMode(common.LegendDisplayModeList).
+			Placement(common.LegendPlacementBottom)).
 		Tooltip(common.NewVizTooltipOptionsBuilder().Mode(common.TooltipDisplayModeMulti).Sort(common.SortOrderDescending))
 	if p.promQL == "" {
-		b.Interval(leastStep).MaxDataPoints(chartPoints)
+		b.Interval(minStep).MaxDataPoints(chartPoints)
 	}
 	if p.bars {
 		b.DrawStyle(common.GraphDrawStyleBars).FillOpacity(70).ShowPoints(common.VisibilityModeNever).
@@ -155,7 +157,8 @@ func drawTable(p panel) cog.Builder[dashboard.Panel] {
 	b.OverrideByFieldType("number", []dashboard.DynamicConfigValue{set("unit", p.unit)})
 	if p.query.Format == query.Table {
 		b.OverrideByRegexp("/^(severity|state)$/", []dashboard.DynamicConfigValue{
-			set("mappings", []dashboard.ValueMapping{{ValueMap: &words}}), set("custom.cellOptions", map[string]string{"type": "color-text"}), set("custom.width", 100)})
+			set("mappings", []dashboard.ValueMapping{{ValueMap: &words}}), set("custom.cellOptions", map[string]string{"type": "color-text"}),
+			set("custom.width", 100)})
 		b.OverrideByRegexp("/^(title|summary|detail|definition)$/", []dashboard.DynamicConfigValue{set("custom.minWidth", 480)})
 		for _, unit := range []apiclient.Unit{apiclient.UnitRatio, apiclient.UnitBytes} {
 			b.OverrideByRegexp(columnsIn(unit), []dashboard.DynamicConfigValue{set("unit", query.Units[unit])})

@@ -16,19 +16,20 @@ import (
 
 const gridWidth = 24
 
-// built passes a finished value where the SDK wants a builder.
+// built wraps a finished value as a builder, which is what the SDK's methods take.
 type built[T any] struct{ value T }
 
 func (b built[T]) Build() (T, error) { return b.value, nil }
 
-// chosen refers to the data source through a variable, so that the JSON can be
+// selected refers to the data source through a variable, so that the JSON can be
 // imported into a Grafana where it has another uid.
-func (s source) chosen() common.DataSourceRef {
+func (s source) selected() common.DataSourceRef {
 	return common.DataSourceRef{Type: &s.plugin, Uid: new("${datasource}")}
 }
 
 func option(text, value string) dashboard.VariableOption {
-	return dashboard.VariableOption{Text: dashboard.StringOrArrayOfString{String: &text}, Value: dashboard.StringOrArrayOfString{String: &value}}
+	return dashboard.VariableOption{Text: dashboard.StringOrArrayOfString{String: &text},
+		Value: dashboard.StringOrArrayOfString{String: &value}}
 }
 
 // render uses the classic dashboard model, the one that file provisioning and
@@ -62,7 +63,7 @@ func (s source) render(b board) (any, error) {
 		target, err := s.target(q)
 		problems = append(problems, err)
 		d.Annotation(dashboard.NewAnnotationQueryBuilder().Name(a.name).IconColor(a.colour).Enable(a.on).
-			Datasource(s.chosen()).Target(built[variants.Dataquery]{target}))
+			Datasource(s.selected()).Target(built[variants.Dataquery]{target}))
 	}
 	var id uint32
 	for _, r := range b.rows {
@@ -109,7 +110,7 @@ func (s source) target(q query.Query) (model, error) {
 }
 
 func (s source) variable(v variable) (cog.Builder[dashboard.VariableModel], error) {
-	b := dashboard.NewQueryVariableBuilder(v.name).Label(v.label).Datasource(s.chosen()).Refresh(dashboard.VariableRefreshOnTimeRangeChanged)
+	b := dashboard.NewQueryVariableBuilder(v.name).Label(v.label).Datasource(s.selected()).Refresh(dashboard.VariableRefreshOnTimeRangeChanged)
 	if v.hidden {
 		b.Hide(dashboard.VariableHideHideVariable)
 	}
@@ -136,9 +137,9 @@ func (s source) panel(b board, p panel) (dashboard.Panel, error) {
 			return drawn, fmt.Errorf("panel %s: %w", p.title, err)
 		}
 	}
-	drawn.Title, drawn.Description, drawn.Datasource, drawn.Targets = &p.title, &p.doc, new(s.chosen()), []variants.Dataquery{target}
-	if s.dress != nil {
-		s.dress(&drawn, p.query)
+	drawn.Title, drawn.Description, drawn.Datasource, drawn.Targets = &p.title, &p.doc, new(s.selected()), []variants.Dataquery{target}
+	if s.decorate != nil {
+		s.decorate(&drawn, p.query)
 	}
 	return drawn, nil
 }

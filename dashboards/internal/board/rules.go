@@ -21,7 +21,8 @@ func incidentRule(severity record.Severity, title string) rule {
 	return rule{
 		name: string(severity), title: title, severity: severity, pending: "0s", onError: "Error",
 		summary: "Toolvigil's incident {{ $labels.incident }} is open.", board: "incident?var-incident={{ $labels.incident }}",
-		query: query.Query{Kind: query.Incidents, GroupBy: []string{"incident", "team"}, Severities: one(string(severity)), States: one(string(record.Open))},
+		query: query.Query{Kind: query.Incidents, GroupBy: []string{"incident", "team"}, Severities: one(string(severity)),
+			States: one(string(record.Open))},
 	}
 }
 
@@ -56,7 +57,8 @@ func (s source) ruleGroup() (map[string]any, error) {
 			"labels":      map[string]any{"severity": r.severity},
 			"annotations": map[string]any{"summary": r.summary, "description": "{{ externalURL }}d/" + s.set.UID(r.board)},
 			"data": []any{
-				map[string]any{"refId": "A", "datasourceUid": s.set, "relativeTimeRange": map[string]int{"from": ruleSeconds, "to": 0}, "model": target},
+				map[string]any{"refId": "A", "datasourceUid": s.set, "relativeTimeRange": map[string]int{"from": ruleSeconds, "to": 0},
+					"model": target},
 				map[string]any{"refId": "B", "datasourceUid": expression, "model": above},
 			},
 		})

@@ -10,7 +10,6 @@ import (
 	"github.com/grafana/grafana-foundation-sdk/go/dashboard"
 
 	"github.com/toolvigil/toolvigil/dashboards/internal/clicksql"
-	"github.com/toolvigil/toolvigil/dashboards/internal/link"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
@@ -22,7 +21,7 @@ type model = variants.UnknownDataquery
 type source struct {
 	// name is that of its folder of generated files.
 	name           string
-	set            link.Set
+	set            query.DashboardSet
 	plugin, folder string
 	boards         []board
 	// settings provision the data source. Without them, one is taken to exist.
@@ -30,13 +29,13 @@ type source struct {
 	model    func(query.Query) (model, error)
 	// options turns a model into the query of a variable.
 	options func(model) dashboard.StringOrMap
-	// dress adds what the data source's frames lack.
-	dress func(*dashboard.Panel, query.Query)
+	// decorate adds to a panel the legends and links that the data source does not supply. It may be nil.
+	decorate func(*dashboard.Panel, query.Query)
 }
 
 var sources = []source{
 	{
-		name: "plugin", set: link.Plugin, plugin: query.PluginID, folder: "Toolvigil", boards: boards,
+		name: "plugin", set: query.PluginDashboards, plugin: query.PluginID, folder: "Toolvigil", boards: boards,
 		settings: map[string]any{
 			"url":            "http://" + apiclient.DefaultAddr,
 			"secureJsonData": map[string]any{"token": "$TOOLVIGIL_READ_TOKEN"},
@@ -45,7 +44,8 @@ var sources = []source{
 		options: func(m model) dashboard.StringOrMap { return dashboard.StringOrMap{Map: m} },
 	},
 	{
-		name: "clickhouse", set: link.ClickHouse, plugin: "grafana-clickhouse-datasource", folder: "Toolvigil (ClickHouse)", boards: boards,
+		name: "clickhouse", set: query.ClickHouseDashboards, plugin: "grafana-clickhouse-datasource", folder: "Toolvigil (ClickHouse)",
+		boards: boards,
 		settings: map[string]any{
 			"jsonData": map[string]any{
 				"host": "127.0.0.1", "port": 8123, "protocol": "http", "secure": false, "username": "reader", "defaultDatabase": "toolvigil",
@@ -54,10 +54,10 @@ var sources = []source{
 		},
 		model: sqlModel,
 		// Every version of that data source takes a variable's SQL as a string.
-		options: func(m model) dashboard.StringOrMap { return dashboard.StringOrMap{String: new(m["rawSql"].(string))} },
-		dress:   dressSQL,
+		options:  func(m model) dashboard.StringOrMap { return dashboard.StringOrMap{String: new(m["rawSql"].(string))} },
+		decorate: decorateSQL,
 	},
-	{name: "prometheus", set: link.Prometheus, plugin: "prometheus", folder: "Toolvigil (Prometheus)", boards: []board{overview}},
+	{name: "prometheus", set: query.PrometheusDashboards, plugin: "prometheus", folder: "Toolvigil (Prometheus)", boards: []board{overview}},
 }
 
 func pluginModel(q query.Query) (m model, err error) {
@@ -80,23 +80,23 @@ func sqlModel(q query.Query) (model, error) {
 	return m, err
 }
 
-func dataLinks(all ...link.Link) (links []dashboard.DashboardLink) {
+func dataLinks(all ...query.Link) (links []dashboard.DashboardLink) {
 	for _, l := range all {
 		links = append(links, dashboard.DashboardLink{Type: dashboard.DashboardLinkTypeLink, Title: l.Title, Url: &l.URL, Tags: []string{}})
 	}
 	return links
 }
 
-// dressSQL gives a panel the legends and links that the plugin puts in its frames.
-func dressSQL(p *dashboard.Panel, q query.Query) {
+// decorateSQL gives a panel the legends and links that the plugin puts in its frames.
+func decorateSQL(p *dashboard.Panel, q query.Query) {
 	override := func(name string, properties ...dashboard.DynamicConfigValue) {
 		p.FieldConfig.Overrides = append(p.FieldConfig.Overrides, dashboard.DashboardFieldConfigSourceOverrides{
 			Matcher: dashboard.MatcherConfig{Id: "byName", Options: name}, Properties: properties,
 		})
 	}
 	if p.Type == "table" {
-		for _, subject := range link.Subjects {
-			override(subject, set("links", dataLinks(link.ClickHouse.FromCell(subject))))
+		for _, subject := range query.LinkSubjects {
+			override(subject, set("links", dataLinks(query.ClickHouseDashboards.FromCell(subject))))
 		}
 	}
 	if q.Format != query.Series {
@@ -105,8 +105,8 @@ func dressSQL(p *dashboard.Panel, q query.Query) {
 	var parts []string
 	for _, label := range q.Labels() {
 		parts = append(parts, "${__field.labels."+label+"}")
-		if slices.Contains(link.Subjects, label) {
-			p.FieldConfig.Defaults.Links = append(p.FieldConfig.Defaults.Links, dataLinks(link.ClickHouse.FromLabel(label))...)
+		if slices.Contains(query.LinkSubjects, label) {
+			p.FieldConfig.Defaults.Links = append(p.FieldConfig.Defaults.Links, dataLinks(query.ClickHouseDashboards.FromLabel(label))...)
 		}
 	}
 	legend := strings.Join(parts, " ")

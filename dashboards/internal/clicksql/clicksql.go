@@ -114,7 +114,8 @@ func (s statement) Mark() (string, error) {
 		return "", fmt.Errorf("no annotations for %s", s.Kind)
 	}
 	// Grafana renders an annotation as HTML.
-	return fmt.Sprintf("%s AS time, %s AS timeEnd, encodeXMLComponent(%s) AS text, %s AS tags", mark.from, cmp.Or(mark.to, mark.from), mark.text, mark.tags), nil
+	return fmt.Sprintf("%s AS time, %s AS timeEnd, encodeXMLComponent(%s) AS text, %s AS tags", mark.from, cmp.Or(mark.to, mark.from),
+		mark.text, mark.tags), nil
 }
 
 var marks = map[query.Kind]struct{ from, to, text, tags string }{
@@ -124,22 +125,27 @@ var marks = map[query.Kind]struct{ from, to, text, tags string }{
 }
 
 // invisible matches what safetext.Invisible does.
-const invisible = `[^\pL\pM\pN\pP\pS ]|[\x{34F}\x{115F}\x{1160}\x{17B4}\x{17B5}\x{180B}-\x{180F}\x{2800}\x{3164}\x{FE00}-\x{FE0F}\x{FFA0}\x{E0100}-\x{E01EF}]`
+const invisible = `[^\pL\pM\pN\pP\pS ]|[\x{34F}\x{115F}\x{1160}\x{17B4}\x{17B5}\x{180B}-\x{180F}\x{2800}\x{3164}` +
+	`\x{FE00}-\x{FE0F}\x{FFA0}\x{E0100}-\x{E01EF}]`
 
 // functions are defined at the head of each statement that uses them, since a
 // read-only user can create none. Each may use those before it.
 var functions = []struct{ name, sql string }{
 	{"hidden", "s -> match(s, " + quote(invisible) + ")"},
 	{"code_point", "c -> replaceRegexpOne(hex(convertCharset(c, 'UTF-8', 'UTF-32BE')), '^0{0,4}', '')"},
-	{"visible", "s -> if(hidden(s), arrayStringConcat(arrayMap(c -> if(hidden(c), concat('<U+', code_point(c), '>'), c), ngrams(toString(s), 1))), toString(s))"},
-	{"spell", "s -> if(s = " + quote(query.All) + ", " + quote(query.Spell(query.All)) + ", replaceAll(visible(s), ',', " + quote(query.Spell(",")) + "))"},
+	{"visible", "s -> if(hidden(s), arrayStringConcat(arrayMap(c -> if(hidden(c), concat('<U+', code_point(c), '>'), c), " +
+		"ngrams(toString(s), 1))), toString(s))"},
+	{"spell", "s -> if(s = " + quote(query.All) + ", " + quote(query.Escape(query.All)) + ", replaceAll(visible(s), ',', " +
+		quote(query.Escape(",")) + "))"},
 	{"spell_environment", "s -> if(s = '', " + quote(query.NoEnvironment) + ", spell(s))"},
 	{"full_name", "(s, t) -> concat(s, if(s = '', '', '/'), t)"},
 	{"spell_tool", "(s, t) -> spell(full_name(s, t))"},
 	{"character", "c -> if(startsWith(c, '<U+'), convertCharset(unhex(leftPad(substring(c, 4, -1), 8, '0')), 'UTF-32BE', 'UTF-8'), c)"},
-	{"unspelt", "s -> if(s = " + quote(query.NoEnvironment) + `, '', arrayStringConcat(arrayMap(c -> character(c), extractAll(s, '<U[+][0-9A-F]{4,6}>|.'))))`},
+	{"unspelt", "s -> if(s = " + quote(query.NoEnvironment) +
+		`, '', arrayStringConcat(arrayMap(c -> character(c), extractAll(s, '<U[+][0-9A-F]{4,6}>|.'))))`},
 	// Grafana writes several selections as {a,b}. As in query.Names, each has two readings.
-	{"chosen", `s -> arrayFlatten(arrayMap(n -> [n, unspelt(n)], splitByChar(',', replaceRegexpOne(decodeURLComponent(s), '^[{](.*)[}]\\z', '\\1'))))`},
+	{"chosen", `s -> arrayFlatten(arrayMap(n -> [n, unspelt(n)], ` +
+		`splitByChar(',', replaceRegexpOne(decodeURLComponent(s), '^[{](.*)[}]\\z', '\\1'))))`},
 }
 
 func withFunctions(sql string) string {

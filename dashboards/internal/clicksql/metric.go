@@ -9,9 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
-// A figure describes a metric to sql/metric.sql. Its value is Part, or Part over
-// Whole. Pool is the function that joins the parts of several steps. View starts
-// the names of a view of minutes and one of hours.
+// A figure describes a metric to sql/metric.sql. Its value is Part, or Part divided by Whole if that is set. Pool is the SQL
+// function that combines the parts of several steps. The rows come from the views View_minutes and View_hours.
 type figure struct{ View, Part, Whole, Pool string }
 
 func total(view, of string) figure { return figure{View: view, Part: "sum(" + of + ")", Pool: "sum"} }
@@ -63,9 +62,9 @@ func (statement) Named(labels []string) (sql string) {
 	return sql
 }
 
-// Spelt is Named for showing the labels of a subquery aliased p. Spelling is
-// slow, so it comes after the series have been chosen.
-func (statement) Spelt(labels []string) (sql string) {
+// Escaped is like Named, but escapes the labels of a subquery aliased p for display. That is slow, so it is done after the
+// series have been chosen.
+func (statement) Escaped(labels []string) (sql string) {
 	for _, label := range labels {
 		spell := "spell"
 		if label == query.LabelEnvironment {
@@ -90,9 +89,8 @@ func (s statement) Pooled(condition string) string {
 	return part + " / nullIf(sumIf(whole, " + condition + "), 0)"
 }
 
-// Rollup returns a subquery for the minutes of the range, and of the day before
-// it where that is expected. Wherever no step ends within an hour, the hour
-// comes as one row, under its last minute.
+// Rollup returns a subquery for the per-minute rows of the range, and of the day before it if Expected is set. For speed, an
+// hour that lies within one step is read as one row from the hourly view, timed at its last minute.
 func (s statement) Rollup(view string) string {
 	const first, end = "toStartOfHour(%s + 3599, 'UTC')", "toStartOfHour(%s, 'UTC')"
 	whole := func(from, to string) string {

@@ -1,6 +1,7 @@
 package datasource
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -11,8 +12,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// episodes asks the API to filter as far as it can. keep does the rest.
-func (r request) episodes(at apiclient.Page) apiclient.ListRequest {
+// listRequest returns the request for alerts or incidents, with as many filters as the API supports. list.keep applies the rest.
+func (r request) listRequest(at apiclient.Page) apiclient.ListRequest {
 	f := r.filter()
 	return apiclient.ListRequest{
 		Range: r.period(), Page: at, Active: !f.states.admits(query.Resolved),
@@ -20,17 +21,14 @@ func (r request) episodes(at apiclient.Page) apiclient.ListRequest {
 	}
 }
 
-// until ends the region of an episode. One that goes on runs to the edge of the chart.
+// until returns the end of an incident's annotation. An unresolved one runs to the edge of the chart.
 func (r request) until(resolved *time.Time) time.Time {
-	if resolved == nil {
-		return r.grafana.TimeRange.To
-	}
-	return *resolved
+	return *cmp.Or(resolved, &r.grafana.TimeRange.To)
 }
 
 var incidents = list[record.Incident]{
 	fetch: func(ctx context.Context, r request, at apiclient.Page) (page[record.Incident], error) {
-		answer, err := apiclient.Incidents.Call(ctx, r.api, r.episodes(at))
+		answer, err := apiclient.Incidents.Call(ctx, r.api, r.listRequest(at))
 		return page[record.Incident]{rows: answer.Incidents, next: answer.Next}, err
 	},
 	keep: func(f filter, i record.Incident) bool {
@@ -45,13 +43,13 @@ var incidents = list[record.Incident]{
 		{name: "status", text: func(i record.Incident) string { return string(i.Status) }},
 		{name: "stage", text: func(i record.Incident) string { return string(i.Stage) }},
 		{name: "agents", text: func(i record.Incident) string { return agentNames(i.Agents) }},
-		{name: "tool", text: func(i record.Incident) string { return spellTool(i.Suspect) }},
+		{name: "tool", text: func(i record.Incident) string { return escapeTool(i.Suspect) }},
 		{name: "title", text: func(i record.Incident) string { return i.Title }},
 		{name: "team", text: func(i record.Incident) string { return i.Team }},
 		{name: "alerts", number: func(i record.Incident) *float64 { return number(i.AlertCount) }},
 	},
-	mark: func(r request, i record.Incident) mark {
-		return mark{i.OpenedAt, r.until(i.ResolvedAt), i.Title, []string{string(i.Severity), i.ID}}
+	annotation: func(r request, i record.Incident) annotation {
+		return annotation{i.OpenedAt, r.until(i.ResolvedAt), i.Title, []string{string(i.Severity), i.ID}}
 	},
 	caption: func(i record.Incident) string { return i.ID + ": " + i.Title },
 }
@@ -65,7 +63,8 @@ func alertStatus(a record.Alert) string {
 
 var alerts = list[record.Alert]{
 	fetch: func(ctx context.Context, r request, at apiclient.Page) (page[record.Alert], error) {
-		answer, err := apiclient.Alerts.Call(ctx, r.api, apiclient.AlertsRequest{ListRequest: r.episodes(at), Incident: r.filter().incidents.only()})
+		answer, err := apiclient.Alerts.Call(ctx, r.api,
+			apiclient.AlertsRequest{ListRequest: r.listRequest(at), Incident: r.filter().incidents.only()})
 		return page[record.Alert]{rows: answer.Alerts, next: answer.Next}, err
 	},
 	keep: func(f filter, a record.Alert) bool {
@@ -77,14 +76,14 @@ var alerts = list[record.Alert]{
 		{name: "severity", text: func(a record.Alert) string { return string(a.Severity) }},
 		{name: "status", text: alertStatus},
 		{name: "detector", text: func(a record.Alert) string { return a.Detector }},
-		{name: "agent", text: func(a record.Alert) string { return query.Spell(a.Agent.Name) }},
-		{name: "environment", text: func(a record.Alert) string { return query.SpellEnvironment(a.Environment) }},
-		{name: "tool", text: func(a record.Alert) string { return spellTool(a.Tool) }},
+		{name: "agent", text: func(a record.Alert) string { return query.Escape(a.Agent.Name) }},
+		{name: "environment", text: func(a record.Alert) string { return query.EscapeEnvironment(a.Environment) }},
+		{name: "tool", text: func(a record.Alert) string { return escapeTool(a.Tool) }},
 		{name: "summary", text: func(a record.Alert) string { return a.Summary }},
 		{name: "incident", text: func(a record.Alert) string { return a.Incident }},
 	},
-	mark: func(_ request, a record.Alert) mark {
-		return mark{a.FiredAt, a.FiredAt, a.Summary, []string{string(a.Severity), a.Detector}}
+	annotation: func(_ request, a record.Alert) annotation {
+		return annotation{a.FiredAt, a.FiredAt, a.Summary, []string{string(a.Severity), a.Detector}}
 	},
 }
 
@@ -108,8 +107,8 @@ var timeline = list[apiclient.Event]{
 		{name: "time", time: func(e apiclient.Event) *time.Time { return &e.At }},
 		{name: "severity", text: func(e apiclient.Event) string { return string(e.Severity) }},
 		{name: "event", text: func(e apiclient.Event) string { return string(e.Kind) }},
-		{name: "agent", text: func(e apiclient.Event) string { return query.Spell(e.Agent.Name) }},
-		{name: "tool", text: func(e apiclient.Event) string { return spellTool(e.Tool) }},
+		{name: "agent", text: func(e apiclient.Event) string { return query.Escape(e.Agent.Name) }},
+		{name: "tool", text: func(e apiclient.Event) string { return escapeTool(e.Tool) }},
 		{name: "summary", text: func(e apiclient.Event) string { return e.Summary }},
 		{name: "times", number: func(e apiclient.Event) *float64 {
 			if e.Repeats == nil {
@@ -124,7 +123,7 @@ var timeline = list[apiclient.Event]{
 			return e.Span.Trace.String()
 		}},
 	},
-	mark: func(_ request, e apiclient.Event) mark {
-		return mark{e.At, e.At, e.Summary, []string{string(e.Severity), string(e.Kind)}}
+	annotation: func(_ request, e apiclient.Event) annotation {
+		return annotation{e.At, e.At, e.Summary, []string{string(e.Severity), string(e.Kind)}}
 	},
 }

@@ -96,7 +96,7 @@ func (s *source) QueryData(ctx context.Context, all *backend.QueryDataRequest) (
 	return concurrent.QueryData(ctx, all, func(ctx context.Context, q concurrent.Query) backend.DataResponse {
 		frames, err := s.answer(ctx, q.DataQuery)
 		if err != nil {
-			return failure(err)
+			return errorResponse(err)
 		}
 		return backend.DataResponse{Frames: frames}
 	}, parallelQueries)
@@ -124,10 +124,9 @@ func invalid(err error) error {
 	return &apiclient.Error{Status: http.StatusBadRequest, Message: err.Error()}
 }
 
-// failure blames the query, the settings, the network or the server, all of
-// which Grafana calls downstream. The plugin's own faults are panics, which the
-// SDK reports as the plugin's.
-func failure(err error) backend.DataResponse {
+// errorResponse reports an error as downstream, which is Grafana's term for a fault in the query, the settings, the network or
+// the server. The plugin's own faults are panics, which the SDK reports itself.
+func errorResponse(err error) backend.DataResponse {
 	status := backend.StatusBadGateway
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok {
 		status = backend.Status(refusal.Status)

@@ -19,7 +19,7 @@ var tools = list[tool]{
 		return page[tool]{rows: answer.Tools, next: answer.Next}, err
 	},
 	columns: []column[tool]{
-		{name: "tool", text: func(t tool) string { return spellTool(t.Tool) }},
+		{name: "tool", text: func(t tool) string { return escapeTool(t.Tool) }},
 		{name: "agents", text: func(t tool) string { return agentNames(t.Agents) }},
 		{name: "calls", number: func(t tool) *float64 { return number(t.Invocations) }},
 		{name: "errors", number: func(t tool) *float64 { return count(t.Errors) }},
@@ -40,7 +40,7 @@ var definitions = list[version]{
 	},
 	columns: []column[version]{
 		{name: "first seen", time: func(v version) *time.Time { return &v.FirstSeen }},
-		{name: "tool", text: func(v version) string { return spellTool(v.Tool) }},
+		{name: "tool", text: func(v version) string { return escapeTool(v.Tool) }},
 		{name: "agents", text: func(v version) string { return agentNames(v.Agents) }},
 		{name: "pin", text: func(v version) string { return string(v.Pin) }},
 		{name: "flagged by", text: func(v version) string { return strings.Join(v.Rules, ", ") }},
@@ -48,8 +48,8 @@ var definitions = list[version]{
 		{name: "definition", text: func(v version) string { return v.Text }},
 		{name: "digest", text: func(v version) string { return v.Digest }},
 	},
-	mark: func(_ request, v version) mark {
-		return mark{v.FirstSeen, v.FirstSeen, v.String() + ": " + change(v), []string{"definition", string(v.Pin)}}
+	annotation: func(_ request, v version) annotation {
+		return annotation{v.FirstSeen, v.FirstSeen, v.String() + ": " + change(v), []string{"definition", string(v.Pin)}}
 	},
 }
 

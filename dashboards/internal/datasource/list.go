@@ -11,7 +11,6 @@ import (
 
 	"github.com/grafana/grafana-plugin-sdk-go/data"
 
-	"github.com/toolvigil/toolvigil/dashboards/internal/link"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
@@ -27,10 +26,10 @@ type list[T any] struct {
 	// fetch returns the page at a cursor.
 	fetch func(context.Context, request, apiclient.Page) (page[T], error)
 	// keep applies the filters that the API lacks. It may be nil.
-	keep    func(filter, T) bool
-	columns []column[T]
-	mark    func(request, T) mark
-	// caption, if set, is the text of an option of the first column of its kind.
+	keep       func(filter, T) bool
+	columns    []column[T]
+	annotation func(request, T) annotation
+	// caption, if set, returns the text that a variable's picker shows for an incident's id.
 	caption func(T) string
 }
 
@@ -40,7 +39,7 @@ type page[T any] struct {
 	notes []string
 }
 
-// A column has one of the three readers.
+// A column reads one value from a row. Exactly one of text, number and time is set.
 type column[T any] struct {
 	name   string
 	text   func(T) string
@@ -48,8 +47,8 @@ type column[T any] struct {
 	time   func(T) *time.Time
 }
 
-// A mark is an annotation.
-type mark struct {
+// An annotation marks a time or a period on Grafana's charts.
+type annotation struct {
 	from, to time.Time
 	text     string
 	tags     []string
@@ -88,7 +87,8 @@ func (l list[T]) read(ctx context.Context, r request) (rows []T, notes []string,
 		}
 		if len(rows) >= limit || read >= maxRows {
 			rows = rows[:min(limit, len(rows))]
-			return rows, append(p.notes, fmt.Sprintf("Only the first %d rows were used. Narrow the range or the selection for the rest.", len(rows))), nil
+			return rows, append(p.notes,
+				fmt.Sprintf("Only the first %d rows were used. Narrow the range or the selection for the rest.", len(rows))), nil
 		}
 		at.Cursor = p.next
 	}
@@ -128,13 +128,13 @@ func (l list[T]) column(name string) column[T] {
 // field gives a column the unit and the link that its name implies.
 func (r request) field(name string, values any) *data.Field {
 	config := &data.FieldConfig{Unit: query.Units[query.ColumnUnits[name]]}
-	if slices.Contains(link.Subjects, name) {
-		config.Links = []data.DataLink{r.dataLink(link.Plugin.FromCell(name))}
+	if slices.Contains(query.LinkSubjects, name) {
+		config.Links = []data.DataLink{r.dataLink(query.PluginDashboards.FromCell(name))}
 	}
 	return data.NewField(name, nil, values).SetConfig(config)
 }
 
-func (r request) dataLink(l link.Link) data.DataLink {
+func (r request) dataLink(l query.Link) data.DataLink {
 	l = l.Through(url.QueryEscape(r.uid))
 	return data.DataLink{Title: l.Title, URL: l.URL}
 }
@@ -178,13 +178,13 @@ func (l list[T]) options(r request, rows []T) *data.Frame {
 
 // annotations escapes its text, because Grafana renders an annotation as HTML.
 func (l list[T]) annotations(r request, rows []T) *data.Frame {
-	marks := each(rows, func(row T) mark { return l.mark(r, row) })
+	all := each(rows, func(row T) annotation { return l.annotation(r, row) })
 	return data.NewFrame("",
-		data.NewField("time", nil, each(marks, func(m mark) time.Time { return m.from })),
-		data.NewField("timeEnd", nil, each(marks, func(m mark) time.Time { return m.to })),
-		data.NewField("text", nil, each(marks, func(m mark) string { return html.EscapeString(safetext.Visible(m.text)) })),
-		data.NewField("tags", nil, each(marks, func(m mark) string {
-			return strings.Join(slices.DeleteFunc(each(m.tags, query.Spell), func(tag string) bool { return tag == "" }), ",")
+		data.NewField("time", nil, each(all, func(m annotation) time.Time { return m.from })),
+		data.NewField("timeEnd", nil, each(all, func(m annotation) time.Time { return m.to })),
+		data.NewField("text", nil, each(all, func(m annotation) string { return html.EscapeString(safetext.Visible(m.text)) })),
+		data.NewField("tags", nil, each(all, func(m annotation) string {
+			return strings.Join(slices.DeleteFunc(each(m.tags, query.Escape), func(tag string) bool { return tag == "" }), ",")
 		})),
 	)
 }
@@ -230,7 +230,7 @@ func count(c record.Count) *float64 {
 }
 
 func agentNames(all []record.Agent) string {
-	names := each(all, func(a record.Agent) string { return query.Spell(a.Name) })
+	names := each(all, func(a record.Agent) string { return query.Escape(a.Name) })
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), ", ")
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/grafana/grafana-plugin-sdk-go/data"
 
-	"github.com/toolvigil/toolvigil/dashboards/internal/link"
 	"github.com/toolvigil/toolvigil/dashboards/internal/query"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
@@ -45,7 +44,8 @@ func metric(ctx context.Context, r request) (data.Frames, error) {
 	frames[0].Meta.ExecutedQueryString = "GET " + apiclient.TimeSeries.Target(ask)
 	if answer.Omitted > 0 {
 		frames[0].AppendNotices(data.Notice{Severity: data.NoticeSeverityInfo,
-			Text: fmt.Sprintf("These are the highest %d series of %d. Narrow the selection or raise the limit for more.", len(answer.Series), len(answer.Series)+answer.Omitted)})
+			Text: fmt.Sprintf("These are the highest %d series of %d. Narrow the selection or raise the limit for more.", len(answer.Series),
+				len(answer.Series)+answer.Omitted)})
 	}
 	return frames, nil
 }
@@ -57,9 +57,9 @@ func (r request) lines(info apiclient.MetricInfo, answer apiclient.SeriesRespons
 	}
 	line := func(name, legend string, labels data.Labels, values []*float64) *data.FieldConfig {
 		config := &data.FieldConfig{DisplayNameFromDS: legend, Unit: query.Units[info.Unit], Description: info.Doc}
-		for _, subject := range link.Subjects {
+		for _, subject := range query.LinkSubjects {
 			if labels[subject] != "" {
-				config.Links = append(config.Links, r.dataLink(link.Plugin.FromLabel(subject)))
+				config.Links = append(config.Links, r.dataLink(query.PluginDashboards.FromLabel(subject)))
 			}
 		}
 		times := data.NewField("time", nil, answer.Times).SetConfig(&data.FieldConfig{Interval: float64(answer.Step) * 1000})
@@ -72,7 +72,8 @@ func (r request) lines(info apiclient.MetricInfo, answer apiclient.SeriesRespons
 		observed := line("value", legend, labels, s.Values)
 		if r.Expected && s.Expected != nil {
 			expected := line("expected", legend+" expected", labels, slices.Repeat([]*float64{s.Expected}, len(s.Values)))
-			expected.Custom = map[string]any{"lineStyle": map[string]any{"fill": "dash", "dash": []int{10, 10}}, "fillOpacity": 0, "showPoints": "never"}
+			expected.Custom = map[string]any{"lineStyle": map[string]any{"fill": "dash", "dash": []int{10, 10}}, "fillOpacity": 0,
+				"showPoints": "never"}
 			observed.Color = map[string]any{"mode": "fixed", "fixedColor": pairColours[i%len(pairColours)]}
 			expected.Color = observed.Color
 		}
@@ -104,10 +105,7 @@ func (r request) numbers(names []string, rows [][]string, values []*float64, uni
 		return frame
 	}
 	for i, name := range names {
-		cells := make([]string, len(rows))
-		for j, row := range rows {
-			cells[j] = row[i]
-		}
+		cells := each(rows, func(row []string) string { return row[i] })
 		frame.Fields = append(frame.Fields, r.field(name, cells))
 	}
 	frame.Fields = append(frame.Fields, data.NewField("value", nil, values).SetConfig(&data.FieldConfig{Unit: query.Units[unit]}))
@@ -119,11 +117,11 @@ func (r request) labels(s apiclient.Series) data.Labels {
 	for _, name := range r.Labels() {
 		switch name {
 		case query.LabelEnvironment:
-			labels[name] = query.SpellEnvironment(s.Labels[name])
+			labels[name] = query.EscapeEnvironment(s.Labels[name])
 		case query.LabelTool:
-			labels[name] = spellTool(record.Tool{Server: s.Labels["server"], Name: s.Labels[name]})
+			labels[name] = escapeTool(record.Tool{Server: s.Labels["server"], Name: s.Labels[name]})
 		default:
-			labels[name] = query.Spell(s.Labels[name])
+			labels[name] = query.Escape(s.Labels[name])
 		}
 	}
 	return labels
@@ -139,4 +137,4 @@ func (r request) legend(labels data.Labels) string {
 	return strings.Join(parts, " ")
 }
 
-func spellTool(t record.Tool) string { return query.Spell(t.String()) }
+func escapeTool(t record.Tool) string { return query.Escape(t.String()) }

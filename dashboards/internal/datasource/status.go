@@ -26,8 +26,8 @@ var agents = list[agent]{
 	fetch: fromStatus(func(s record.Status) []agent { return s.Agents }),
 	keep:  func(f filter, a agent) bool { return f.agent(a.Agent) },
 	columns: []column[agent]{
-		{name: "agent", text: func(a agent) string { return query.Spell(a.Name) }},
-		{name: "environment", text: func(a agent) string { return query.SpellEnvironment(a.Environment) }},
+		{name: "agent", text: func(a agent) string { return query.Escape(a.Name) }},
+		{name: "environment", text: func(a agent) string { return query.EscapeEnvironment(a.Environment) }},
 		{name: "last seen", time: func(a agent) *time.Time { return a.LastSeen }},
 		{name: "tasks", number: func(a agent) *float64 { return number(a.Tasks) }},
 		{name: "calls", number: func(a agent) *float64 { return number(a.Invocations) }},
@@ -39,27 +39,27 @@ var agents = list[agent]{
 	},
 }
 
-type judge struct {
+type agentDetector struct {
 	record.Agent
 	record.Readiness
 }
 
-var readiness = list[judge]{
-	fetch: fromStatus(func(s record.Status) (all []judge) {
+var readiness = list[agentDetector]{
+	fetch: fromStatus(func(s record.Status) (all []agentDetector) {
 		for _, a := range s.Agents {
-			all = append(all, each(a.Detectors, func(d record.Readiness) judge { return judge{a.Agent, d} })...)
+			all = append(all, each(a.Detectors, func(d record.Readiness) agentDetector { return agentDetector{a.Agent, d} })...)
 		}
 		return all
 	}),
-	keep: func(f filter, j judge) bool {
+	keep: func(f filter, j agentDetector) bool {
 		return f.agent(j.Agent) && f.detectors.admits(j.Detector) && f.states.admits(string(j.State))
 	},
-	columns: []column[judge]{
-		{name: "agent", text: func(j judge) string { return query.Spell(j.Name) }},
-		{name: "environment", text: func(j judge) string { return query.SpellEnvironment(j.Environment) }},
-		{name: "detector", text: func(j judge) string { return j.Detector }},
-		{name: "state", text: func(j judge) string { return string(j.State) }},
-		{name: "detail", text: func(j judge) string { return j.Detail }},
+	columns: []column[agentDetector]{
+		{name: "agent", text: func(j agentDetector) string { return query.Escape(j.Name) }},
+		{name: "environment", text: func(j agentDetector) string { return query.EscapeEnvironment(j.Environment) }},
+		{name: "detector", text: func(j agentDetector) string { return j.Detector }},
+		{name: "state", text: func(j agentDetector) string { return string(j.State) }},
+		{name: "detail", text: func(j agentDetector) string { return j.Detail }},
 	},
 }
 

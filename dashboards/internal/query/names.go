@@ -17,40 +17,38 @@ const (
 	NoEnvironment = "(none)"
 )
 
-// Spell returns a name as Grafana shows it and passes it back: in variables,
-// labels, cells and links. Invisible characters become code points. So do
-// commas, with which Grafana joins selections, and a name that would mean All.
-func Spell(name string) string {
+// Escape returns a name as Grafana shows it and passes it back: in variables, labels, cells and links. Invisible characters
+// become code points. So do commas, with which Grafana joins selections, and a name that would mean All.
+func Escape(name string) string {
 	if name == All {
 		return "<U+002A>"
 	}
 	return strings.ReplaceAll(safetext.Visible(name), ",", "<U+002C>")
 }
 
-// SpellEnvironment is Spell for an environment.
-func SpellEnvironment(name string) string { return cmp.Or(Spell(name), NoEnvironment) }
+// EscapeEnvironment is like Escape, but returns NoEnvironment for an empty name.
+func EscapeEnvironment(name string) string { return cmp.Or(Escape(name), NoEnvironment) }
 
 var codePoint = regexp.MustCompile(`<U\+([0-9A-F]{4,6})>`)
 
-// Names returns the names that a selection may stand for, or nil for all of
-// them. A name that really holds "<U+200B>" is spelt like one with that
-// character, so both readings are returned.
+// Names reverses Escape for a selection, and returns nil if all names are selected. A name that really holds "<U+200B>" is
+// escaped like one with that character, so both readings are returned.
 func Names(selection []string) (names []string) {
 	if slices.Contains(selection, All) {
 		return nil
 	}
-	for _, spelt := range selection {
-		if spelt == "" { // A variable with no options.
+	for _, escaped := range selection {
+		if escaped == "" { // A variable with no options.
 			continue
 		}
-		if names = append(names, spelt); spelt == NoEnvironment {
+		if names = append(names, escaped); escaped == NoEnvironment {
 			names = append(names, "")
 		}
-		name := codePoint.ReplaceAllStringFunc(spelt, func(match string) string {
+		name := codePoint.ReplaceAllStringFunc(escaped, func(match string) string {
 			n, _ := strconv.ParseInt(match[3:len(match)-1], 16, 32) // The pattern admits only what fits.
 			return string(rune(n))
 		})
-		if name != spelt {
+		if name != escaped {
 			names = append(names, name)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 // PluginID names the data source plugin to Grafana.
 const PluginID = "toolvigil-datasource"
 
-// Query is saved in users' dashboards, so its JSON form is promised for good.
-// An empty list selects everything, and so does one that holds All.
+// Query is saved in users' dashboards, so its JSON form must stay compatible. An empty list selects everything, and so does one
+// that holds All.
 type Query struct {
 	Kind   Kind   `json:"queryType"`
 	Format Format `json:"format,omitzero"`
@@ -167,7 +167,8 @@ func (q Query) completeAs(info KindInfo) (Query, error) {
 		q.Limit = cmp.Or(q.Limit, apiclient.DefaultLimit)
 	}
 	// A misspelt state would select nothing, and an alert rule would stay silent.
-	return q, cmp.Or(among("column", columns, info.Columns), among("severity", q.Severities, Severities), among("state", q.States, info.States))
+	return q, cmp.Or(among("column", columns, info.Columns), among("severity", q.Severities, Severities),
+		among("state", q.States, info.States))
 }
 
 func among(what string, given, known []string) error {

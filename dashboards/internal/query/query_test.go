@@ -10,11 +10,11 @@ import (
 
 func TestASpeltNameSelectsItself(t *testing.T) {
 	for _, name := range []string{"support", "*", "a,b", "zero\u200bwidth", "tag\U000e0041", "<U+200B>", "<U+FFFFFF>", "new\nline"} {
-		spelt := Spell(name)
-		assert.NotContains(t, spelt, ",")
-		assert.Contains(t, Names([]string{spelt}), name)
+		escaped := Escape(name)
+		assert.NotContains(t, escaped, ",")
+		assert.Contains(t, Names([]string{escaped}), name)
 	}
-	assert.Contains(t, Names([]string{SpellEnvironment("")}), "")
+	assert.Contains(t, Names([]string{EscapeEnvironment("")}), "")
 }
 
 func TestAllAndNothingSelectEverything(t *testing.T) {
@@ -25,7 +25,8 @@ func TestAllAndNothingSelectEverything(t *testing.T) {
 
 func TestEveryFilterIsAFieldOfAQuery(t *testing.T) {
 	some := []string{"x"}
-	text, err := json.Marshal(Query{Agents: some, Environments: some, Tools: some, Detectors: some, Severities: some, States: some, Incident: "x", Task: "x", Changed: true})
+	text, err := json.Marshal(Query{Agents: some, Environments: some, Tools: some, Detectors: some, Severities: some, States: some,
+		Incident: "x", Task: "x", Changed: true})
 	require.NoError(t, err)
 	var fields map[string]any
 	require.NoError(t, json.Unmarshal(text, &fields))

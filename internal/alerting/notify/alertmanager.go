@@ -15,9 +15,9 @@ const (
 	alertsPath = "/api/v2/alerts"
 	// An alert stays valid through sixty missed resends.
 	validity, resendInterval = time.Hour, time.Minute
-	// linger is how long an alert that ended unheard is shown as firing.
-	// Alertmanager routes nothing that arrives already resolved.
-	linger = 2 * time.Minute
+	// lateFiringTime is how long an alert that ended before any peer accepted it is posted as firing. Alertmanager routes nothing
+	// that arrives already resolved.
+	lateFiringTime = 2 * time.Minute
 	// clockSkew backdates a resolution. If it lay in the future by Alertmanager's
 	// clock, the longer validity sent before would win.
 	clockSkew = 10 * time.Second
@@ -25,13 +25,12 @@ const (
 	// maxBatch keeps a request under the megabyte at which proxies tend to refuse it.
 	maxBatch = 200
 	maxLabel = 256
-	// incidentAlert names the alert that stands in for an incident which none of
-	// its own alerts would page for.
+	// incidentAlert is the name of the synthetic alert that pages for an incident when none of its own alerts would.
 	incidentAlert = "incident"
 	// reopeningsLabel changes at each reopening, so that no earlier silence matches
 	// and the alerts form a new group. It is left out until the first.
 	reopeningsLabel = "reopenings"
-	// supersededNote marks the end of a label set that is not the end of the trouble.
+	// supersededNote is the annotation on a label set that is resolved only because a newer one replaces it.
 	supersededNote = "superseded"
 )
 
@@ -46,68 +45,68 @@ type postable struct {
 	GeneratorURL string    `json:"generatorURL,omitempty"`
 }
 
-// A peerLedger says what one peer may hold.
-type peerLedger struct {
-	// Since is when the peer was first configured, or the end of the last alert
-	// that the ledger forgot. What ended before then is not news.
-	Since  time.Time           `json:"since"`
-	Alerts map[string]*posting `json:"alerts"`
-	// Muted holds, by incident, the resolutions that a silence may have swallowed.
-	Muted map[string][]mutedEnd `json:"muted,omitempty"`
+// peerState is the delivery state of one Alertmanager peer.
+type peerState struct {
+	// Since is when the peer was first configured, or when the last alert that was pruned from Alerts ended. An alert that ended
+	// before then is not sent.
+	Since  time.Time               `json:"since"`
+	Alerts map[string]*postedAlert `json:"alerts"`
+	// Muted holds, by incident, the resolutions that a silence may have suppressed.
+	Muted map[string][]silencedResolution `json:"muted,omitempty"`
 }
 
-// A posting is one alert's entry in a peerLedger.
-type posting struct {
+// A postedAlert records what has been sent to a peer about one alert.
+type postedAlert struct {
 	// Sets are the label sets that may be firing at the peer. They are entered
 	// before they are sent, since a request that fails may yet have arrived.
 	Sets []labels `json:"sets,omitempty"`
-	// Heard is the severity at which the peer last accepted the alert as firing.
-	Heard record.Severity `json:"heard,omitempty"`
-	// Incident is the one under which it was heard, and Reopened is when that had last reopened.
+	// Accepted is the severity at which the peer last accepted the alert as firing.
+	Accepted record.Severity `json:"heard,omitempty"`
+	// Incident is the alert's incident when the peer accepted it, and Reopened is when that incident had last reopened.
 	Incident string    `json:"incident,omitempty"`
 	Reopened time.Time `json:"reopened,omitzero"`
-	// Unsent is an alert that ended unheard, because a restart brings back only a day of them.
+	// Unsent keeps an alert that ended before any peer accepted it, as a restart reloads only the last day's.
 	Unsent *record.Alert `json:"unsent,omitempty"`
-	// Lingers is when an alert that was delivered late is to be resolved.
-	Lingers time.Time `json:"lingers,omitzero"`
-	// Ended is when the alert resolved, once the peer is owed no more.
+	// ResolveAt is when an alert that was delivered late is to be resolved.
+	ResolveAt time.Time `json:"lingers,omitzero"`
+	// Ended is when the alert resolved. It is set once nothing more needs sending.
 	Ended time.Time `json:"ended,omitzero"`
 }
 
-// alertmanager plans for one peer.
+// alertmanager is the planner for the alerts of one Alertmanager peer.
 type alertmanager struct {
-	edits
+	dirtyFlag
 	links   links
 	cluster *cluster
 	check   *silenceCheck
-	book    peerLedger
+	state   peerState
 
-	// alerts holds those that are firing, or whose end the peer has yet to hear.
+	// alerts holds those that are firing, or whose resolution the peer has not accepted yet.
 	alerts    map[string]*record.Alert
 	incidents map[string]*record.Incident
 	// due holds the ids of the alerts to send.
 	due      map[string]bool
 	resendAt time.Time
-	// mutedDue holds the incidents whose muted resolutions are to be sent.
-	mutedDue map[string]bool
+	// silencedDue holds the incidents whose silenced resolutions are to be sent again.
+	silencedDue map[string]bool
 }
 
 func newAlertmanager(to links, c *cluster, check *silenceCheck) *alertmanager {
 	return &alertmanager{
-		links: to, cluster: c, check: check, book: peerLedger{Alerts: map[string]*posting{}, Muted: map[string][]mutedEnd{}},
-		alerts: map[string]*record.Alert{}, incidents: map[string]*record.Incident{}, due: map[string]bool{}, mutedDue: map[string]bool{},
+		links: to, cluster: c, check: check, state: peerState{Alerts: map[string]*postedAlert{}, Muted: map[string][]silencedResolution{}},
+		alerts: map[string]*record.Alert{}, incidents: map[string]*record.Incident{}, due: map[string]bool{}, silencedDue: map[string]bool{},
 	}
 }
 
-func (p *alertmanager) ledger() any { return &p.book }
+func (p *alertmanager) savedState() any { return &p.state }
 
 func (p *alertmanager) resume(now time.Time) {
-	if p.book.Since.IsZero() {
-		p.book.Since = now
-		p.touch()
+	if p.state.Since.IsZero() {
+		p.state.Since = now
+		p.markDirty()
 	}
-	for id, entry := range p.book.Alerts {
-		p.cluster.hear(id, entry, time.Time{}, now)
+	for id, entry := range p.state.Alerts {
+		p.cluster.markAccepted(id, entry, time.Time{}, now)
 		if entry.Unsent != nil {
 			p.alerts[id], p.due[id] = entry.Unsent, true
 		}
@@ -115,7 +114,7 @@ func (p *alertmanager) resume(now time.Time) {
 	p.resendAt = now.Add(resendInterval)
 }
 
-func (p *alertmanager) absorb(u update) {
+func (p *alertmanager) applyUpdate(u update) {
 	for id, a := range u.alerts {
 		p.alerts[id], p.due[id] = a, true
 	}
@@ -131,11 +130,11 @@ func (p *alertmanager) absorb(u update) {
 	}
 	for id, in := range u.incidents {
 		p.incidents[id] = in
-		p.standIn(in, paging[id] || slices.ContainsFunc(in.Alerts, func(a record.Alert) bool { return pagesFor(&a, in) }))
+		p.updateSynthetic(in, paging[id] || slices.ContainsFunc(in.Alerts, func(a record.Alert) bool { return pagesFor(&a, in) }))
 	}
 }
 
-// pagesFor reports whether an alert has been as grave as its incident, at some time since that last reopened.
+// pagesFor reports whether an alert has had its incident's severity at some time since the incident last reopened.
 func pagesFor(a *record.Alert, in *record.Incident) bool {
 	since := reopenedAt(in)
 	return a.PagedAt != nil && !a.PagedAt.Before(since) || a.Severity.Rank() >= in.Severity.Rank() && !endedBefore(a, since)
@@ -153,20 +152,19 @@ func reopenedAt(in *record.Incident) time.Time {
 	return *in.ReopenedAt
 }
 
-func standInID(incident string) string { return incidentAlert + "-" + incident }
+func syntheticID(incident string) string { return incidentAlert + "-" + incident }
 
-// standIn keeps the extra alert of an incident that only corroboration has made
-// critical, or that reopened after its gravest alerts had ended. Without it, such
-// an incident would page nobody.
-func (p *alertmanager) standIn(in *record.Incident, hasPaged bool) {
+// updateSynthetic maintains an incident's synthetic alert. That fires if the incident is critical only because several warnings
+// corroborate each other, or if it reopened after its most severe alerts had ended. Nobody would be paged otherwise.
+func (p *alertmanager) updateSynthetic(in *record.Incident, hasPaged bool) {
 	a := &record.Alert{
-		ID: standInID(in.ID), Detector: incidentAlert, Severity: in.Severity, Team: in.Team, Incident: in.ID,
+		ID: syntheticID(in.ID), Detector: incidentAlert, Severity: in.Severity, Team: in.Team, Incident: in.ID,
 		FiredAt: *cmp.Or(in.PagedAt, &in.OpenedAt), Summary: in.Title + ": " + count(in.AlertCount, "alert") + " corroborate each other.",
 	}
 	if in.Reopenings > 0 {
 		a.Summary = in.Title + ". " + in.ReopenReason
 	}
-	// Agents and the suspect change as the story grows, so they make poor labels.
+	// The agents and the suspect change as the incident grows, so they make poor labels.
 	if len(in.Agents) > 0 && !slices.ContainsFunc(in.Agents, func(b record.Agent) bool { return b.Environment != in.Agents[0].Environment }) {
 		a.Environment = in.Agents[0].Environment
 	}
@@ -179,14 +177,14 @@ func (p *alertmanager) standIn(in *record.Incident, hasPaged bool) {
 	p.alerts[a.ID], p.due[a.ID] = a, true
 }
 
-func (p *alertmanager) plan(now time.Time, held holds) agenda {
+func (p *alertmanager) plan(now time.Time, backedOff backoffs) sendPlan {
 	if !now.Before(p.resendAt) {
 		p.resendAt = now.Add(resendInterval)
 		p.prune(now)
 		for id := range p.alerts {
 			p.due[id] = true
 		}
-		p.reviewMuted(now)
+		p.scheduleSilenced(now)
 	}
 	ids := slices.SortedFunc(maps.Keys(p.due), func(a, b string) int {
 		return cmp.Or(cmp.Compare(p.alerts[b].Severity.Rank(), p.alerts[a].Severity.Rank()), cmp.Compare(a, b))
@@ -198,19 +196,19 @@ func (p *alertmanager) plan(now time.Time, held holds) agenda {
 		firing   = map[string]labels{}
 		ends     []postable
 		repeated []string
-		next     = agenda{wake: p.resendAt}
+		next     = sendPlan{wake: p.resendAt}
 	)
 	for _, id := range ids {
 		a := p.alerts[id]
 		current := p.wanted(a, now)
 		if current != nil && a.ResolvedAt != nil && p.entry(id).Unsent == nil {
 			p.entry(id).Unsent = a
-			p.touch()
+			p.markDirty()
 		}
 		switch {
-		case current == nil && (p.book.Alerts[id] == nil || len(p.book.Alerts[id].Sets) == 0):
-			p.settle(a, nil, now)
-		case held.has(id) || len(batch) >= maxBatch:
+		case current == nil && (p.state.Alerts[id] == nil || len(p.state.Alerts[id].Sets) == 0):
+			p.markDelivered(a, nil, now)
+		case backedOff.has(id) || len(batch) >= maxBatch:
 		case p.needsSilence(a, current) && !p.check.recent(now):
 			next.wakeBy(now.Add(checkPoll))
 		default:
@@ -219,39 +217,39 @@ func (p *alertmanager) plan(now time.Time, held holds) agenda {
 			subjects, firing[id] = append(subjects, id), current
 		}
 	}
-	for id := range p.mutedDue {
-		if !held.has(id) && len(batch) < maxBatch {
-			batch, repeated = append(batch, p.mutedEnds(id)...), append(repeated, id)
+	for id := range p.silencedDue {
+		if !backedOff.has(id) && len(batch) < maxBatch {
+			batch, repeated = append(batch, p.dueResolutions(id)...), append(repeated, id)
 		}
 	}
 	next.pending = len(p.due)
 	if len(batch) > 0 {
 		next.next = &message{subjects: append(subjects, repeated...), body: encode(batch), failed: p.check.expire, accepted: func(now time.Time) {
 			for id, current := range firing {
-				p.settle(p.alerts[id], current, now)
+				p.markDelivered(p.alerts[id], current, now)
 			}
 			for _, id := range repeated {
-				delete(p.mutedDue, id)
+				delete(p.silencedDue, id)
 			}
-			p.keepMuted(ends)
+			p.keepSilenced(ends)
 		}}
 	}
 	return next
 }
 
-func (p *alertmanager) entry(id string) *posting {
-	if p.book.Alerts[id] == nil {
-		p.book.Alerts[id] = &posting{}
+func (p *alertmanager) entry(id string) *postedAlert {
+	if p.state.Alerts[id] == nil {
+		p.state.Alerts[id] = &postedAlert{}
 	}
-	return p.book.Alerts[id]
+	return p.state.Alerts[id]
 }
 
 // needsSilence reports whether an alert would only be repeated, for an incident
 // that should be silenced. A peer that has lost its data would page for it, so the
 // silences are checked first.
 func (p *alertmanager) needsSilence(a *record.Alert, current labels) bool {
-	in, entry := p.incidents[a.Incident], p.book.Alerts[a.ID]
-	return quieted(in) && entry != nil && entry.Heard == a.Severity && entry.Reopened.Equal(reopenedAt(in)) &&
+	in, entry := p.incidents[a.Incident], p.state.Alerts[a.ID]
+	return suppressed(in) && entry != nil && entry.Accepted == a.Severity && entry.Reopened.Equal(reopenedAt(in)) &&
 		len(entry.Sets) == 1 && maps.Equal(entry.Sets[0], current)
 }
 
@@ -262,15 +260,15 @@ func (p *alertmanager) wanted(a *record.Alert, now time.Time) labels {
 	}
 	in := p.incidents[a.Incident]
 	if a.ResolvedAt != nil {
-		entry := p.book.Alerts[a.ID]
-		lingering := entry != nil && now.Before(entry.Lingers)
-		news := (entry == nil && a.ResolvedAt.After(p.book.Since)) || (entry != nil && entry.Ended.IsZero())
-		// An alert that outlasted a reopening must have been heard since.
+		entry := p.state.Alerts[a.ID]
+		firingLate := entry != nil && now.Before(entry.ResolveAt)
+		unreported := (entry == nil && a.ResolvedAt.After(p.state.Since)) || (entry != nil && entry.Ended.IsZero())
+		// An alert that was still firing at a reopening counts as accepted only if a peer accepted it after that.
 		since := reopenedAt(in)
 		if endedBefore(a, since) {
 			since = time.Time{}
 		}
-		if unheard := news && !p.cluster.hasHeard(a, since); !unheard && !lingering {
+		if undelivered := unreported && !p.cluster.hasAccepted(a, since); !undelivered && !firingLate {
 			return nil
 		}
 	}
@@ -284,7 +282,7 @@ func (p *alertmanager) postables(a *record.Alert, current labels, now time.Time)
 		live = []postable{{current, notes, record.Earlier(a.FiredAt, now), now.Add(validity), link}}
 		if !slices.ContainsFunc(entry.Sets, func(set labels) bool { return maps.Equal(set, current) }) {
 			entry.Sets, entry.Ended = append(entry.Sets, current), time.Time{}
-			p.touch()
+			p.markDirty()
 		}
 	}
 	if current != nil || a.Detector == incidentAlert && a.ResolvedAt == nil {
@@ -301,51 +299,51 @@ func (p *alertmanager) postables(a *record.Alert, current labels, now time.Time)
 	return live, ended
 }
 
-// settle notes that the peer now holds the given label set of an alert and no other.
-func (p *alertmanager) settle(a *record.Alert, current labels, now time.Time) {
+// markDelivered notes that the peer now holds the given label set of an alert and no other.
+func (p *alertmanager) markDelivered(a *record.Alert, current labels, now time.Time) {
 	delete(p.due, a.ID)
-	entry := p.book.Alerts[a.ID]
+	entry := p.state.Alerts[a.ID]
 	if current == nil {
 		delete(p.alerts, a.ID)
 		if entry != nil && entry.Ended.IsZero() {
-			*entry = posting{Heard: entry.Heard, Incident: entry.Incident, Reopened: entry.Reopened, Ended: *cmp.Or(a.ResolvedAt, &now)}
-			p.touch()
+			*entry = postedAlert{Accepted: entry.Accepted, Incident: entry.Incident, Reopened: entry.Reopened, Ended: *cmp.Or(a.ResolvedAt, &now)}
+			p.markDirty()
 		}
 		return
 	}
 	if a.ResolvedAt == nil {
-		entry.Lingers, entry.Unsent = time.Time{}, nil
-	} else if entry.Lingers.IsZero() {
-		entry.Lingers = now.Add(linger)
+		entry.ResolveAt, entry.Unsent = time.Time{}, nil
+	} else if entry.ResolveAt.IsZero() {
+		entry.ResolveAt = now.Add(lateFiringTime)
 	}
 	reopened := reopenedAt(p.incidents[a.Incident])
-	if entry.Heard != a.Severity || len(entry.Sets) > 1 || entry.Incident != a.Incident || !entry.Reopened.Equal(reopened) {
-		entry.Sets, entry.Heard, entry.Incident, entry.Reopened = []labels{current}, a.Severity, a.Incident, reopened
-		p.touch()
+	if entry.Accepted != a.Severity || len(entry.Sets) > 1 || entry.Incident != a.Incident || !entry.Reopened.Equal(reopened) {
+		entry.Sets, entry.Accepted, entry.Incident, entry.Reopened = []labels{current}, a.Severity, a.Incident, reopened
+		p.markDirty()
 	}
-	p.cluster.hear(a.ID, entry, now, now)
+	p.cluster.markAccepted(a.ID, entry, now, now)
 }
 
 // prune forgets what ended long ago, and the incidents that no alert needs.
 func (p *alertmanager) prune(now time.Time) {
 	needed := map[string]bool{}
 	for _, a := range p.alerts {
-		if a.ResolvedAt != nil && now.Sub(*a.ResolvedAt) > patience {
-			p.settle(a, nil, now)
+		if a.ResolvedAt != nil && now.Sub(*a.ResolvedAt) > deliveryDeadline {
+			p.markDelivered(a, nil, now)
 		}
 		needed[a.Incident] = true
 	}
 	maps.DeleteFunc(p.incidents, func(id string, in *record.Incident) bool {
-		return in.Status == record.Resolved && !needed[id] && p.book.Muted[id] == nil
+		return in.Status == record.Resolved && !needed[id] && p.state.Muted[id] == nil
 	})
-	for id, entry := range p.book.Alerts {
-		if !entry.Ended.IsZero() && now.Sub(entry.Ended) > remembered {
-			delete(p.book.Alerts, id)
-			p.book.Since = record.Later(p.book.Since, entry.Ended)
-			p.touch()
+	for id, entry := range p.state.Alerts {
+		if !entry.Ended.IsZero() && now.Sub(entry.Ended) > endedRetention {
+			delete(p.state.Alerts, id)
+			p.state.Since = record.Later(p.state.Since, entry.Ended)
+			p.markDirty()
 		}
 	}
-	p.cluster.forget(now.Add(-patience - remembered))
+	p.cluster.forget(now.Add(-deliveryDeadline - endedRetention))
 }
 
 // reopeningsOf returns the value of reopeningsLabel.
@@ -385,7 +383,7 @@ func (p *alertmanager) annotations(a *record.Alert) labels {
 // describe adds to annotations what is known of their incident.
 func describe(notes labels, in *record.Incident) labels {
 	if in != nil {
-		f := factsOf(in)
+		f := describeIncident(in)
 		notes["incident_title"], notes["impact"] = show(in.Title, maxTitle), f.String()
 		notes["reopened"], notes["containment"] = f.Reason, f.Command
 	}
@@ -403,7 +401,7 @@ func (p *alertmanager) test(now time.Time) *message {
 	return &message{body: encode([]postable{{
 		Labels:      labels{"alertname": "test", "severity": string(record.Critical), "incident": id, "alert_id": id, "source": "toolvigil"},
 		Annotations: labels{"summary": testSummary, "incident_title": testTitle},
-		StartsAt:    now, EndsAt: now.Add(linger), GeneratorURL: string(p.links),
+		StartsAt:    now, EndsAt: now.Add(lateFiringTime), GeneratorURL: string(p.links),
 	}})}
 }
 

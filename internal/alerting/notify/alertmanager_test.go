@@ -32,7 +32,7 @@ func posts(t testing.TB, s *service) []string {
 }
 
 func TestResendsComeWellInsideValidity(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		a := alert("a", record.Warning, "i")
 		s.fire(a, alert("quiet", record.Info, "i"))
 		pass(3 * time.Hour)
@@ -51,7 +51,7 @@ func TestResendsComeWellInsideValidity(t *testing.T) {
 }
 
 func TestLabelsIdentifyAndAnnotationsDescribe(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		a := alert("a", record.Warning, "i")
 		s.fire(a)
 		a.Summary, a.Measure = "lookup went from 4% to 90% of tasks.", &record.Measure{Observed: 0.9}
@@ -74,7 +74,7 @@ func TestLabelsIdentifyAndAnnotationsDescribe(t *testing.T) {
 }
 
 func TestFailedRequestMayHaveArrived(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		s.peer.fails(http.StatusGatewayTimeout)
 		s.fire(alert("a", record.Warning, "i"))
 		s.fire(alert("a", record.Critical, "i"))
@@ -85,13 +85,13 @@ func TestFailedRequestMayHaveArrived(t *testing.T) {
 }
 
 func TestCorroborationPagesThroughAnExtraAlert(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("i", record.Warning)
-		s.tell(in)
+		s.updateIncidents(in)
 		assert.Empty(t, posts(t, &s.peer))
 
 		in.Severity = record.Critical
-		s.tell(in)
+		s.updateIncidents(in)
 		assert.Equal(t, labels{
 			"alertname": "incident", "severity": "critical", "environment": "prod",
 			"incident": "i", "alert_id": "incident-i", "source": "toolvigil",
@@ -112,14 +112,14 @@ func TestCorroborationPagesThroughAnExtraAlert(t *testing.T) {
 		assert.Equal(t, lines{"-canary:critical"}, posts(t, &s.peer))
 
 		other := with(incident("j", record.Warning), record.Critical, record.Open)
-		s.tell(other)
-		s.tell(ended(other, record.Recovered))
+		s.updateIncidents(other)
+		s.updateIncidents(ended(other, record.Recovered))
 		assert.Equal(t, lines{"+incident-j:critical", "-incident-j:critical"}, posts(t, &s.peer))
 	})
 }
 
 func TestAlertThatNoPeerHeardIsDeliveredLate(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		s.peer.fails(http.StatusBadGateway)
 		s.otherPeer.fails(http.StatusBadGateway)
 		a := alert("a", record.Critical, "i")
@@ -132,7 +132,7 @@ func TestAlertThatNoPeerHeardIsDeliveredLate(t *testing.T) {
 		pass(time.Hour)
 		sent := slices.Clone(s.peer.accepted)
 		assert.Equal(t, lines{"+a:critical", "-a:critical"}, slices.Compact(posts(t, &s.peer)))
-		assert.GreaterOrEqual(t, sent[len(sent)-1].at.Sub(sent[0].at), linger)
+		assert.GreaterOrEqual(t, sent[len(sent)-1].at.Sub(sent[0].at), lateFiringTime)
 		assert.NotEmpty(t, decode[[]postable](t, sent[0])[0].Annotations["ended_at"])
 
 		// The cluster has routed it, so the other peer must not.
@@ -143,7 +143,7 @@ func TestAlertThatNoPeerHeardIsDeliveredLate(t *testing.T) {
 }
 
 func TestManyAlertsGoInBatchesCriticalFirst(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		var alerts []record.Alert
 		for i := range 3 * maxBatch {
 			alerts = append(alerts, alert(fmt.Sprint("a", i), record.Warning, "i"))

@@ -80,7 +80,7 @@ func (c Config) Validate() error {
 
 // receivers checks the entries and makes a receiver of each.
 func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
-	var b roster
+	var b receiverBuilder
 	peers := newCluster()
 	for i, e := range c.Alertmanager {
 		at := b.endpoint(fmt.Sprintf("alertmanager[%d]", i), e.URL)
@@ -92,7 +92,7 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 				b.reject(at.name, "headers", fmt.Errorf("%q is not a valid header: look for a space in its name or a line break in its value", name))
 			}
 			at.header.Set(name, string(value))
-			at.conceal(strings.Fields(string(value))...)
+			at.addSecrets(strings.Fields(string(value))...)
 		}
 		forSilences, check := *at, &silenceCheck{}
 		forSilences.name += ".silences"
@@ -102,7 +102,7 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 	}
 	for i, e := range c.Slack {
 		at := b.endpoint(fmt.Sprintf("slack[%d]", i), e.URL)
-		b.add(at, "", &slack{desk: newDesk(b.severity(at.name, e.MinSeverity, record.Warning), to)})
+		b.add(at, "", &slack{tracker: newTracker(b.severity(at.name, e.MinSeverity, record.Warning), to)})
 	}
 	for i, e := range c.PagerDuty {
 		if e.URL == "" {
@@ -112,8 +112,8 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 		if key == "" {
 			b.reject(at.name, "routing_key", errors.New("is missing: give the integration key of an Events API v2 integration"))
 		}
-		at.conceal(key)
-		b.add(at, key, &pagerDuty{desk: newDesk(b.severity(at.name, e.MinSeverity, record.Critical), to), routingKey: key})
+		at.addSecrets(key)
+		b.add(at, key, &pagerDuty{tracker: newTracker(b.severity(at.name, e.MinSeverity, record.Critical), to), routingKey: key})
 	}
 	for i, e := range c.Webhook {
 		at := b.endpoint(fmt.Sprintf("webhook[%d]", i), e.URL)
@@ -121,7 +121,7 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 		if err != nil {
 			b.reject(at.name, "secret", err)
 		}
-		b.add(at, "", &webhook{desk: newDesk(b.severity(at.name, e.MinSeverity, record.Warning), to), key: key})
+		b.add(at, "", &webhook{tracker: newTracker(b.severity(at.name, e.MinSeverity, record.Warning), to), key: key})
 	}
 	if e := c.Heartbeat; e != (HeartbeatConfig{}) {
 		at := b.endpoint("heartbeat", e.URL)
@@ -136,17 +136,17 @@ func (c Config) receivers(to links, healthy func() bool) ([]*receiver, error) {
 	return b.receivers, errors.Join(b.errs...)
 }
 
-// roster gathers receivers, and whatever is wrong with their settings.
-type roster struct {
+// A receiverBuilder collects the receivers of a config, and the errors in their settings.
+type receiverBuilder struct {
 	receivers []*receiver
 	errs      []error
 }
 
-func (b *roster) reject(entry, key string, err error) {
+func (b *receiverBuilder) reject(entry, key string, err error) {
 	b.errs = append(b.errs, fmt.Errorf("%q: %w", entry+"."+key, err))
 }
 
-func (b *roster) endpoint(entry string, address configopaque.String) *endpoint {
+func (b *receiverBuilder) endpoint(entry string, address configopaque.String) *endpoint {
 	// The parser's own error would quote the address.
 	u, err := url.Parse(strings.TrimSpace(string(address)))
 	if err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "" {
@@ -156,7 +156,7 @@ func (b *roster) endpoint(entry string, address configopaque.String) *endpoint {
 	return newEndpoint(entry, u)
 }
 
-func (b *roster) severity(entry string, given, fallback record.Severity) record.Severity {
+func (b *receiverBuilder) severity(entry string, given, fallback record.Severity) record.Severity {
 	if given == "" {
 		return fallback
 	}
@@ -166,17 +166,16 @@ func (b *roster) severity(entry string, given, fallback record.Severity) record.
 	return given
 }
 
-// add enrols a receiver. Its ledger is filed under its address and account, not
-// its place in the list, so that entries can be reordered.
-func (b *roster) add(at *endpoint, account string, p planner) *receiver {
+// add creates a receiver. Its state is stored under its address and account, so that the config's entries can be reordered.
+func (b *receiverBuilder) add(at *endpoint, account string, p planner) *receiver {
 	kind, _, _ := strings.Cut(at.name, "[")
-	ledger := "notify/" + kind + "/" + digest(at.url.Host, at.url.RequestURI(), account)
+	key := "notify/" + kind + "/" + digest(at.url.Host, at.url.RequestURI(), account)
 	for _, r := range b.receivers {
-		if r.ledgerName == ledger {
+		if r.stateKey == key {
 			b.errs = append(b.errs, fmt.Errorf("%q repeats %q: remove one of them", at.name, r.name))
 		}
 	}
-	r := newReceiver(at, ledger, p)
+	r := newReceiver(at, key, p)
 	b.receivers = append(b.receivers, r)
 	return r
 }

@@ -71,9 +71,9 @@ func (p process) delivers(t *testing.T, counts ...uint64) {
 func saved[T any](t *testing.T, p process, check func(T) bool) {
 	t.Helper()
 	eventually(t, func() bool {
-		var ledger T
-		found, err := p.line.State(t.Context(), p.receivers[0].ledgerName, &ledger)
-		return err == nil && found && check(ledger)
+		var state T
+		found, err := p.line.State(t.Context(), p.receivers[0].stateKey, &state)
+		return err == nil && found && check(state)
 	})
 }
 
@@ -97,7 +97,7 @@ func TestCrashRepeatsOnlyTheMessageInFlight(t *testing.T) {
 	})
 	first.Update(nil, []record.Incident{a, b, c})
 	eventually(t, func() bool { return len(hook.tried()) == 2 })
-	saved(t, first, func(l incidentLedger) bool { return l.Told["a"] != nil })
+	saved(t, first, func(l incidentState) bool { return l.Sent["a"] != nil })
 	first.kill()
 
 	second := start(t, cfg, memory)
@@ -121,7 +121,7 @@ func TestCrashDuringAnOutageLosesNothing(t *testing.T) {
 	pager.take()
 	pager.fails(http.StatusServiceUnavailable)
 	first.Update(nil, []record.Incident{ended(incident("brief", record.Critical), record.Recovered)})
-	saved(t, first, func(l incidentLedger) bool { return len(l.Unsent) == 1 })
+	saved(t, first, func(l incidentState) bool { return len(l.Unsent) == 1 })
 	first.kill()
 
 	// The restart brings no word of "brief", as if it had ended more than a day ago.
@@ -155,7 +155,7 @@ func TestStoreThatIsDownStopsNoDelivery(t *testing.T) {
 	assert.Len(t, hook.take(), 20)
 
 	failing.line.cut.Store(false)
-	saved(t, failing, func(l incidentLedger) bool { return len(l.Told) == 10 })
+	saved(t, failing, func(l incidentState) bool { return len(l.Sent) == 10 })
 }
 
 func TestLedgerFollowsTheAddressNotThePlace(t *testing.T) {
@@ -175,7 +175,8 @@ func TestLedgerFollowsTheAddressNotThePlace(t *testing.T) {
 	second.Update(nil, []record.Incident{a, incident("b", record.Warning)})
 	second.delivers(t, 1, 2)
 	assert.Equal(t, lines{"New warning incident: Story b"}, headings(t, added))
-	assert.Equal(t, lines{"New critical incident: Story a", "New warning incident: Story b", "Resolved, was critical: Story a"}, headings(t, old))
+	assert.Equal(t, lines{"New critical incident: Story a", "New warning incident: Story b", "Resolved, was critical: Story a"},
+		headings(t, old))
 }
 
 func TestLedgersOfTheFirstReleaseRepeatNothingAndMissNothing(t *testing.T) {
@@ -186,7 +187,7 @@ func TestLedgersOfTheFirstReleaseRepeatNothingAndMissNothing(t *testing.T) {
 	cfg := Config{Alertmanager: []AlertmanagerConfig{{URL: peerURL}}, PagerDuty: []PagerDutyConfig{{URL: pagerURL, RoutingKey: routingKey}}}
 	receivers, err := cfg.receivers("", nil)
 	require.NoError(t, err)
-	for i, ledger := range []string{
+	for i, state := range []string{
 		`{"since": "2026-01-01T00:00:00Z", "alerts": {"alert-a": {"heard": "critical", "sets": [{
 			"alertname": "share_shift", "detector": "share_shift", "severity": "critical", "agent": "support", "environment": "prod",
 			"server": "crm", "tool": "lookup", "incident": "a", "alert_id": "alert-a", "source": "toolvigil"}]}}}`,
@@ -194,7 +195,7 @@ func TestLedgersOfTheFirstReleaseRepeatNothingAndMissNothing(t *testing.T) {
 			"told": {"a": {"severity": "critical", "status": "open", "gist": "0", "alerts": 1, "messages": 1, "page": "toolvigil/a"}},
 			"pages": {"toolvigil/a": {"at": "2026-01-01T00:00:00Z", "severity": "critical"}}}`,
 	} {
-		require.NoError(t, memory.SaveState(t.Context(), receivers[i].ledgerName, json.RawMessage(ledger)))
+		require.NoError(t, memory.SaveState(t.Context(), receivers[i].stateKey, json.RawMessage(state)))
 	}
 
 	p, in := start(t, cfg, memory), incident("a", record.Critical)
@@ -215,7 +216,7 @@ func TestAlertThatEndedUnheardOutlivesARestart(t *testing.T) {
 	peer.fails(http.StatusBadGateway)
 	first := start(t, cfg, memory)
 	first.Update([]record.Alert{over(alert("brief", record.Critical, "i"))}, nil)
-	saved(t, first, func(l peerLedger) bool { return l.Alerts["brief"] != nil })
+	saved(t, first, func(l peerState) bool { return l.Alerts["brief"] != nil })
 	first.kill()
 
 	peer.recovers()

@@ -21,8 +21,7 @@ import (
 
 const (
 	requestTimeout = 10 * time.Second
-	// maxRetryAfter keeps a wild Retry-After from silencing a receiver, and
-	// resends inside an alert's validity.
+	// maxRetryAfter caps Retry-After, so that a huge value cannot stop deliveries or let a posted alert expire.
 	maxRetryAfter = 30 * time.Minute
 	// maxAnswer bytes of a response are read, and maxReason bytes of it are shown.
 	maxAnswer, maxReason = 16 << 10, 200
@@ -79,21 +78,21 @@ func newEndpoint(name string, u *url.URL) *endpoint {
 	}
 	if u.User != nil {
 		password, _ := u.User.Password()
-		e.conceal(password, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+		e.addSecrets(password, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
 		parts = append(parts, u.User.Username())
 	}
-	e.conceal(slices.DeleteFunc(parts, func(part string) bool { return len(part) < minSecret })...)
+	e.addSecrets(slices.DeleteFunc(parts, func(part string) bool { return len(part) < minSecret })...)
 	return e
 }
 
-func (e *endpoint) conceal(secrets ...string) {
+func (e *endpoint) addSecrets(secrets ...string) {
 	e.secrets = slices.DeleteFunc(append(e.secrets, secrets...), func(s string) bool { return s == "" })
 	// The longest goes first, in case it holds a shorter one.
 	slices.SortFunc(e.secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 }
 
-// scrub makes text from the network fit to show. Servers often echo the request.
-func (e *endpoint) scrub(text string) string {
+// redact makes text from the network fit to show. Servers often echo the request.
+func (e *endpoint) redact(text string) string {
 	for _, secret := range e.secrets {
 		text = strings.ReplaceAll(text, secret, "***")
 	}
@@ -123,7 +122,7 @@ func (e *endpoint) send(ctx context.Context, client *http.Client, m *message) *f
 	code := resp.StatusCode
 	if code/100 == 2 && m.answer != nil {
 		if err := json.NewDecoder(io.LimitReader(resp.Body, maxListing)).Decode(m.answer); err != nil {
-			return &failure{reason: "the answer cannot be read: " + e.scrub(err.Error())}
+			return &failure{reason: "the answer cannot be read: " + e.redact(err.Error())}
 		}
 	}
 	answer, _ := io.ReadAll(io.LimitReader(resp.Body, maxAnswer)) // The status alone decides.
@@ -140,7 +139,7 @@ func (e *endpoint) send(ctx context.Context, client *http.Client, m *message) *f
 		f.reason += " (redirects are not followed: configure the final URL)"
 		return f
 	}
-	if text := e.scrub(string(answer)); text != "" {
+	if text := e.redact(string(answer)); text != "" {
 		f.reason += ": " + text
 	}
 	if text, ok := advice[code]; ok {
@@ -153,7 +152,7 @@ func (e *endpoint) unreachable(err error) *failure {
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err // The wrapper quotes the URL.
 	}
-	return &failure{reason: e.scrub(err.Error())}
+	return &failure{reason: e.redact(err.Error())}
 }
 
 // retryAfter reads both forms of the header: seconds, and a date.

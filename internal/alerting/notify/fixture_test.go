@@ -18,6 +18,7 @@ import (
 	"go.opentelemetry.io/collector/config/configopaque"
 
 	"github.com/toolvigil/toolvigil/internal/dev/storetest"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -129,8 +130,8 @@ func events(t testing.TB, s *service) []string {
 	return taken(t, s, func(e hookEvent) string { return e.Type + " " + e.Data.ID })
 }
 
-// A scene is a Notifier with one receiver of each kind and two peers, in simulated time.
-type scene struct {
+// A fixture is a Notifier with one receiver of each kind and two peers, in simulated time.
+type fixture struct {
 	*Notifier
 	slack, pager, hook, peer, otherPeer, beat service
 	// silences takes both peers' requests about them, which kept answers.
@@ -139,7 +140,7 @@ type scene struct {
 }
 
 // RoundTrip serves requests in memory: a socket would stop the simulated clock.
-func (s *scene) RoundTrip(r *http.Request) (*http.Response, error) {
+func (s *fixture) RoundTrip(r *http.Request) (*http.Response, error) {
 	to := map[string]*service{
 		"slack.test": &s.slack, "pager.test": &s.pager, "hook.test": &s.hook,
 		"peer.test": &s.peer, "other-peer.test": &s.otherPeer, "beat.test": &s.beat,
@@ -158,11 +159,11 @@ func (s *scene) RoundTrip(r *http.Request) (*http.Response, error) {
 	return w.Result(), nil
 }
 
-func play(t *testing.T, story func(t *testing.T, s *scene)) {
-	playWith(t, func(*Config, *Options) {}, story)
+func simulate(t *testing.T, test func(t *testing.T, s *fixture)) {
+	simulateWith(t, func(*Config, *Options) {}, test)
 }
 
-func playWith(t *testing.T, adjust func(*Config, *Options), story func(t *testing.T, s *scene)) {
+func simulateWith(t *testing.T, adjust func(*Config, *Options), test func(t *testing.T, s *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
 		cfg := Config{
 			Alertmanager: []AlertmanagerConfig{{URL: "http://peer.test"}, {URL: "http://other-peer.test"}},
@@ -174,12 +175,12 @@ func playWith(t *testing.T, adjust func(*Config, *Options), story func(t *testin
 		adjust(&cfg, &opts)
 		n, err := New(t.Context(), cfg, opts)
 		require.NoError(t, err)
-		s := &scene{Notifier: n}
+		s := &fixture{Notifier: n}
 		s.silences.answers(s.kept.serve)
 		n.client.Transport = s
 		run(t, n)
 		pass(time.Second)
-		story(t, s)
+		test(t, s)
 	})
 }
 
@@ -193,13 +194,13 @@ func run(t testing.TB, n *Notifier) (stop func()) {
 	return stop
 }
 
-// tell passes incidents on, and lets the receivers do all that takes no time.
-func (s *scene) tell(incidents ...record.Incident) {
+// updateIncidents passes incidents on, and lets the receivers do all that takes no time.
+func (s *fixture) updateIncidents(incidents ...record.Incident) {
 	s.Update(nil, incidents)
 	synctest.Wait()
 }
 
-func (s *scene) fire(alerts ...record.Alert) {
+func (s *fixture) fire(alerts ...record.Alert) {
 	s.Update(alerts, nil)
 	synctest.Wait()
 }
@@ -209,9 +210,9 @@ func pass(d time.Duration) {
 	synctest.Wait()
 }
 
-func healthOf(n *Notifier, name string) ReceiverHealth {
+func healthOf(n *Notifier, name string) apiclient.Receiver {
 	all := n.Receivers()
-	return all[slices.IndexFunc(all, func(h ReceiverHealth) bool { return h.Receiver == name })]
+	return all[slices.IndexFunc(all, func(h apiclient.Receiver) bool { return h.Receiver == name })]
 }
 
 // serve puts a service on a real loopback port.

@@ -5,29 +5,25 @@ import "time"
 // healthPoll is how soon a withheld heartbeat is considered again.
 const healthPoll = time.Second
 
-// heartbeat plans for a dead-man's switch: a service that raises the alarm when
-// it stops hearing from Toolvigil.
+// heartbeat is the planner for a dead-man's switch: a service that raises the alarm when Toolvigil stops calling it.
 type heartbeat struct {
+	stateless
 	interval time.Duration
 	healthy  func() bool
 	due      time.Time
 }
 
-func (*heartbeat) ledger() any             { return nil }
-func (*heartbeat) resume(time.Time)        {}
-func (*heartbeat) absorb(update)           {}
-func (*heartbeat) edited() bool            { return false }
-func (*heartbeat) test(time.Time) *message { return nil }
+func (*heartbeat) applyUpdate(update) {}
 
-func (h *heartbeat) plan(now time.Time, held holds) agenda {
+func (h *heartbeat) plan(now time.Time, backedOff backoffs) sendPlan {
 	const subject = "heartbeat"
 	switch {
 	case now.Before(h.due):
-		return agenda{wake: h.due}
-	case held.has(subject):
-		return agenda{}
+		return sendPlan{wake: h.due}
+	case backedOff.has(subject):
+		return sendPlan{}
 	case h.healthy != nil && !h.healthy():
-		return agenda{wake: now.Add(healthPoll)}
+		return sendPlan{wake: now.Add(healthPoll)}
 	}
-	return agenda{next: &message{subjects: []string{subject}, accepted: func(time.Time) { h.due = now.Add(h.interval) }}}
+	return sendPlan{next: &message{subjects: []string{subject}, accepted: func(time.Time) { h.due = now.Add(h.interval) }}}
 }

@@ -1,10 +1,8 @@
-// Package notify tells Alertmanager of alerts, and Slack, PagerDuty and webhooks
-// of incidents.
+// Package notify sends alerts to Alertmanager, and incidents to Slack, PagerDuty and webhooks.
 //
-// It reconciles state and queues no events. Each receiver has a goroutine and a
-// saved ledger of what it was last told, and is sent whatever separates that
-// ledger from the present. So an outage or a crash loses nothing, and nothing is
-// resolved but by a record that says so.
+// It reconciles state and queues no events. Each receiver has a goroutine and a saved delivery state, which records what it has
+// accepted, and is sent the difference between that and the current alerts and incidents. So an outage or a crash loses nothing,
+// and a resolution is sent only for a record that is marked as resolved.
 package notify
 
 import (
@@ -19,16 +17,17 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Memory keeps the ledgers across restarts.
+// Memory stores each receiver's delivery state across restarts.
 type Memory interface {
 	State(ctx context.Context, name string, value any) (bool, error)
 	SaveState(ctx context.Context, name string, value any) error
 }
 
-// Options are a Notifier's surroundings. All are optional.
+// Options holds a Notifier's dependencies. All are optional.
 type Options struct {
 	// Memory may be nil, and then a restart repeats what is still open.
 	Memory Memory
@@ -41,25 +40,6 @@ type Options struct {
 	Logger    *zap.Logger
 }
 
-// Result is the outcome of a test alert at one receiver. Error is empty if it was accepted.
-type Result struct {
-	Receiver string `json:"receiver"`
-	Error    string `json:"error"`
-}
-
-// ReceiverHealth says how deliveries to one receiver are going.
-type ReceiverHealth struct {
-	// Receiver is the entry's place in the config, such as "slack[0]".
-	Receiver string `json:"receiver"`
-	// Pending counts the alerts, silences or incidents that it has yet to hear about.
-	Pending int `json:"pending"`
-	// Delivered and Failures count requests since the start.
-	Delivered uint64 `json:"delivered"`
-	Failures  uint64 `json:"failures"`
-	// LastError is empty once the receiver works again.
-	LastError string `json:"last_error"`
-}
-
 // Notifier delivers to every configured receiver. Its methods are safe for concurrent use.
 type Notifier struct {
 	receivers []*receiver
@@ -67,7 +47,7 @@ type Notifier struct {
 	opts      Options
 }
 
-// New checks the config and reads the ledgers. It sends nothing.
+// New checks the config and loads each receiver's delivery state. It sends nothing.
 func New(ctx context.Context, cfg Config, opts Options) (*Notifier, error) {
 	if opts.Logger == nil {
 		opts.Logger = zap.NewNop()
@@ -77,9 +57,9 @@ func New(ctx context.Context, cfg Config, opts Options) (*Notifier, error) {
 		return nil, err
 	}
 	for _, r := range receivers {
-		if ledger := r.planner.ledger(); ledger != nil && opts.Memory != nil {
-			// Going on without it would repeat pages, and then overwrite it.
-			if _, err := opts.Memory.State(ctx, r.ledgerName, ledger); err != nil {
+		if state := r.planner.savedState(); state != nil && opts.Memory != nil {
+			// Starting without the saved state would repeat pages, and then overwrite that state.
+			if _, err := opts.Memory.State(ctx, r.stateKey, state); err != nil {
 				return nil, fmt.Errorf("recalling what %s was told: %w", r.name, err)
 			}
 		}
@@ -101,14 +81,14 @@ func (n *Notifier) Update(alerts []record.Alert, incidents []record.Incident) {
 		u.alerts[a.ID] = &a
 	}
 	for _, in := range incidents {
-		u.incidents[in.ID] = abridge(in)
+		u.incidents[in.ID] = trimmedCopy(in)
 	}
 	for r := range n.workers {
 		r.post(u)
 	}
 }
 
-// workers yields each receiver, with a peer's silences as a receiver of their own.
+// workers yields each receiver, and the extra receiver that manages the silences of each Alertmanager peer.
 func (n *Notifier) workers(yield func(*receiver) bool) {
 	for _, r := range n.receivers {
 		if r.silences != nil && !yield(r.silences) || !yield(r) {
@@ -122,7 +102,7 @@ func (n *Notifier) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	for r := range n.workers {
 		log := n.opts.Logger.With(zap.String("receiver", r.name))
-		k := newKeeper(n.opts.Memory, r.ledgerName, log)
+		k := newStateSaver(n.opts.Memory, r.stateKey, log)
 		stopped := make(chan struct{})
 		wg.Go(func() { k.run(ctx, stopped) })
 		wg.Go(func() {
@@ -138,10 +118,10 @@ func (n *Notifier) Run(ctx context.Context) {
 // Test sends every receiver an alert that is marked as a test, whatever its
 // minimum severity, with no retry. It leaves out the heartbeat, where a request
 // would vouch for Toolvigil's health. It does not need Run.
-func (n *Notifier) Test(ctx context.Context) []Result {
+func (n *Notifier) Test(ctx context.Context) []apiclient.Delivery {
 	defer n.client.CloseIdleConnections()
 	now := time.Now()
-	results := make([]Result, len(n.receivers))
+	results := make([]apiclient.Delivery, len(n.receivers))
 	var wg sync.WaitGroup
 	for i, r := range n.receivers {
 		m := r.planner.test(now)
@@ -156,12 +136,12 @@ func (n *Notifier) Test(ctx context.Context) []Result {
 		})
 	}
 	wg.Wait()
-	return slices.DeleteFunc(results, func(r Result) bool { return r.Receiver == "" })
+	return slices.DeleteFunc(results, func(r apiclient.Delivery) bool { return r.Receiver == "" })
 }
 
 // Receivers returns the health of each receiver, in the order of the config.
-func (n *Notifier) Receivers() []ReceiverHealth {
-	all := make([]ReceiverHealth, len(n.receivers))
+func (n *Notifier) Receivers() []apiclient.Receiver {
+	all := make([]apiclient.Receiver, len(n.receivers))
 	for i, r := range n.receivers {
 		all[i] = r.report()
 		if r.silences == nil {
@@ -179,9 +159,9 @@ func (n *Notifier) Receivers() []ReceiverHealth {
 // maxAlerts is the most alerts of one incident that any message shows.
 const maxAlerts = 10
 
-// gravest returns a copy of the n gravest alerts, in order of firing. Of equals it
-// prefers those that are firing, and then those that ended last.
-func gravest(alerts []record.Alert, n int) []record.Alert {
+// mostSevere returns a copy of the n most severe alerts, in order of firing. Among alerts of equal severity it prefers those
+// that are firing, and then those that ended last.
+func mostSevere(alerts []record.Alert, n int) []record.Alert {
 	alerts = slices.Clone(alerts)
 	if len(alerts) <= n {
 		return alerts
@@ -195,9 +175,9 @@ func gravest(alerts []record.Alert, n int) []record.Alert {
 	return alerts
 }
 
-// abridge copies an incident, keeping only its gravest alerts.
-func abridge(in record.Incident) *record.Incident {
-	in.Alerts = gravest(in.Alerts, maxAlerts)
+// trimmedCopy returns a deep copy of an incident that keeps only its most severe alerts.
+func trimmedCopy(in record.Incident) *record.Incident {
+	in.Alerts = mostSevere(in.Alerts, maxAlerts)
 	for i := range in.Alerts {
 		a := &in.Alerts[i]
 		a.Related, a.Evidence, a.Lessons = slices.Clone(a.Related), slices.Clone(a.Evidence), slices.Clone(a.Lessons)

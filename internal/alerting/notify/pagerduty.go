@@ -53,35 +53,34 @@ type pagerDutyLink struct {
 	Text string `json:"text"`
 }
 
-// pagerDuty plans for an Events API v2 integration. An announcement triggers a
-// page. A page is acknowledged once none of its incidents is open, and resolved
-// once it stands for none.
+// pagerDuty is the planner for an Events API v2 integration. A change that needs attention triggers a page. The page is
+// acknowledged once none of its incidents is open, and resolved once all of them are.
 type pagerDuty struct {
-	desk
-	gauge      gauge
+	tracker
+	limiter    stormLimiter
 	routingKey string
 }
 
-func (p *pagerDuty) plan(now time.Time, held holds) agenda {
-	items, a := p.news(now, held, func(c change) bool { return slices.Contains(announcements, c) })
-	if items, storm := p.gauge.pick(items, now, &a); len(items) > 0 {
-		a.next = p.gauge.count(p.trigger(items, storm, now), items[0].lane(), storm)
+func (p *pagerDuty) plan(now time.Time, backedOff backoffs) sendPlan {
+	items, a := p.pendingChanges(now, backedOff, func(c change) bool { return slices.Contains(announcements, c) })
+	if items, storm := p.limiter.pick(items, now, &a); len(items) > 0 {
+		a.next = p.limiter.count(p.trigger(items, storm, now), items[0].priority(), storm)
 	}
 	states := p.pageStates()
-	for _, key := range slices.Sorted(maps.Keys(p.book.Pages)) {
-		action, accepted := "resolve", func() { delete(p.book.Pages, key) }
+	for _, key := range slices.Sorted(maps.Keys(p.state.Pages)) {
+		action, accepted := "resolve", func() { delete(p.state.Pages, key) }
 		if open, live := states[key]; live {
-			if open || p.book.Pages[key].Acknowledged {
+			if open || p.state.Pages[key].Acknowledged {
 				continue
 			}
-			action, accepted = "acknowledge", func() { p.book.Pages[key].Acknowledged = true }
+			action, accepted = "acknowledge", func() { p.state.Pages[key].Acknowledged = true }
 		}
 		a.pending++
-		if a.next == nil && !held.has(key) {
+		if a.next == nil && !backedOff.has(key) {
 			a.next = &message{
 				subjects: []string{key},
 				body:     encode(pagerDutyEvent{RoutingKey: p.routingKey, Action: action, DedupKey: key}),
-				accepted: func(time.Time) { accepted(); p.touch() },
+				accepted: func(time.Time) { accepted(); p.markDirty() },
 			}
 		}
 	}
@@ -92,11 +91,11 @@ func (p *pagerDuty) plan(now time.Time, held holds) agenda {
 // if one of its incidents is neither acknowledged nor snoozed.
 func (p *pagerDuty) pageStates() map[string]bool {
 	states := map[string]bool{}
-	for _, entry := range p.book.Told {
+	for _, entry := range p.state.Sent {
 		if entry.Status != record.Resolved {
 			states[entry.Page] = states[entry.Page] || entry.Status == record.Open
-		} else if entry.MergedInto != "" && p.book.Told[entry.MergedInto] == nil {
-			states[entry.Page] = true // The story goes on, and has no other page yet.
+		} else if entry.MergedInto != "" && p.state.Sent[entry.MergedInto] == nil {
+			states[entry.Page] = true // It was merged into an incident that has no page yet.
 		}
 	}
 	return states
@@ -112,11 +111,11 @@ func (p *pagerDuty) trigger(items []item, storm bool, now time.Time) *message {
 	}
 	event.DedupKey = p.key(items, storm, now)
 	return p.message(items, event).then(func(now time.Time) {
-		if p.book.Pages[event.DedupKey] == nil {
-			p.book.Pages[event.DedupKey] = &page{At: now, Severity: first.Severity, Storm: storm}
+		if p.state.Pages[event.DedupKey] == nil {
+			p.state.Pages[event.DedupKey] = &page{At: now, Severity: first.Severity, Storm: storm}
 		}
 		for _, it := range items {
-			p.book.Told[it.ID].Page = event.DedupKey
+			p.state.Sent[it.ID].Page = event.DedupKey
 		}
 	})
 }
@@ -130,13 +129,13 @@ func (p *pagerDuty) key(items []item, storm bool, now time.Time) string {
 	var shared []string
 	if storm {
 		key = "toolvigil/storm/" + it.ID
-		for other, pg := range p.book.Pages {
+		for other, pg := range p.state.Pages {
 			if pg.Storm && now.Sub(pg.At) < stormPageLife {
 				shared = append(shared, other)
 			}
 		}
 	} else if it.change == opened {
-		for _, entry := range p.book.Told {
+		for _, entry := range p.state.Sent {
 			if entry.MergedInto == it.ID {
 				shared = append(shared, entry.Page)
 			}
@@ -147,7 +146,7 @@ func (p *pagerDuty) key(items []item, storm bool, now time.Time) string {
 	}
 	slices.Sort(shared)
 	for _, other := range shared {
-		if pg := p.book.Pages[other]; pg != nil && !pg.Acknowledged && pg.Severity == it.Severity {
+		if pg := p.state.Pages[other]; pg != nil && !pg.Acknowledged && pg.Severity == it.Severity {
 			return other
 		}
 	}
@@ -158,7 +157,7 @@ func (p *pagerDuty) key(items []item, storm bool, now time.Time) string {
 }
 
 func (p *pagerDuty) single(it item) pagerDutyEvent {
-	prefix := map[change]string{missed: "Already over: ", reopened: "Reopened: ", woken: "Snooze over: "}[it.change]
+	prefix := map[change]string{missed: "Already over: ", reopened: "Reopened: ", snoozeEnded: "Snooze over: "}[it.change]
 	e := p.event(prefix+show(it.Title, maxTitle), it.Severity, it.Incident)
 	e.Payload.Timestamp, e.Payload.Class = it.OpenedAt, string(it.Stage)
 	e.Payload.Component, e.Payload.Group = show(it.Suspect.String(), 2*maxName), show(it.Team, maxName)
@@ -172,7 +171,7 @@ func (p *pagerDuty) single(it item) pagerDutyEvent {
 
 func (p *pagerDuty) summary(items []item) pagerDutyEvent {
 	kind := "new"
-	if items[0].lane() == reopenings {
+	if items[0].priority() == reopenings {
 		kind = "reopened"
 	} else if slices.ContainsFunc(items, func(it item) bool { return it.Reopenings > 0 }) {
 		kind = "new or reopened"
@@ -187,7 +186,7 @@ func (p *pagerDuty) summary(items []item) pagerDutyEvent {
 }
 
 func (p *pagerDuty) event(title string, severity record.Severity, in *record.Incident) pagerDutyEvent {
-	f := factsOf(in)
+	f := describeIncident(in)
 	details := map[string]any{}
 	for name, text := range (labels{
 		"outcome": f.Outcome, "rotate": f.Rotate, "reopened": f.Reason, "progress": f.Progress, "where": f.Where, "containment": f.Command,
@@ -197,7 +196,7 @@ func (p *pagerDuty) event(title string, severity record.Severity, in *record.Inc
 	return pagerDutyEvent{
 		RoutingKey: p.routingKey, Action: "trigger", Client: "Toolvigil", ClientURL: string(p.links),
 		Payload: &pagerDutyPayload{
-			Summary: cut(title+". "+f.String(), pagerDutySummary), Severity: severity, Details: details,
+			Summary: truncate(title+". "+f.String(), pagerDutySummary), Severity: severity, Details: details,
 			Source: cmp.Or(list(agentNames(in), in.AgentCount, 1, atLeast(in.Impact)), "toolvigil"),
 		},
 	}
@@ -209,7 +208,7 @@ func (e *pagerDutyEvent) link(href, text string) {
 	}
 }
 
-// test is left open: resolved at once, it would reach nobody's phone.
+// test returns a page that is left open, because one that was resolved at once would reach nobody's phone.
 func (p *pagerDuty) test(now time.Time) *message {
 	return &message{body: encode(pagerDutyEvent{
 		RoutingKey: p.routingKey, Action: "trigger", DedupKey: "toolvigil/" + testID(now), Client: "Toolvigil", ClientURL: string(p.links),

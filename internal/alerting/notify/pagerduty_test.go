@@ -25,13 +25,13 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 			p         *pagerDuty
 		)
 		restart := func() {
-			next := &pagerDuty{desk: newDesk(record.Critical, "")}
+			next := &pagerDuty{tracker: newTracker(record.Critical, "")}
 			if p != nil {
-				require.NoError(t, json.Unmarshal(encode(p.ledger()), next.ledger()))
+				require.NoError(t, json.Unmarshal(encode(p.savedState()), next.savedState()))
 			}
 			p = next
 			p.resume(now)
-			p.absorb(update{incidents: incidents})
+			p.applyUpdate(update{incidents: incidents})
 		}
 		deliver := func(limit int) {
 			for m := p.plan(now, nil).next; m != nil && limit > 0; m, limit = p.plan(now, nil).next, limit-1 {
@@ -49,7 +49,7 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 		}
 		set := func(in record.Incident) {
 			incidents[in.ID] = &in
-			p.absorb(update{incidents: map[string]*record.Incident{in.ID: &in}})
+			p.applyUpdate(update{incidents: map[string]*record.Incident{in.ID: &in}})
 		}
 		end := func(in record.Incident) {
 			in.Status, in.Resolution, in.ResolvedAt = record.Resolved, record.Recovered, new(now)
@@ -81,7 +81,7 @@ func TestPagesFollowAnyHistory(t *testing.T) {
 				restart()
 			}
 			deliver(rng.IntN(3))
-			for id, entry := range p.book.Told {
+			for id, entry := range p.state.Sent {
 				require.True(t, entry.Status == record.Resolved || open[entry.Page], "seed %d: %s lost its page", seed, id)
 			}
 		}

@@ -14,48 +14,56 @@ import (
 	"github.com/cenkalti/backoff/v7"
 	"go.uber.org/zap"
 
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 const (
 	// A failure that may pass is retried with pauses between these bounds.
 	minRetry, maxRetry = 500 * time.Millisecond, 15 * time.Second
-	// A refusal needs a person, so its subjects are set aside for longer.
+	// A rejected request needs a person to fix something, so its subjects are backed off for longer.
 	minHold, maxHold = time.Minute, 15 * time.Minute
 
-	// remembered is how long a ledger keeps what has ended. It must exceed the
-	// day of history that a restart brings back.
-	remembered = 48 * time.Hour
-	// patience is how long something that has ended waits for a dead receiver.
-	patience = 7 * 24 * time.Hour
+	// endedRetention is how long the delivery state keeps what has ended. It must exceed the day that a restart reloads.
+	endedRetention = 48 * time.Hour
+	// deliveryDeadline is how long an ended alert or incident is retried at a receiver that is down.
+	deliveryDeadline = 7 * 24 * time.Hour
 )
 
-// A planner decides what one kind of receiver is told. Apart from test, its
-// methods belong to the receiver's goroutine.
+// A planner decides which messages one kind of receiver is sent. Only the receiver's goroutine calls its methods, apart from
+// test.
 type planner interface {
-	// ledger returns a pointer to what is saved, or nil if nothing is.
-	ledger() any
-	// resume is called once, after the ledger has been read.
+	// savedState returns a pointer to the delivery state to load and save, or nil if there is none.
+	savedState() any
+	// resume is called once, after the delivery state has been loaded.
 	resume(now time.Time)
-	absorb(u update)
-	// plan works out what is owed, and passes over subjects that are held.
-	plan(now time.Time, held holds) agenda
-	// edited reports whether the ledger has changed since the last call.
-	edited() bool
+	applyUpdate(u update)
+	// plan returns what is left to send. It skips the subjects that are backed off.
+	plan(now time.Time, backedOff backoffs) sendPlan
+	// takeDirty reports whether the delivery state has changed since the last call.
+	takeDirty() bool
 	// test returns the test alert, if this kind of receiver takes one.
 	test(now time.Time) *message
 }
 
-// An agenda is what a receiver is owed.
-type agenda struct {
+// stateless is embedded by the planners that save no state and take no test alert.
+type stateless struct{}
+
+func (stateless) savedState() any         { return nil }
+func (stateless) resume(time.Time)        {}
+func (stateless) takeDirty() bool         { return false }
+func (stateless) test(time.Time) *message { return nil }
+
+// A sendPlan is a planner's answer: the next message, the number of pending changes, and when to plan again.
+type sendPlan struct {
 	// next is the most urgent message that may go now, if any.
 	next    *message
 	pending int
-	// wake is when time alone will change the agenda, or zero for never.
+	// wake is when to plan again even without an update, or zero for never.
 	wake time.Time
 }
 
-func (a *agenda) wakeBy(t time.Time) {
+func (a *sendPlan) wakeBy(t time.Time) {
 	if a.wake.IsZero() || t.Before(a.wake) {
 		a.wake = t
 	}
@@ -63,7 +71,7 @@ func (a *agenda) wakeBy(t time.Time) {
 
 // A message is one request.
 type message struct {
-	// subjects names what it is about. They are held if it is refused.
+	// subjects holds the ids of the alerts or incidents in the message. They are backed off if it is rejected.
 	subjects []string
 	header   http.Header
 	// method defaults to POST, or to GET without a body. url defaults to the endpoint's.
@@ -73,19 +81,19 @@ type message struct {
 	body []byte
 	// answer, if set, is where the JSON of the response goes.
 	answer any
-	// lookup marks a request that only reads. Its success does not show that what failed before would work.
-	lookup bool
+	// readOnly marks a request that only reads. Its success does not show that a failed write would now succeed.
+	readOnly bool
 	// failed, if set, is called after each attempt that was not accepted.
 	failed func(now time.Time)
-	// accepted enters the message in the ledger.
+	// accepted is called once the receiver has accepted the message, and updates the delivery state.
 	accepted func(now time.Time)
 }
 
-// holds says until when each refused subject is set aside, so that it neither
-// hammers the receiver nor stands in the way of the others.
-type holds map[string]time.Time
+// backoffs maps the subject of each rejected message to the time of its next attempt. Until then it is skipped, so that it
+// neither floods the receiver nor blocks other subjects.
+type backoffs map[string]time.Time
 
-func (h holds) has(subject string) bool {
+func (h backoffs) has(subject string) bool {
 	_, ok := h[subject]
 	return ok
 }
@@ -100,35 +108,35 @@ func newUpdate() update {
 	return update{map[string]*record.Alert{}, map[string]*record.Incident{}}
 }
 
-// An edits flag notes that a ledger needs saving.
-type edits bool
+// A dirtyFlag records that a delivery state has unsaved changes.
+type dirtyFlag bool
 
-func (e *edits) touch() { *e = true }
+func (e *dirtyFlag) markDirty() { *e = true }
 
-func (e *edits) edited() bool {
+func (e *dirtyFlag) takeDirty() bool {
 	was := *e
 	*e = false
 	return bool(was)
 }
 
-// A receiver carries out one planner's agenda at one endpoint.
+// A receiver sends one planner's messages to one endpoint, with retries.
 type receiver struct {
 	*endpoint
-	ledgerName string
-	planner    planner
-	wake       chan struct{}
-	// silences is set for an Alertmanager peer. They go by a receiver of their own, so that they never hold up an alert.
+	stateKey string
+	planner  planner
+	wake     chan struct{}
+	// silences is set for an Alertmanager peer. It is a separate receiver, so that a failing silence never delays an alert.
 	silences *receiver
 
 	mu     sync.Mutex // guards inbox and health
 	inbox  update
-	health ReceiverHealth
+	health apiclient.Receiver
 }
 
-func newReceiver(at *endpoint, ledgerName string, p planner) *receiver {
+func newReceiver(at *endpoint, stateKey string, p planner) *receiver {
 	return &receiver{
-		endpoint: at, ledgerName: ledgerName, planner: p,
-		wake: make(chan struct{}, 1), inbox: newUpdate(), health: ReceiverHealth{Receiver: at.name},
+		endpoint: at, stateKey: stateKey, planner: p,
+		wake: make(chan struct{}, 1), inbox: newUpdate(), health: apiclient.Receiver{Receiver: at.name},
 	}
 }
 
@@ -148,7 +156,7 @@ func (r *receiver) replan() {
 	}
 }
 
-func (r *receiver) report() ReceiverHealth {
+func (r *receiver) report() apiclient.Receiver {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.health
@@ -162,28 +170,28 @@ func (r *receiver) collect() update {
 	return u
 }
 
-func (r *receiver) run(ctx context.Context, client *http.Client, permitted func() bool, k *keeper, log *zap.Logger) {
+func (r *receiver) run(ctx context.Context, client *http.Client, permitted func() bool, k *stateSaver, log *zap.Logger) {
 	var (
 		retry, hold = newBackOff(minRetry, maxRetry), newBackOff(minHold, maxHold)
-		held        = holds{}
+		backedOff   = backoffs{}
 		notBefore   time.Time
 		// reached is set if the last request was accepted.
 		reached bool
 	)
 	for ctx.Err() == nil {
 		now := time.Now()
-		maps.DeleteFunc(held, func(_ string, until time.Time) bool { return !until.After(now) })
-		r.planner.absorb(r.collect())
-		a := r.planner.plan(now, held)
-		if r.planner.edited() {
-			k.save(encode(r.planner.ledger()))
+		maps.DeleteFunc(backedOff, func(_ string, until time.Time) bool { return !until.After(now) })
+		r.planner.applyUpdate(r.collect())
+		a := r.planner.plan(now, backedOff)
+		if r.planner.takeDirty() {
+			k.save(encode(r.planner.savedState()))
 		}
 		r.mu.Lock()
 		r.health.Pending = a.pending
 		r.mu.Unlock()
 		if reached && a.pending == 0 {
 			retry.Reset()
-			r.mended(log)
+			r.markHealthy(log)
 		}
 
 		if a.next != nil && !now.Before(notBefore) && permitted != nil && !permitted() {
@@ -193,7 +201,7 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 			if a.next != nil {
 				a.wakeBy(notBefore)
 			}
-			for _, until := range held {
+			for _, until := range backedOff {
 				a.wakeBy(until)
 			}
 			r.sleep(ctx, a.wake)
@@ -206,7 +214,7 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 			a.next.failed(now)
 		}
 		switch {
-		case reached && a.next.lookup:
+		case reached && a.next.readOnly:
 			a.next.accepted(now)
 		case reached:
 			a.next.accepted(now)
@@ -214,18 +222,18 @@ func (r *receiver) run(ctx context.Context, client *http.Client, permitted func(
 			r.mu.Lock()
 			r.health.Delivered++
 			r.mu.Unlock()
-			if len(held) == 0 {
+			if len(backedOff) == 0 {
 				hold.Reset()
-				r.mended(log)
+				r.markHealthy(log)
 			}
-			if r.planner.edited() {
-				k.await(ctx, k.save(encode(r.planner.ledger())))
+			if r.planner.takeDirty() {
+				k.await(ctx, k.save(encode(r.planner.savedState())))
 			}
 		case ctx.Err() != nil:
 		case f.refused:
 			until := now.Add(hold.NextBackOff())
 			for _, subject := range a.next.subjects {
-				held[subject] = until
+				backedOff[subject] = until
 			}
 			notBefore = now.Add(max(minRetry, f.retryAfter))
 			r.failed(f, log)
@@ -249,7 +257,7 @@ func (r *receiver) sleep(ctx context.Context, until time.Time) {
 	}
 }
 
-func (r *receiver) mended(log *zap.Logger) {
+func (r *receiver) markHealthy(log *zap.Logger) {
 	r.mu.Lock()
 	wasFailing := r.health.LastError != ""
 	r.health.LastError = ""

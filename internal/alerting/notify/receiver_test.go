@@ -16,22 +16,24 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
 func TestRetriesBackOffAndLogOnce(t *testing.T) {
 	core, logs := observer.New(zap.InfoLevel)
-	playWith(t, func(_ *Config, o *Options) { o.Logger = zap.New(core) }, func(t *testing.T, s *scene) {
+	simulateWith(t, func(_ *Config, o *Options) { o.Logger = zap.New(core) }, func(t *testing.T, s *fixture) {
 		s.hook.fails(http.StatusBadGateway)
 		in := incident("a", record.Critical)
 		for range 600 { // Updates do not cut a pause short.
-			s.tell(in)
+			s.updateIncidents(in)
 			pass(time.Second)
 		}
 		tried := s.hook.tried()
 		assert.Less(t, tried[1].at.Sub(tried[0].at), time.Second)
 		assert.InDelta(t, 45, len(tried), 10)
-		assert.Equal(t, ReceiverHealth{"webhook[0]", 1, 0, uint64(len(tried)), "HTTP 502 Bad Gateway"}, healthOf(s.Notifier, "webhook[0]"))
+		assert.Equal(t, apiclient.Receiver{Receiver: "webhook[0]", Pending: 1, Failures: uint64(len(tried)), LastError: "HTTP 502 Bad Gateway"},
+			healthOf(s.Notifier, "webhook[0]"))
 
 		s.directRecover()
 		last := s.hook.take()[0]
@@ -51,14 +53,14 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 		"absurd":  {func() string { return "99999999999999" }, maxRetryAfter},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(t *testing.T, s *scene) {
+			simulate(t, func(t *testing.T, s *fixture) {
 				s.slack.answers(func(w http.ResponseWriter, _ request) {
 					w.Header().Set("Retry-After", c.header())
 					w.WriteHeader(http.StatusTooManyRequests)
 				})
-				s.tell(incident("a", record.Warning))
+				s.updateIncidents(incident("a", record.Warning))
 				s.slack.recovers()
-				s.tell(incident("b", record.Critical))
+				s.updateIncidents(incident("b", record.Critical))
 				pass(c.wait - time.Second)
 				assert.Len(t, s.slack.tried(), 1)
 				pass(time.Second)
@@ -69,13 +71,13 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 }
 
 func TestRefusalIsShownAndBlocksNothing(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		s.pager.answers(func(w http.ResponseWriter, r request) {
 			if bytes.Contains(r.body, []byte("toolvigil/bad")) {
 				http.Error(w, "invalid event for "+routingKey, http.StatusBadRequest)
 			}
 		})
-		s.tell(incident("bad", record.Critical), incident("good", record.Critical))
+		s.updateIncidents(incident("bad", record.Critical), incident("good", record.Critical))
 		pass(time.Second)
 		assert.Equal(t, lines{"trigger toolvigil/good"}, actions(t, &s.pager))
 
@@ -93,11 +95,11 @@ func TestRefusalIsShownAndBlocksNothing(t *testing.T) {
 }
 
 func TestHungReceiverDelaysNoOther(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		s.slack.answers(func(_ http.ResponseWriter, r request) { <-r.Context().Done() })
 		start := time.Now()
-		s.tell(incident("a", record.Critical))
-		s.tell(incident("b", record.Critical))
+		s.updateIncidents(incident("a", record.Critical))
+		s.updateIncidents(incident("b", record.Critical))
 		assert.Equal(t, lines{"incident.opened a", "incident.opened b"}, events(t, &s.hook))
 		assert.Equal(t, start, time.Now())
 
@@ -109,9 +111,9 @@ func TestHungReceiverDelaysNoOther(t *testing.T) {
 
 func TestHeartbeatVouchesOnlyForHealth(t *testing.T) {
 	var sick atomic.Bool
-	playWith(t, func(c *Config, o *Options) {
+	simulateWith(t, func(c *Config, o *Options) {
 		c.Heartbeat.URL, o.Healthy = "http://beat.test/ping", func() bool { return !sick.Load() }
-	}, func(t *testing.T, s *scene) {
+	}, func(t *testing.T, s *fixture) {
 		pass(5 * time.Minute)
 		beats := s.beat.take()
 		assert.Len(t, beats, 6)
@@ -133,7 +135,7 @@ func TestHeartbeatVouchesOnlyForHealth(t *testing.T) {
 }
 
 func TestTestAlertGoesEverywhereAtOnce(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		hang := func(_ http.ResponseWriter, r request) { <-r.Context().Done() }
 		s.peer.answers(hang)
 		s.otherPeer.answers(hang)
@@ -143,7 +145,7 @@ func TestTestAlertGoesEverywhereAtOnce(t *testing.T) {
 
 		require.Len(t, results, 5)
 		assert.Contains(t, results[0].Error, "deadline exceeded")
-		assert.Equal(t, []Result{{"slack[0]", ""}, {"pagerduty[0]", ""}, {"webhook[0]", ""}}, results[2:])
+		assert.Equal(t, []apiclient.Delivery{{Receiver: "slack[0]"}, {Receiver: "pagerduty[0]"}, {Receiver: "webhook[0]"}}, results[2:])
 		for _, to := range []*service{&s.slack, &s.pager, &s.hook, &s.peer} {
 			require.Len(t, to.tried(), 1)
 			assert.Contains(t, string(to.tried()[0].body), testTitle)
@@ -173,11 +175,11 @@ func TestErrorsHoldNoSecretAndRedirectsAreNotFollowed(t *testing.T) {
 	}, Options{})
 	require.NoError(t, err)
 
-	assert.Equal(t, []Result{
-		{"alertmanager[0]", "HTTP 404 Not Found: <U+001B>[2Jno /api/v2/alerts for *** *** (check the URL)"},
-		{"slack[0]", "HTTP 307 Temporary Redirect (redirects are not followed: configure the final URL)"},
-		{"slack[1]", "EOF"},
-		{"webhook[0]", "HTTP 404 Not Found: <U+001B>[2Jno /hooks/***?token=*** for Basic *** (check the URL)"},
+	assert.Equal(t, []apiclient.Delivery{
+		{Receiver: "alertmanager[0]", Error: "HTTP 404 Not Found: <U+001B>[2Jno /api/v2/alerts for *** *** (check the URL)"},
+		{Receiver: "slack[0]", Error: "HTTP 307 Temporary Redirect (redirects are not followed: configure the final URL)"},
+		{Receiver: "slack[1]", Error: "EOF"},
+		{Receiver: "webhook[0]", Error: "HTTP 404 Not Found: <U+001B>[2Jno /hooks/***?token=*** for Basic *** (check the URL)"},
 	}, n.Test(t.Context()))
 	assert.Empty(t, elsewhere.tried())
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // open announces a critical incident with its alert, and forgets the messages.
-func (s *scene) open(id string) record.Incident {
+func (s *fixture) open(id string) record.Incident {
 	in := incident(id, record.Critical)
 	s.Update(in.Alerts, []record.Incident{in})
 	pass(time.Second)
@@ -22,7 +22,7 @@ func (s *scene) open(id string) record.Incident {
 	return in
 }
 
-func (s *scene) forget() {
+func (s *fixture) forget() {
 	for _, to := range []*service{&s.slack, &s.pager, &s.hook, &s.peer, &s.otherPeer} {
 		to.take()
 	}
@@ -35,14 +35,14 @@ func TestEachReopeningPagesEverywhereAndSaysWhy(t *testing.T) {
 		"snoozed":      func(in record.Incident) record.Incident { return snooze(in, time.Hour) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(t *testing.T, s *scene) {
+			simulate(t, func(t *testing.T, s *fixture) {
 				in := before(s.open("a"))
-				s.tell(in)
+				s.updateIncidents(in)
 				pass(10 * time.Second)
 				s.forget()
 
 				in = reopen(in, "A new kind of secret left.")
-				s.tell(in)
+				s.updateIncidents(in)
 				for _, to := range []*service{&s.slack, &s.pager, &s.hook, &s.peer} {
 					assert.Contains(t, string(to.accepted[0].body), "UTC: A new kind of secret left.")
 				}
@@ -53,7 +53,7 @@ func TestEachReopeningPagesEverywhereAndSaysWhy(t *testing.T) {
 				s.expect(t, lines{"Reopened critical incident: Story a"},
 					lines{"trigger toolvigil/a/2", "resolve toolvigil/a"}, lines{"incident.opened a"})
 
-				s.tell(in)
+				s.updateIncidents(in)
 				s.expect(t, nil, nil, nil)
 			})
 		})
@@ -61,20 +61,20 @@ func TestEachReopeningPagesEverywhereAndSaysWhy(t *testing.T) {
 }
 
 func TestRiseWithAReopeningIsOnePage(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Warning)
-		s.tell(acknowledge(in))
+		s.updateIncidents(acknowledge(in))
 		s.forget()
 		in.Severity = record.Critical
-		s.tell(reopen(in, "It is now critical."))
+		s.updateIncidents(reopen(in, "It is now critical."))
 		s.expect(t, lines{"Now critical: Story a"}, lines{"trigger toolvigil/a"}, lines{"incident.escalated a"})
 	})
 }
 
 func TestReopeningIsAnnouncedWhateverFollowedIt(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		seen, gone := acknowledge(s.open("seen")), acknowledge(s.open("gone"))
-		s.tell(seen, gone)
+		s.updateIncidents(seen, gone)
 		pass(10 * time.Second)
 		s.forget()
 
@@ -82,7 +82,7 @@ func TestReopeningIsAnnouncedWhateverFollowedIt(t *testing.T) {
 		s.peer.fails(http.StatusBadGateway)
 		s.otherPeer.fails(http.StatusBadGateway)
 		seen, gone = reopen(seen, "A call went through."), reopen(gone, "A call went through.")
-		s.tell(seen, gone)
+		s.updateIncidents(seen, gone)
 		pass(time.Minute)
 		s.Update([]record.Alert{over(gone.Alerts[0])}, []record.Incident{acknowledge(seen), ended(gone, record.Recovered)})
 		pass(time.Minute)
@@ -103,23 +103,23 @@ func TestReopeningIsAnnouncedWhateverFollowedIt(t *testing.T) {
 }
 
 func TestReopeningPagesAfterTheCriticalAlertHasEnded(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := s.open("a")
 		in.Alerts = []record.Alert{over(in.Alerts[0]), alert("lesser", record.Warning, "a")}
 		s.Update(in.Alerts, []record.Incident{in})
 		pass(time.Second)
 		s.forget()
-		s.tell(reopen(in, "Somebody reopened it."))
+		s.updateIncidents(reopen(in, "Somebody reopened it."))
 		assert.Equal(t, lines{"+incident-a:critical/1 +lesser:warning/1 -lesser:warning"}, posts(t, &s.peer))
 	})
 }
 
 func TestDenialsAfterTheEndTellNobody(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := ended(reopen(s.open("a"), "A call went through."), record.Closed)
 		in.Alerts[0] = over(in.Alerts[0])
 		s.Update(in.Alerts, []record.Incident{in})
-		for _, pause := range []time.Duration{time.Hour, remembered + time.Hour, time.Hour} {
+		for _, pause := range []time.Duration{time.Hour, endedRetention + time.Hour, time.Hour} {
 			pass(pause)
 			s.forget()
 			denial := alert(fmt.Sprint("denial", in.AlertCount), record.Info, "a")
@@ -135,11 +135,11 @@ func TestDenialsAfterTheEndTellNobody(t *testing.T) {
 }
 
 func TestStormNeitherDelaysNorAbsorbsAReopening(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		all := flood("x", 30, record.Critical)
-		s.tell(all...)
+		s.updateIncidents(all...)
 		s.forget()
-		s.tell(reopen(all[0], "A call went through."))
+		s.updateIncidents(reopen(all[0], "A call went through."))
 		assert.Equal(t, lines{"Reopened critical incident: Story x000"}, headings(t, &s.slack))
 		assert.Equal(t, lines{"trigger toolvigil/x000/2"}, actions(t, &s.pager))
 
@@ -149,7 +149,7 @@ func TestStormNeitherDelaysNorAbsorbsAReopening(t *testing.T) {
 			for j := range some {
 				some[j] = reopen(some[j], "A key left.")
 			}
-			s.tell(some...)
+			s.updateIncidents(some...)
 			assert.Contains(t, string(s.slack.accepted[0].body), "(A key left)")
 			assert.Equal(t, lines{"Storm: 10 critical incidents reopened"}, headings(t, &s.slack))
 			assert.Equal(t, lines{"trigger " + key}, actions(t, &s.pager))
@@ -159,12 +159,12 @@ func TestStormNeitherDelaysNorAbsorbsAReopening(t *testing.T) {
 }
 
 func TestRetryKeepsItsWebhookIDWhileFiguresMove(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		s.hook.fails(http.StatusGatewayTimeout)
 		in := incident("a", record.Critical)
 		for range 3 {
 			in.Impact.Delivered++
-			s.tell(in)
+			s.updateIncidents(in)
 			pass(time.Second)
 		}
 		tried := s.hook.tried()

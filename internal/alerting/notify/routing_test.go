@@ -12,6 +12,7 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/dev/storetest"
 	"github.com/toolvigil/toolvigil/internal/dev/testenv"
+	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -39,7 +40,8 @@ func TestRealAlertmanagerThroughACrash(t *testing.T) {
 	t.Parallel()
 	am, memory := testenv.StartAlertmanager(t), storetest.New(t)
 	in := incident("i", record.Warning)
-	rising, lasting, ending := alert("rising", record.Warning, "i"), alert("lasting", record.Warning, "i"), alert("ending", record.Warning, "i")
+	rising, lasting, ending := alert("rising", record.Warning, "i"), alert("lasting", record.Warning, "i"),
+		alert("ending", record.Warning, "i")
 	rising.Tool.Name, rising.Team, rising.Task = "look\u200bup", "payments", "t1"
 	ending.FiredAt = time.Now().Add(3 * time.Hour) // The agent's clock is wrong.
 
@@ -53,11 +55,11 @@ func TestRealAlertmanagerThroughACrash(t *testing.T) {
 		"server": "crm", "tool": "look<U+200B>up", "task": "t1", "team": "payments", "incident": "i", "alert_id": "rising", "source": "toolvigil",
 	}, got.Labels)
 	assert.Equal(t, map[string]string{
-		"summary": rising.Summary, "incident_title": "Story i", "impact": factsOf(&in).String(),
+		"summary": rising.Summary, "incident_title": "Story i", "impact": describeIncident(&in).String(),
 		"runbook_url": console + "/runbooks/share_shift", "incident_url": console + "/incidents/i",
 	}, got.Annotations)
 	assert.Equal(t, console+"/incidents/i", got.GeneratorURL)
-	saved(t, first, func(l peerLedger) bool { return len(l.Alerts) == 3 && l.Alerts["ending"].Heard != "" })
+	saved(t, first, func(l peerState) bool { return len(l.Alerts) == 3 && l.Alerts["ending"].Accepted != "" })
 	first.kill()
 
 	second := start(t, peers(am), memory)
@@ -67,7 +69,7 @@ func TestRealAlertmanagerThroughACrash(t *testing.T) {
 	second.Update([]record.Alert{over(rising), over(lasting)}, nil)
 	holding(t, am)
 
-	assert.Equal(t, []Result{{Receiver: "alertmanager[0]"}}, second.Test(t.Context()))
+	assert.Equal(t, []apiclient.Delivery{{Receiver: "alertmanager[0]"}}, second.Test(t.Context()))
 	require.Len(t, am.Alerts(), 1)
 	assert.Equal(t, "test", am.Alerts()[0].Labels["alertname"])
 }
@@ -94,15 +96,15 @@ func TestRecommendedRoutingMakesOneIncidentOnePage(t *testing.T) {
 	am := testenv.StartAlertmanagerWith(t, testenv.RecommendedRouting(t, string(pagerURL), string(slackURL)))
 	p := start(t, peers(am), storetest.New(t))
 
-	story := with(incident("story", record.Warning), record.Critical, record.Open)
+	test := with(incident("story", record.Warning), record.Critical, record.Open)
 	ticket := alert("ticket", record.Warning, "lone")
 	ticket.Summary = "<!channel> @here https://evil.example"
-	p.Update([]record.Alert{story.Alerts[0], alert("drift", record.Warning, "story"), ticket}, []record.Incident{story})
+	p.Update([]record.Alert{test.Alerts[0], alert("drift", record.Warning, "story"), ticket}, []record.Incident{test})
 	eventually(t, func() bool { return len(pager.tried()) == 1 && len(slack.tried()) == 1 })
 
 	canary := alert("canary", record.Critical, "story")
-	story.Alerts = append(story.Alerts, canary)
-	p.Update([]record.Alert{canary}, []record.Incident{story})
+	test.Alerts = append(test.Alerts, canary)
+	p.Update([]record.Alert{canary}, []record.Incident{test})
 	eventually(t, func() bool { return len(pager.tried()) == 2 })
 
 	sent := pager.tried()

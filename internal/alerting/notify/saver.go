@@ -18,77 +18,74 @@ const (
 	lastSaveTimeout = 2 * time.Second
 )
 
-// A keeper saves one ledger from a goroutine of its own, so that a store that is
-// down holds up no delivery.
-type keeper struct {
+// A stateSaver saves one receiver's delivery state in the background, so that a store that is down delays no delivery.
+type stateSaver struct {
 	memory Memory
 	name   string
 	log    *zap.Logger
-	// drafts holds the newest version that run has not taken yet.
-	drafts chan *draft
-	// lagging is set while the store is not worth waiting for.
+	// snapshots holds the newest snapshot that run has not taken yet.
+	snapshots chan *snapshot
+	// lagging is set while saves are slow or failing. await then returns at once.
 	lagging atomic.Bool
 }
 
-type draft struct {
+type snapshot struct {
 	body  json.RawMessage
 	saved chan struct{}
 }
 
-func newKeeper(memory Memory, name string, log *zap.Logger) *keeper {
-	return &keeper{memory: memory, name: name, log: log, drafts: make(chan *draft, 1)}
+func newStateSaver(memory Memory, name string, log *zap.Logger) *stateSaver {
+	return &stateSaver{memory: memory, name: name, log: log, snapshots: make(chan *snapshot, 1)}
 }
 
-// save hands over a version of the ledger, in place of any that is waiting. Only
-// one goroutine may call it.
-func (k *keeper) save(body []byte) *draft {
+// save queues a snapshot of the state, replacing any that is waiting. Only one goroutine may call it.
+func (s *stateSaver) save(body []byte) *snapshot {
 	select {
-	case <-k.drafts:
+	case <-s.snapshots:
 	default:
 	}
-	d := &draft{body: body, saved: make(chan struct{})}
-	k.drafts <- d
+	d := &snapshot{body: body, saved: make(chan struct{})}
+	s.snapshots <- d
 	return d
 }
 
-// await gives a healthy store the time to save a draft. That is why a crash
-// repeats one message at most.
-func (k *keeper) await(ctx context.Context, d *draft) {
-	if k.memory == nil || k.lagging.Load() {
+// await waits up to saveWait for a snapshot to be saved, so that a crash repeats at most one message.
+func (s *stateSaver) await(ctx context.Context, d *snapshot) {
+	if s.memory == nil || s.lagging.Load() {
 		return
 	}
 	select {
 	case <-d.saved:
 	case <-ctx.Done():
 	case <-time.After(saveWait):
-		k.lagging.Store(true)
+		s.lagging.Store(true)
 	}
 }
 
-// run saves drafts until stopped is closed, and then saves the last one.
-func (k *keeper) run(ctx context.Context, stopped <-chan struct{}) {
-	if k.memory == nil {
+// run saves snapshots until stopped is closed, and then saves the last one.
+func (s *stateSaver) run(ctx context.Context, stopped <-chan struct{}) {
+	if s.memory == nil {
 		return
 	}
 	var (
-		unsaved *draft
+		unsaved *snapshot
 		again   <-chan time.Time
 		failing bool
 	)
 	for {
 		select {
-		case unsaved = <-k.drafts:
+		case unsaved = <-s.snapshots:
 		case <-again:
 		case <-stopped:
-			k.flush(context.WithoutCancel(ctx), unsaved)
+			s.flush(context.WithoutCancel(ctx), unsaved)
 			return
 		}
-		err := k.write(ctx, unsaved, saveTimeout)
+		err := s.write(ctx, unsaved, saveTimeout)
 		if err != nil && !failing && ctx.Err() == nil {
-			k.log.Warn("Cannot save what was delivered: deliveries go on, but a restart may repeat them", zap.Error(err))
+			s.log.Warn("Cannot save what was delivered: deliveries go on, but a restart may repeat them", zap.Error(err))
 		}
 		failing = err != nil
-		k.lagging.Store(failing)
+		s.lagging.Store(failing)
 		if failing {
 			again = time.After(saveRetry)
 		} else {
@@ -98,21 +95,21 @@ func (k *keeper) run(ctx context.Context, stopped <-chan struct{}) {
 	}
 }
 
-func (k *keeper) flush(ctx context.Context, unsaved *draft) {
+func (s *stateSaver) flush(ctx context.Context, unsaved *snapshot) {
 	select {
-	case unsaved = <-k.drafts:
+	case unsaved = <-s.snapshots:
 	default:
 	}
 	if unsaved == nil {
 		return
 	}
-	if err := k.write(ctx, unsaved, lastSaveTimeout); err != nil {
-		k.log.Warn("Could not save what was delivered: the next start may repeat it", zap.Error(err))
+	if err := s.write(ctx, unsaved, lastSaveTimeout); err != nil {
+		s.log.Warn("Could not save what was delivered: the next start may repeat it", zap.Error(err))
 	}
 }
 
-func (k *keeper) write(ctx context.Context, d *draft, timeout time.Duration) error {
+func (s *stateSaver) write(ctx context.Context, d *snapshot, timeout time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return k.memory.SaveState(ctx, k.name, d.body)
+	return s.memory.SaveState(ctx, s.name, d.body)
 }

@@ -23,12 +23,12 @@ const (
 	gossipTime = 3 * time.Second
 	// routingTime is how long Alertmanager is given to page for a reopening that has already been acknowledged.
 	routingTime = 2 * time.Second
-	// A check of the silences is good for checkLife. Whoever waits for one looks every checkPoll.
+	// A check of a peer's silences is valid for checkLife. The alert planner polls every checkPoll while it waits for one.
 	checkLife, checkPoll = time.Second, 100 * time.Millisecond
 
 	// silenceAuthor tells our silences from those that people made.
 	silenceAuthor = "toolvigil"
-	// listSubject is held if a peer refuses to list its silences.
+	// listSubject is the message subject of a request to list silences, under which a rejected one is backed off.
 	listSubject = "silences"
 )
 
@@ -62,14 +62,15 @@ func matchersOf(in *record.Incident) []matcher {
 	}
 }
 
-// everQuieted reports whether an incident may have, or have had, a silence.
-func everQuieted(in *record.Incident) bool {
-	return quieted(in) || in != nil && slices.ContainsFunc(in.Actions, func(a record.Action) bool {
+// everSuppressed reports whether an incident may have, or have had, a silence.
+func everSuppressed(in *record.Incident) bool {
+	return suppressed(in) || in != nil && slices.ContainsFunc(in.Actions, func(a record.Action) bool {
 		return a.Kind == record.ActAcknowledge || a.Kind == record.ActSnooze
 	})
 }
 
-// A silenceCheck lets the planner of a peer's alerts have its silences looked at first.
+// A silenceCheck lets a peer's alert planner wait until its silencer has verified the peer's silences. A peer that had lost them
+// would otherwise page again for an acknowledged incident.
 type silenceCheck struct {
 	// start wakes the silencer.
 	start func()
@@ -80,7 +81,7 @@ type silenceCheck struct {
 	done  time.Time
 }
 
-// recent reports whether the silencer has just done what it can. If not, it asks for that.
+// recent reports whether the silences were checked within checkLife. If not, it asks the silencer for a check.
 func (c *silenceCheck) recent(now time.Time) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -94,7 +95,7 @@ func (c *silenceCheck) recent(now time.Time) bool {
 	return false
 }
 
-// expire is for when the peer may have restarted since the last check.
+// expire invalidates the last check. It is called after a failed request, as the peer may have restarted.
 func (c *silenceCheck) expire(time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -113,10 +114,10 @@ func (c *silenceCheck) finish(now time.Time) {
 	c.asked, c.done = time.Time{}, now
 }
 
-// A silencer plans the silences of one peer: one for each incident that is
-// acknowledged or snoozed. It keeps no ledger, but works from the peer's own list.
-// So a restart duplicates none, and one that the peer has lost is made again.
+// A silencer is the planner for one peer's silences: one for each acknowledged or snoozed incident. It saves no state and works
+// from the peer's own list, so a restart duplicates no silence, and one that the peer has lost is created again.
 type silencer struct {
+	stateless
 	api     *url.URL
 	wait    time.Duration
 	links   links
@@ -134,7 +135,7 @@ type silencer struct {
 // silenced is an incident that has, or may have, a silence.
 type silenced struct {
 	*record.Incident
-	// cleared is set once it wants no silence and has been seen to have none.
+	// cleared is set once the incident needs no silence and the peer is known to have none for it.
 	cleared bool
 	// missingSince is when a list first lacked the silence that it wants.
 	missingSince time.Time
@@ -145,16 +146,11 @@ func newSilencer(api *url.URL, place int, to links, c *cluster, check *silenceCh
 	return &silencer{api: api, wait: time.Duration(place) * gossipTime, links: to, cluster: c, check: check, incidents: map[string]*silenced{}}
 }
 
-func (*silencer) ledger() any             { return nil }
-func (*silencer) resume(time.Time)        {}
-func (*silencer) edited() bool            { return false }
-func (*silencer) test(time.Time) *message { return nil }
-
-func (s *silencer) absorb(u update) {
+func (s *silencer) applyUpdate(u update) {
 	for id, in := range u.incidents {
 		was := s.incidents[id]
 		switch {
-		case was == nil && !everQuieted(in):
+		case was == nil && !everSuppressed(in):
 		case was != nil && was.Status == in.Status && was.Reopenings == in.Reopenings && snoozeEnd(was.Incident).Equal(snoozeEnd(in)):
 			was.Incident = in
 		default:
@@ -165,15 +161,15 @@ func (s *silencer) absorb(u update) {
 
 func snoozeEnd(in *record.Incident) time.Time { return *cmp.Or(in.SnoozedUntil, &time.Time{}) }
 
-func (s *silencer) plan(now time.Time, held holds) agenda {
+func (s *silencer) plan(now time.Time, backedOff backoffs) sendPlan {
 	var (
-		a               agenda
+		a               sendPlan
 		active, waiting bool
 	)
 	for _, id := range slices.Sorted(maps.Keys(s.incidents)) {
 		in := s.incidents[id]
 		if in.cleared {
-			// Until then, more news of it needs no new look at the list.
+			// A resolved incident is kept for silenceLife, so that further updates to it do not fetch the list again.
 			if in.Status == record.Resolved && now.Sub(in.UpdatedAt) > silenceLife {
 				delete(s.incidents, id)
 			}
@@ -185,7 +181,7 @@ func (s *silencer) plan(now time.Time, held holds) agenda {
 		m, later := s.step(in, now)
 		switch {
 		case m != nil:
-			if a.pending++; a.next == nil && !held.has(id) {
+			if a.pending++; a.next == nil && !backedOff.has(id) {
 				m.subjects, m.failed = []string{id}, s.failed
 				a.next = m
 			}
@@ -197,7 +193,7 @@ func (s *silencer) plan(now time.Time, held holds) agenda {
 	askedAt := s.check.askedAt()
 	asked := !askedAt.IsZero() && !waiting
 	if active && (s.stale || a.next == nil && (now.Sub(s.listedAt) >= listInterval || asked && s.listedAt.Before(askedAt))) {
-		if a.pending++; !held.has(listSubject) {
+		if a.pending++; !backedOff.has(listSubject) {
 			a.next = s.list()
 		}
 	} else if active {
@@ -221,7 +217,7 @@ func (s *silencer) list() *message {
 	query := at.Query()
 	query.Set("filter", `source="toolvigil"`)
 	at.RawQuery = query.Encode()
-	return &message{subjects: []string{listSubject}, url: at, answer: &all, lookup: true, failed: s.failed, accepted: func(now time.Time) {
+	return &message{subjects: []string{listSubject}, url: at, answer: &all, readOnly: true, failed: s.failed, accepted: func(now time.Time) {
 		s.listed, s.listedAt, s.stale = map[string][]silence{}, now, false
 		// Every peer keeps the same one of two duplicates.
 		slices.SortFunc(all, func(a, b silence) int { return strings.Compare(a.ID, b.ID) })
@@ -257,7 +253,7 @@ func (s *silencer) step(in *silenced, now time.Time) (*message, time.Time) {
 		}
 		// With another start, Alertmanager would make a new silence.
 		want.ID, want.StartsAt = have[0].ID, have[0].StartsAt
-	case in.Reopenings > 0 && !s.cluster.heardBy(in.Incident, now.Add(-routingTime)):
+	case in.Reopenings > 0 && !s.cluster.acceptedBy(in.Incident, now.Add(-routingTime)):
 		return nil, now.Add(routingTime / 2)
 	default:
 		in.missingSince = cmp.Or(in.missingSince, now)
@@ -282,7 +278,7 @@ func (s *silencer) wanted(in *record.Incident, now time.Time) *silence {
 	if in.Status == record.Snoozed {
 		end = record.Earlier(end, snoozeEnd(in))
 	}
-	if !quieted(in) || !end.After(now) {
+	if !suppressed(in) || !end.After(now) {
 		return nil
 	}
 	return &silence{

@@ -76,11 +76,11 @@ func (k *silenceStore) active() (names []string) {
 }
 
 func TestSilenceIsRenewedWhileItsStatusHolds(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		a, b := s.open("a"), s.open("b")
 		assert.Empty(t, s.silences.tried(), "nothing has been acknowledged")
 		b = snooze(b, 47*time.Minute)
-		s.tell(acknowledge(a), b)
+		s.updateIncidents(acknowledge(a), b)
 		for range 47 {
 			require.Equal(t, lines{"a", "b"}, s.kept.active())
 			for _, one := range s.kept.list() {
@@ -104,13 +104,13 @@ func TestSilenceEndsWithWhatItCovered(t *testing.T) {
 		"merged":   func(in record.Incident) record.Incident { return ended(in, record.Merged) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(t *testing.T, s *scene) {
+			simulate(t, func(t *testing.T, s *fixture) {
 				in, elsewhere := acknowledge(s.open("a")), incident("of-another-deployment", record.Critical)
 				s.kept.set(silence{Matchers: matchersOf(&in), CreatedBy: "ann", EndsAt: time.Now().Add(time.Hour)})
 				s.kept.set(silence{Matchers: matchersOf(&elsewhere), CreatedBy: silenceAuthor, EndsAt: time.Now().Add(time.Hour)})
-				s.tell(in)
+				s.updateIncidents(in)
 				assert.Equal(t, lines{"a", "a", elsewhere.ID}, s.kept.active())
-				s.tell(end(in))
+				s.updateIncidents(end(in))
 				assert.Equal(t, lines{"a", elsewhere.ID}, s.kept.active(), "other people's silences are left alone")
 
 				asked := len(s.silences.tried())
@@ -122,8 +122,8 @@ func TestSilenceEndsWithWhatItCovered(t *testing.T) {
 }
 
 func TestDuplicateSilenceIsExpired(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
-		s.tell(acknowledge(s.open("a")))
+	simulate(t, func(t *testing.T, s *fixture) {
+		s.updateIncidents(acknowledge(s.open("a")))
 		twin := s.kept.list()[0]
 		twin.ID = ""
 		s.kept.set(twin)
@@ -133,16 +133,16 @@ func TestDuplicateSilenceIsExpired(t *testing.T) {
 }
 
 func TestLostSilenceIsBackBeforeItsAlerts(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := acknowledge(s.open("a"))
-		s.tell(in)
+		s.updateIncidents(in)
 		pass(5 * time.Second)
 		s.forget()
 		s.kept.lose()
 		for _, peer := range []*service{&s.peer, &s.otherPeer} {
 			peer.answers(func(http.ResponseWriter, request) { assert.Equal(t, lines{"a"}, s.kept.active()) })
 		}
-		s.tell(in)
+		s.updateIncidents(in)
 		pass(gossipTime + time.Second)
 		assert.Len(t, s.peer.take(), 1)
 		assert.Len(t, s.otherPeer.take(), 1)
@@ -150,10 +150,10 @@ func TestLostSilenceIsBackBeforeItsAlerts(t *testing.T) {
 }
 
 func TestFailureToSilenceIsShownAndHoldsUpNoAlert(t *testing.T) {
-	for name, fail := range map[string]func(*scene, http.ResponseWriter, request){
-		"refused": func(_ *scene, w http.ResponseWriter, _ request) { w.WriteHeader(http.StatusForbidden) },
-		"hung":    func(_ *scene, _ http.ResponseWriter, r request) { <-r.Context().Done() },
-		"listed only": func(s *scene, w http.ResponseWriter, r request) {
+	for name, fail := range map[string]func(*fixture, http.ResponseWriter, request){
+		"refused": func(_ *fixture, w http.ResponseWriter, _ request) { w.WriteHeader(http.StatusForbidden) },
+		"hung":    func(_ *fixture, _ http.ResponseWriter, r request) { <-r.Context().Done() },
+		"listed only": func(s *fixture, w http.ResponseWriter, r request) {
 			if r.Method == http.MethodGet {
 				s.kept.serve(w, r)
 			} else {
@@ -162,9 +162,9 @@ func TestFailureToSilenceIsShownAndHoldsUpNoAlert(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			play(t, func(t *testing.T, s *scene) {
+			simulate(t, func(t *testing.T, s *fixture) {
 				s.silences.answers(func(w http.ResponseWriter, r request) { fail(s, w, r) })
-				s.tell(acknowledge(s.open("a")))
+				s.updateIncidents(acknowledge(s.open("a")))
 				s.fire(alert("new", record.Critical, "b"))
 				assert.Contains(t, strings.Join(posts(t, &s.peer), " "), "+new:critical")
 
@@ -183,9 +183,9 @@ func TestFailureToSilenceIsShownAndHoldsUpNoAlert(t *testing.T) {
 }
 
 func TestResolutionThatWasSilencedIsSentAgain(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := acknowledge(s.open("a"))
-		s.tell(in)
+		s.updateIncidents(in)
 		s.fire(over(in.Alerts[0]))
 		pass(time.Second)
 		s.forget()
@@ -193,7 +193,7 @@ func TestResolutionThatWasSilencedIsSentAgain(t *testing.T) {
 		assert.Empty(t, posts(t, &s.peer))
 
 		in.Alerts[0] = over(in.Alerts[0])
-		s.tell(ended(in, record.Recovered))
+		s.updateIncidents(ended(in, record.Recovered))
 		pass(time.Hour)
 		sent := posts(t, &s.peer)
 		assert.LessOrEqual(t, len(sent), int(silenceLife/resendInterval)+1)

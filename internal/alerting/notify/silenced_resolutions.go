@@ -6,56 +6,56 @@ import (
 	"time"
 )
 
-// A mutedEnd is a resolution that is sent again once its silence is gone.
-// Alertmanager drops one that is silenced, which would leave a page open for good.
-type mutedEnd struct {
+// A silencedResolution is the resolution of an alert that was sent while a silence may have been active. Alertmanager drops
+// those, which would leave a page open for good, so it is sent again once the silence is gone.
+type silencedResolution struct {
 	postable
 	// Until is when any silence will have lapsed. It is zero while one is being renewed.
 	Until time.Time `json:"until,omitzero"`
 }
 
-// keepMuted notes those of the resolutions that may have met a silence.
-func (p *alertmanager) keepMuted(ends []postable) {
+// keepSilenced saves the resolutions whose incident may have had a silence.
+func (p *alertmanager) keepSilenced(ends []postable) {
 	for _, end := range ends {
-		if id := end.Labels["incident"]; everQuieted(p.incidents[id]) {
-			kept := append(p.book.Muted[id], mutedEnd{postable: end})
-			p.book.Muted[id] = kept[max(len(kept)-maxBatch, 0):]
-			p.touch()
+		if id := end.Labels["incident"]; everSuppressed(p.incidents[id]) {
+			kept := append(p.state.Muted[id], silencedResolution{postable: end})
+			p.state.Muted[id] = kept[max(len(kept)-maxBatch, 0):]
+			p.markDirty()
 		}
 	}
 }
 
-// reviewMuted makes a muted resolution due at each resend, from when its silence is
-// no longer wanted until that must have lapsed, even if it could not be expired.
-func (p *alertmanager) reviewMuted(now time.Time) {
-	for id, ends := range p.book.Muted {
+// scheduleSilenced schedules saved resolutions for the next resend. Each is repeated from the time when its silence is no longer
+// needed until that silence must have run out, because the request to expire it may have failed.
+func (p *alertmanager) scheduleSilenced(now time.Time) {
+	for id, ends := range p.state.Muted {
 		in, before := p.incidents[id], len(ends)
-		ends = slices.DeleteFunc(ends, func(end mutedEnd) bool {
+		ends = slices.DeleteFunc(ends, func(end silencedResolution) bool {
 			// One whose label set has come back would resolve an alert that is firing.
-			return p.mayFire(end.Labels) || !end.Until.IsZero() && end.Until.Before(now) && !p.mutedDue[id]
+			return p.mayFire(end.Labels) || !end.Until.IsZero() && end.Until.Before(now) && !p.silencedDue[id]
 		})
-		delete(p.mutedDue, id)
+		delete(p.silencedDue, id)
 		for i := range ends {
 			end := &ends[i]
-			if end.Until.IsZero() && (!quieted(in) || end.Labels[reopeningsLabel] != reopeningsOf(in)) {
+			if end.Until.IsZero() && (!suppressed(in) || end.Labels[reopeningsLabel] != reopeningsOf(in)) {
 				end.Until = now.Add(silenceLife)
-				p.touch()
+				p.markDirty()
 			}
 			if !end.Until.IsZero() {
-				p.mutedDue[id] = true
+				p.silencedDue[id] = true
 			}
 		}
-		if p.book.Muted[id] = ends; len(ends) == 0 {
-			delete(p.book.Muted, id)
+		if p.state.Muted[id] = ends; len(ends) == 0 {
+			delete(p.state.Muted, id)
 		}
 		if len(ends) != before {
-			p.touch()
+			p.markDirty()
 		}
 	}
 }
 
-func (p *alertmanager) mutedEnds(incident string) (due []postable) {
-	for _, end := range p.book.Muted[incident] {
+func (p *alertmanager) dueResolutions(incident string) (due []postable) {
+	for _, end := range p.state.Muted[incident] {
 		if !end.Until.IsZero() && !p.mayFire(end.Labels) {
 			end.Annotations = maps.Clone(end.Annotations)
 			due = append(due, end.postable)
@@ -66,6 +66,6 @@ func (p *alertmanager) mutedEnds(incident string) (due []postable) {
 }
 
 func (p *alertmanager) mayFire(set labels) bool {
-	entry := p.book.Alerts[set["alert_id"]]
+	entry := p.state.Alerts[set["alert_id"]]
 	return entry != nil && slices.ContainsFunc(entry.Sets, func(other labels) bool { return maps.Equal(set, other) })
 }

@@ -21,12 +21,12 @@ const (
 
 // slackHeadings lists the changes that Slack is told of. The verb takes the severity.
 var slackHeadings = map[change]string{
-	opened:    "New %s incident",
-	escalated: "Now %s",
-	reopened:  "Reopened %s incident",
-	woken:     "Snooze over, still %s",
-	missed:    "Already over, was %s",
-	resolved:  "Resolved, was %s",
+	opened:      "New %s incident",
+	escalated:   "Now %s",
+	reopened:    "Reopened %s incident",
+	snoozeEnded: "Snooze over, still %s",
+	missed:      "Already over, was %s",
+	resolved:    "Resolved, was %s",
 }
 
 type slackMessage struct {
@@ -43,26 +43,25 @@ type slackBlock struct {
 	Text map[string]any `json:"text"`
 }
 
-// slack plans for an incoming webhook.
+// slack is the planner for a Slack incoming webhook.
 type slack struct {
-	desk
-	gauge gauge
+	tracker
+	limiter stormLimiter
 }
 
-func (s *slack) plan(now time.Time, held holds) agenda {
-	items, a := s.news(now, held, func(c change) bool { return slackHeadings[c] != "" })
-	items, storm := s.gauge.pick(items, now, &a)
-	switch {
-	case len(items) == 1:
-		a.next = s.gauge.count(s.message(items, s.single(items[0])), items[0].lane(), storm)
-	case len(items) > 1:
-		a.next = s.gauge.count(s.message(items, s.summary(items)), items[0].lane(), storm)
+func (s *slack) plan(now time.Time, backedOff backoffs) sendPlan {
+	items, a := s.pendingChanges(now, backedOff, func(c change) bool { return slackHeadings[c] != "" })
+	items, storm := s.limiter.pick(items, now, &a)
+	if len(items) == 1 {
+		a.next = s.limiter.count(s.message(items, s.single(items[0])), items[0].priority(), storm)
+	} else if len(items) > 1 {
+		a.next = s.limiter.count(s.message(items, s.summary(items)), items[0].priority(), storm)
 	}
 	return a
 }
 
 func (s *slack) single(it item) slackMessage {
-	f := factsOf(it.Incident)
+	f := describeIncident(it.Incident)
 	if it.change == resolved {
 		f.Reason = ""
 	}
@@ -87,10 +86,10 @@ func (s *slack) single(it item) slackMessage {
 }
 
 func (s *slack) summary(items []item) slackMessage {
-	heading := [lanes]string{
+	heading := [priorities]string{
 		pages: "%d critical incidents", reopenings: "%d critical incidents reopened", tickets: "%d incidents", followUps: "%d incidents resolved",
-	}[items[0].lane()]
-	f := factsOf(total(items))
+	}[items[0].priority()]
+	f := describeIncident(total(items))
 	m := newSlackMessage("Storm: "+fmt.Sprintf(heading, len(items)), f.String())
 	m.say(f.lines()...)
 	for _, line := range stormLines(items, slackHeading) {
@@ -111,9 +110,9 @@ func slackHeading(it item) string {
 	return fmt.Sprintf(slackHeadings[it.change], it.Severity) + ": " + show(it.Title, maxTitle)
 }
 
-func newSlackMessage(heading, gist string) slackMessage {
+func newSlackMessage(heading, summary string) slackMessage {
 	return slackMessage{
-		Text:   strings.ReplaceAll(cut(defang(heading+". "+gist), slackText/len("&amp;")), "&", "&amp;"),
+		Text:   strings.ReplaceAll(truncate(defang(heading+". "+summary), slackText/len("&amp;")), "&", "&amp;"),
 		Blocks: []slackBlock{{"header", plainText(heading, slackHeader)}},
 	}
 }
@@ -156,7 +155,7 @@ func (m *slackMessage) link(refs ...string) {
 }
 
 func plainText(text string, limit int) map[string]any {
-	return map[string]any{"type": "plain_text", "text": cut(defang(text), limit), "emoji": false}
+	return map[string]any{"type": "plain_text", "text": truncate(defang(text), limit), "emoji": false}
 }
 
 var slackEntities = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")

@@ -17,19 +17,19 @@ const (
 	maxSummarised = 10
 )
 
-// A lane is a class of news with a storm of its own, so that a flood of warnings
-// never delays a page, nor a flood of new incidents a reopening. The most urgent comes first.
-type lane int
+// A priority is a class of changes, the most urgent first. Storms are detected for each class on its own, so that a flood of
+// warnings never delays a page, and a flood of new incidents never delays a reopening.
+type priority int
 
 const (
-	pages lane = iota
+	pages priority = iota
 	reopenings
 	tickets
 	followUps
-	lanes
+	priorities
 )
 
-func (it item) lane() lane {
+func (it item) priority() priority {
 	switch {
 	case !slices.Contains(announcements, it.change):
 		return followUps
@@ -41,19 +41,19 @@ func (it item) lane() lane {
 	return pages
 }
 
-// A gauge watches for storms in what one receiver is sent.
-type gauge [lanes]struct {
+// A stormLimiter counts a receiver's recent messages of each priority, to replace a flood of them with periodic summaries.
+type stormLimiter [priorities]struct {
 	// singles are the times of the recent messages about one incident.
 	singles    []time.Time
 	summarised time.Time
 }
 
-// pick chooses what the next message covers, from items in order of lane: one, or
-// in a storm all of a lane. It returns none if they must wait for the next summary.
-func (g *gauge) pick(items []item, now time.Time, a *agenda) (chosen []item, storm bool) {
+// pick chooses the items for the next message from a list sorted by priority: one item, or in a storm all those of one priority.
+// It returns none if they must wait for the next summary.
+func (g *stormLimiter) pick(items []item, now time.Time, a *sendPlan) (chosen []item, storm bool) {
 	for len(items) > 0 {
-		l := items[0].lane()
-		n := slices.IndexFunc(items, func(it item) bool { return it.lane() != l })
+		l := items[0].priority()
+		n := slices.IndexFunc(items, func(it item) bool { return it.priority() != l })
 		if n < 0 {
 			n = len(items)
 		}
@@ -71,8 +71,8 @@ func (g *gauge) pick(items []item, now time.Time, a *agenda) (chosen []item, sto
 	return nil, false
 }
 
-// count makes the gauge note a message once it is accepted.
-func (g *gauge) count(m *message, l lane, storm bool) *message {
+// count makes the limiter count a message once it is accepted.
+func (g *stormLimiter) count(m *message, l priority, storm bool) *message {
 	return m.then(func(now time.Time) {
 		if storm {
 			g[l].summarised = now
@@ -140,7 +140,7 @@ type union[T comparable] struct {
 	partial bool
 }
 
-// add takes some of count names.
+// add includes a list of names, which may be only the first few of count.
 func (u *union[T]) add(names []T, count int) {
 	if u.seen == nil {
 		u.seen = map[T]bool{}

@@ -8,6 +8,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
@@ -30,8 +32,8 @@ const (
 	testSummary = "Somebody asked for this message, to check that notifications arrive. Nothing is wrong."
 )
 
-// endings says how an incident ended.
-var endings = map[record.Resolution]string{
+// resolutionText has the sentence that says how an incident ended.
+var resolutionText = map[record.Resolution]string{
 	record.Recovered:  "It is over: every alert has resolved.",
 	record.Closed:     "Somebody closed it.",
 	record.FalseAlarm: "Somebody marked it as a false alarm.",
@@ -52,17 +54,17 @@ func (l links) to(path, name string) string {
 func (l links) incident(id string) string      { return l.to("/incidents/", id) }
 func (l links) runbook(detector string) string { return l.to("/runbooks/", detector) }
 
-// facts answers what somebody who was just woken asks. A field is empty if there is nothing to say.
-type facts struct {
+// incidentText holds the sentences that describe an incident to the person on call. A field is empty if it does not apply.
+type incidentText struct {
 	// Outcome says whether the calls went through, Reason why the incident last
 	// reopened, and Progress whether it is still going on.
 	Outcome, Rotate, Reason, Progress, Where string
-	// Command contains the incident. It is never cut, so it is no part of String.
+	// Command is the command line that blocks the attack. It must not be truncated, so String leaves it out.
 	Command string
 }
 
-func factsOf(in *record.Incident) facts {
-	f := facts{Outcome: outcome(in.Impact), Rotate: rotate(in.Impact), Reason: reason(in), Progress: progress(in), Where: where(in)}
+func describeIncident(in *record.Incident) incidentText {
+	f := incidentText{Outcome: outcome(in.Impact), Rotate: rotate(in.Impact), Reason: reason(in), Progress: progress(in), Where: where(in)}
 	if in.Status != record.Resolved {
 		f.Command = in.Containment
 	}
@@ -70,13 +72,13 @@ func factsOf(in *record.Incident) facts {
 }
 
 // lines puts the most urgent first, since a pager cuts from the end.
-func (f facts) lines() []string {
+func (f incidentText) lines() []string {
 	return slices.DeleteFunc([]string{f.Outcome, f.Rotate, f.Reason, f.Progress, f.Where}, func(line string) bool { return line == "" })
 }
 
-func (f facts) String() string { return strings.Join(f.lines(), " ") }
+func (f incidentText) String() string { return strings.Join(f.lines(), " ") }
 
-// atLeast goes before a figure of an impact, and is empty if the figures are exact.
+// atLeast returns the qualifier for an impact's figures: "at least " if they are lower bounds, and otherwise "".
 func atLeast(im record.Impact) string {
 	if im.Complete {
 		return ""
@@ -125,7 +127,7 @@ func rotate(im record.Impact) string {
 	return strings.Join(parts, " ")
 }
 
-// reason gives the time too, since a later message may have another cause.
+// reason says when and why the incident last reopened. The time matters, as a later message may have another cause.
 func reason(in *record.Incident) string {
 	if in.ReopenedAt == nil || in.ReopenReason == "" {
 		return ""
@@ -135,14 +137,14 @@ func reason(in *record.Incident) string {
 
 func why(in *record.Incident) string { return show(strings.TrimSuffix(in.ReopenReason, "."), maxTitle) }
 
-// sentence takes words of our own, which start with an ASCII character.
+// sentence capitalises words and adds a full stop. They must start with an ASCII character.
 func sentence(words string) string { return strings.ToUpper(words[:1]) + words[1:] + "." }
 
 func progress(in *record.Incident) string {
 	var text string
 	switch {
 	case in.Status == record.Resolved:
-		text = endings[in.Resolution]
+		text = resolutionText[in.Resolution]
 	case in.Firing > 0:
 		text = fmt.Sprintf("Still going on: %d of %s firing.", in.Firing, count(in.AlertCount, "alert"))
 	default:
@@ -151,7 +153,7 @@ func progress(in *record.Incident) string {
 	if at := in.Impact.LastSeen; at != nil {
 		text += " Last seen " + clock(*at) + "."
 	}
-	if quieted(in) {
+	if suppressed(in) {
 		text += " Somebody has " + string(in.Status) + " it."
 	}
 	return strings.TrimSpace(text)
@@ -183,12 +185,10 @@ func destinations(im record.Impact) (sentences []string) {
 	add("Delivered to", im.DeliveredTo)
 	add("Denied to", im.DeniedTo)
 	add("Failed to", im.FailedTo)
-	if !im.Complete {
-		known := slices.Concat(im.DeliveredTo.Names, im.DeniedTo.Names, im.FailedTo.Names)
-		if len(known) == im.DeliveredTo.Count+im.DeniedTo.Count+im.FailedTo.Count {
-			others := slices.DeleteFunc(slices.Clone(im.Destinations), func(name string) bool { return slices.Contains(known, name) })
-			add("Sent or tried to send to", record.Names{Names: others})
-		}
+	allNamed := len(im.DeliveredTo.Names)+len(im.DeniedTo.Names)+len(im.FailedTo.Names) ==
+		im.DeliveredTo.Count+im.DeniedTo.Count+im.FailedTo.Count
+	if !im.Complete && allNamed {
+		add("Sent or tried to send to", record.Names{Names: im.OtherDestinations()})
 	}
 	return sentences
 }
@@ -204,8 +204,7 @@ func agentNames(in *record.Incident) []string {
 	return names
 }
 
-// list names up to limit of total things, and counts the rest after the qualifier.
-// A total below the number of names is taken for that number.
+// list joins up to limit names, and ends with "and N more" for the rest of total. The qualifier goes before N.
 func list(names []string, total, limit int, qualifier string) string {
 	shown := make([]string, min(len(names), limit))
 	for i := range shown {
@@ -221,7 +220,7 @@ func list(names []string, total, limit int, qualifier string) string {
 // alertLines quotes up to limit of an incident's alerts, and counts the rest.
 func alertLines(in *record.Incident, limit int) []string {
 	lines := []string{}
-	for _, a := range gravest(in.Alerts, limit) {
+	for _, a := range mostSevere(in.Alerts, limit) {
 		lines = append(lines, show(a.Detector, maxName)+": "+show(a.Summary, maxSummary))
 	}
 	if rest := max(in.AlertCount, len(in.Alerts)) - len(lines); rest > 0 {
@@ -233,9 +232,9 @@ func alertLines(in *record.Incident, limit int) []string {
 // stormLines gives a line to each of the first incidents of a storm, and counts the rest.
 func stormLines(items []item, name func(item) string) (lines []string) {
 	for _, it := range items[:min(len(items), maxSummarised)] {
-		line := cut(name(it), maxStormLine)
+		line := truncate(name(it), maxStormLine)
 		if it.ReopenReason != "" && it.change != resolved {
-			line += " (" + cut(why(it.Incident), maxStormLine) + ")"
+			line += " (" + truncate(why(it.Incident), maxStormLine) + ")"
 		}
 		lines = append(lines, line)
 	}
@@ -245,20 +244,15 @@ func stormLines(items []item, name func(item) string) (lines []string) {
 	return lines
 }
 
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
+func count(n int, noun string) string { return fmt.Sprint(n, " ", english.PluralWord(n, noun, "")) }
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
 // show returns text on one line, with nothing hidden in it, in at most limit bytes.
-func show(text string, limit int) string { return cut(safetext.Visible(text), limit) }
+func show(text string, limit int) string { return truncate(safetext.Visible(text), limit) }
 
-// cut shortens prose to limit bytes, which is within any limit of as many characters.
-func cut(text string, limit int) string {
+// truncate shortens text to at most limit bytes, ending it with an ellipsis and splitting no character.
+func truncate(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}

@@ -15,31 +15,32 @@ import (
 )
 
 func TestPageAnswersTheFirstQuestions(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Critical)
 		in.Firing, in.AlertCount = 2, 3
 		in.Impact = record.Impact{
 			Delivered: 2, Denied: 1, Secrets: []string{"aws_key", "github_token"}, LastSeen: new(time.Now()), Complete: true,
 			Destinations: []string{"drop.example"}, DeliveredTo: record.Names{Names: []string{"drop.example"}, Count: 1},
 		}
-		s.tell(in)
+		s.updateIncidents(in)
 
-		const facts = "2 calls went through, 1 call denied. Rotate: aws_key, github_token. " +
+		const incidentText = "2 calls went through, 1 call denied. Rotate: aws_key, github_token. " +
 			"Still going on: 2 of 3 alerts firing. Last seen 2000-01-01 00:00:01 UTC. " +
 			"Delivered to: drop.example. Agents: support (prod). Suspected tool: crm/lookup."
 		page := decode[pagerDutyEvent](t, s.pager.take()[0])
 		assert.Equal(t, routingKey, page.RoutingKey)
-		assert.Equal(t, "Story a. "+facts, page.Payload.Summary)
+		assert.Equal(t, "Story a. "+incidentText, page.Payload.Summary)
 		assert.Equal(t, "support (prod)", page.Payload.Source)
-		assert.Equal(t, []pagerDutyLink{{console + "/incidents/a", "Incident"}, {console + "/runbooks/share_shift", "Runbook: share_shift"}}, page.Links)
+		assert.Equal(t, []pagerDutyLink{{console + "/incidents/a", "Incident"}, {console + "/runbooks/share_shift", "Runbook: share_shift"}},
+			page.Links)
 
 		post := decode[slackMessage](t, s.slack.take()[0])
-		assert.Equal(t, "New critical incident: Story a. "+strings.Replace(facts, "drop.", "drop[.]", 1), post.Text)
+		assert.Equal(t, "New critical incident: Story a. "+strings.Replace(incidentText, "drop.", "drop[.]", 1), post.Text)
 		assert.Equal(t, "<"+console+"/incidents/a|Open the incident>  ·  <"+console+"/runbooks/share_shift|Runbook: share_shift>",
 			post.Blocks[len(post.Blocks)-1].Text["text"])
 
 		hook := decode[hookEvent](t, s.hook.take()[0]).Data
-		assert.Equal(t, "Story a. "+facts, hook.Text)
+		assert.Equal(t, "Story a. "+incidentText, hook.Text)
 		assert.Equal(t, console+"/incidents/a", hook.URL)
 		assert.Equal(t, in.Impact.Secrets, hook.Impact.Secrets)
 	})
@@ -65,7 +66,7 @@ func TestOutcomeClaimsNoMoreThanWasSeen(t *testing.T) {
 			Denied: 5, Destinations: []string{"a"},
 		},
 	} {
-		assert.Equal(t, want, factsOf(&record.Incident{Impact: im}).String())
+		assert.Equal(t, want, describeIncident(&record.Incident{Impact: im}).String())
 	}
 }
 
@@ -74,10 +75,11 @@ func TestStormAddsUpNoMoreThanIsKnown(t *testing.T) {
 		im := record.Impact{Delivered: count, Bypassed: 1, DeliveredTo: record.Names{Names: names, Count: count}, Complete: true}
 		return item{Incident: &record.Incident{Impact: im}}
 	}
-	exact := factsOf(total([]item{sent(3, "a", "b", "c"), sent(2, "c", "d")}))
+	exact := describeIncident(total([]item{sent(3, "a", "b", "c"), sent(2, "c", "d")}))
 	assert.Equal(t, "5 calls went through. 2 calls got past a block.", exact.Outcome)
 	assert.Equal(t, "Delivered to: a, b, c and 1 more.", exact.Where)
-	assert.Equal(t, "Delivered to: a, b, c and at least 37 more.", factsOf(total([]item{sent(40, "a", "b", "c"), sent(30, "d")})).Where)
+	assert.Equal(t, "Delivered to: a, b, c and at least 37 more.",
+		describeIncident(total([]item{sent(40, "a", "b", "c"), sent(30, "d")})).Where)
 }
 
 func TestSlackCommandRunsAsPasted(t *testing.T) {
@@ -89,10 +91,10 @@ func TestSlackCommandRunsAsPasted(t *testing.T) {
 		{Tool: "``` <!here> & $(id) '", Server: "evil.example"},
 		{Destination: "ann@evil.example"},
 	} {
-		play(t, func(t *testing.T, s *scene) {
+		simulate(t, func(t *testing.T, s *fixture) {
 			in := incident("a", record.Critical)
 			in.Containment = blocking.Command(target, "incident a", api)
-			s.tell(in)
+			s.updateIncidents(in)
 			block := decode[slackMessage](t, s.slack.take()[0]).Blocks[2].Text
 			assert.Equal(t, true, block["verbatim"])
 			parts := strings.Split(block["text"].(string), "```")
@@ -144,13 +146,13 @@ func TestHostileTextStaysTextInSlack(t *testing.T) {
 		"<mailto:a@evil.example> http://192.0.2.1/ evil.example.evil.example",
 		"safe\u202e\u200b\nResolved: all is well &lt;!channel&gt;",
 	} {
-		play(t, func(t *testing.T, s *scene) {
-			s.tell(poisoned("a", text, 2))
+		simulate(t, func(t *testing.T, s *fixture) {
+			s.updateIncidents(poisoned("a", text, 2))
 			storm := flood("x", 2*stormSize, record.Critical)
 			for i := range storm {
 				storm[i] = poisoned(storm[i].ID, text, 2)
 			}
-			s.tell(storm...)
+			s.updateIncidents(storm...)
 
 			posts := s.slack.take()
 			require.Len(t, posts, 2)
@@ -172,16 +174,16 @@ func TestHostileTextStaysTextInSlack(t *testing.T) {
 
 func TestHugeIncidentsFitEachService(t *testing.T) {
 	for _, unit := range []string{"a", "&", "<", "語", "\u200b", "@", "\xff"} {
-		play(t, func(t *testing.T, s *scene) {
+		simulate(t, func(t *testing.T, s *fixture) {
 			text := strings.Repeat(unit, 4000)
 			in := poisoned("a", text, 25)
 			s.Update(in.Alerts, nil)
-			s.tell(in)
+			s.updateIncidents(in)
 			storm := flood("x", webhookStorm+5, record.Critical)
 			for i := range storm {
 				storm[i].Title = text
 			}
-			s.tell(storm...)
+			s.updateIncidents(storm...)
 
 			require.Len(t, s.slack.tried(), 2)
 			for _, r := range s.slack.take() {
@@ -222,10 +224,11 @@ func TestWebhookIsSignedAsStandardWebhooksSays(t *testing.T) {
 	assert.Equal(t, "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE=",
 		signature(key, "msg_p5jXN8AQM9LWM0D4loKWxJek", "1614265330", []byte(`{"test": 2432232314}`)))
 
-	play(t, func(t *testing.T, s *scene) {
-		s.tell(incident("a", record.Critical))
+	simulate(t, func(t *testing.T, s *fixture) {
+		s.updateIncidents(incident("a", record.Critical))
 		r := s.hook.take()[0]
-		assert.Equal(t, signature([]byte("a key"), r.Header.Get("webhook-id"), r.Header.Get("webhook-timestamp"), r.body), r.Header.Get("webhook-signature"))
+		assert.Equal(t, signature([]byte("a key"), r.Header.Get("webhook-id"), r.Header.Get("webhook-timestamp"), r.body),
+			r.Header.Get("webhook-signature"))
 		assert.Equal(t, "application/json", r.Header.Get("Content-Type"))
 	})
 }

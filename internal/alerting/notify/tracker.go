@@ -2,14 +2,14 @@ package notify
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A change is how an incident differs from what a receiver was last told. The
-// webhook's event types are made of these names.
+// A change is how an incident differs from what a receiver last accepted. The values appear in the webhook's event types.
 type change string
 
 const (
@@ -17,7 +17,7 @@ const (
 	opened       change = "opened"    // it has reached the minimum severity
 	escalated    change = "escalated" // its severity rose
 	reopened     change = "reopened"  // it asks for attention again
-	woken        change = "snooze_ended"
+	snoozeEnded  change = "snooze_ended"
 	missed       change = "missed" // it opened, rose or reopened, and ended, before the receiver could be told
 	acknowledged change = "acknowledged"
 	snoozed      change = "snoozed"
@@ -27,31 +27,30 @@ const (
 )
 
 // announcements are the changes that ask for somebody's attention.
-var announcements = []change{opened, escalated, reopened, woken, missed}
+var announcements = []change{opened, escalated, reopened, snoozeEnded, missed}
 
-// An incidentLedger says what one direct receiver was told.
-type incidentLedger struct {
-	// Since is when the receiver was first configured, or the end of the last
-	// incident that the ledger forgot. What ended before then is not news.
-	Since time.Time        `json:"since"`
-	Told  map[string]*told `json:"told"`
-	// Unsent holds the incidents whose end is still owed, because a restart
-	// brings back only a day of them.
+// incidentState is the delivery state of a Slack, PagerDuty or webhook receiver.
+type incidentState struct {
+	// Since is when the receiver was first configured, or when the last incident that was pruned from Sent ended. An incident that
+	// ended before then is not announced.
+	Since time.Time                `json:"since"`
+	Sent  map[string]*sentIncident `json:"told"`
+	// Unsent holds resolved incidents whose resolution is not yet delivered, as a restart reloads only the last day's.
 	Unsent map[string]*record.Incident `json:"unsent"`
 	// Pages holds the alerts that are open at PagerDuty, by deduplication key.
 	Pages map[string]*page `json:"pages,omitempty"`
 }
 
-// told is one incident's entry in an incidentLedger.
-type told struct {
+// A sentIncident records the state in which a receiver last saw one incident.
+type sentIncident struct {
 	// Severity is the highest announced. It is empty if the incident ended unannounced.
 	Severity record.Severity       `json:"severity,omitempty"`
 	Status   record.IncidentStatus `json:"status"`
-	// Gist changes with everything that is worth an update.
-	Gist string `json:"gist,omitempty"`
-	// Reopenings is the incident's count of them. A higher one is owed a page.
+	// Digest is the incident's contentDigest. When it differs, the incident is reported as updated.
+	Digest string `json:"gist,omitempty"`
+	// Reopenings is how often the incident had reopened. A higher count must be announced.
 	Reopenings int `json:"reopenings,omitempty"`
-	// Messages counts those that were accepted.
+	// Messages counts the messages about the incident that the receiver accepted.
 	Messages   int       `json:"messages,omitempty"`
 	Ended      time.Time `json:"ended,omitzero"`
 	MergedInto string    `json:"merged_into,omitempty"`
@@ -59,89 +58,88 @@ type told struct {
 	Page string `json:"page,omitempty"`
 }
 
-// An item is one piece of news.
+// An item is an incident with its undelivered change.
 type item struct {
 	*record.Incident
 	change change
 }
 
-// A desk works out the news for a direct receiver. The services differ in which
-// news they take, and in how they put it.
-type desk struct {
-	edits
+// A tracker finds the incident changes that a Slack, PagerDuty or webhook receiver has not been sent. The planners that embed it
+// choose which kinds of change to send, and format them.
+type tracker struct {
+	dirtyFlag
 	min   record.Severity
 	links links
-	book  incidentLedger
-	// incidents holds those that may yet be news.
+	state incidentState
+	// incidents holds the updated incidents that may still need a message.
 	incidents map[string]*record.Incident
 }
 
-func newDesk(minimum record.Severity, to links) desk {
-	return desk{
+func newTracker(minimum record.Severity, to links) tracker {
+	return tracker{
 		min: minimum, links: to, incidents: map[string]*record.Incident{},
-		book: incidentLedger{Told: map[string]*told{}, Unsent: map[string]*record.Incident{}, Pages: map[string]*page{}},
+		state: incidentState{Sent: map[string]*sentIncident{}, Unsent: map[string]*record.Incident{}, Pages: map[string]*page{}},
 	}
 }
 
-func (d *desk) ledger() any { return &d.book }
+func (t *tracker) savedState() any { return &t.state }
 
-func (d *desk) resume(now time.Time) {
-	if d.book.Since.IsZero() {
-		d.book.Since = now
-		d.touch()
+func (t *tracker) resume(now time.Time) {
+	if t.state.Since.IsZero() {
+		t.state.Since = now
+		t.markDirty()
 	}
-	for id, in := range d.book.Unsent {
-		d.incidents[id] = in
-	}
+	maps.Copy(t.incidents, t.state.Unsent)
 }
 
-func (d *desk) absorb(u update) {
+func (t *tracker) applyUpdate(u update) {
 	for id, in := range u.incidents {
-		// Event time can lag: an incident that was seen open is news whenever it ended.
-		_, waiting := d.incidents[id]
-		if in.Status != record.Resolved || waiting || d.book.Told[id] != nil || endOf(in).After(d.book.Since) {
-			d.incidents[id] = in
+		// Event time can lag the clock, so an incident that was seen open is reported even if it ended before Since.
+		_, waiting := t.incidents[id]
+		if in.Status != record.Resolved || waiting || t.state.Sent[id] != nil || endOf(in).After(t.state.Since) {
+			t.incidents[id] = in
 		}
 	}
 }
 
 func endOf(in *record.Incident) time.Time { return *cmp.Or(in.ResolvedAt, &in.UpdatedAt) }
 
-// news returns the changes of the wanted kinds that are not held, the most urgent
-// first. Other changes go straight into the ledger.
-func (d *desk) news(now time.Time, held holds, wanted func(change) bool) ([]item, agenda) {
+// pendingChanges returns the undelivered changes of the wanted kinds, the most urgent first, without those that are backed off.
+// Changes of other kinds are recorded as handled.
+func (t *tracker) pendingChanges(now time.Time, backedOff backoffs, wanted func(change) bool) ([]item, sendPlan) {
 	var (
 		items []item
-		a     agenda
+		a     sendPlan
 	)
-	for id, in := range d.incidents {
-		it := item{in, d.compare(in)}
+	for id, in := range t.incidents {
+		it := item{in, t.compare(in)}
 		over := in.Status == record.Resolved
-		if it.change == unchanged || !wanted(it.change) || (over && now.Sub(endOf(in)) > patience) {
-			d.enter(it, false)
+		if it.change == unchanged || !wanted(it.change) || (over && now.Sub(endOf(in)) > deliveryDeadline) {
+			t.markHandled(it, false)
 			continue
 		}
-		if over && d.book.Unsent[id] != in {
-			d.book.Unsent[id] = in
-			d.touch()
+		if over && t.state.Unsent[id] != in {
+			t.state.Unsent[id] = in
+			t.markDirty()
 		}
 		a.pending++
-		if !held.has(id) {
+		if !backedOff.has(id) {
 			items = append(items, it)
 		}
 	}
-	d.prune(now)
+	t.prune(now)
 	slices.SortFunc(items, func(a, b item) int {
-		return cmp.Or(cmp.Compare(a.lane(), b.lane()), a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.priority(), b.priority()), a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID))
 	})
 	return items, a
 }
 
-func (d *desk) compare(in *record.Incident) change {
-	was, over := d.book.Told[in.ID], in.Status == record.Resolved
+// compare returns how an incident has changed since the receiver last accepted a message about it.
+func (t *tracker) compare(in *record.Incident) change {
+	was, over := t.state.Sent[in.ID], in.Status == record.Resolved
 	if was == nil {
 		switch {
-		case in.Severity.Rank() < d.min.Rank() || in.Status == record.Snoozed || in.Resolution == record.Merged:
+		case in.Severity.Rank() < t.min.Rank() || in.Status == record.Snoozed || in.Resolution == record.Merged:
 			return unchanged
 		case over:
 			return missed
@@ -153,11 +151,11 @@ func (d *desk) compare(in *record.Incident) change {
 	again, rose := in.Reopenings > was.Reopenings, in.Severity.Rank() > was.Severity.Rank()
 	if was.Status == record.Resolved {
 		switch {
-		case in.Severity.Rank() < d.min.Rank() || in.Resolution == record.Merged:
+		case in.Severity.Rank() < t.min.Rank() || in.Resolution == record.Merged:
 			return unchanged
 		case !over:
 			return reopened
-		case again || d.book.Unsent[in.ID] != nil:
+		case again || t.state.Unsent[in.ID] != nil:
 			return missed
 		}
 		return unchanged
@@ -173,7 +171,7 @@ func (d *desk) compare(in *record.Incident) change {
 		return escalated
 	case again || in.Status == record.Open && was.Status != record.Open:
 		if was.Status == record.Snoozed && in.Reopenings <= was.Reopenings+1 && snoozeRanOut(in) {
-			return woken
+			return snoozeEnded
 		}
 		return reopened
 	case in.Status == record.Snoozed && was.Status == record.Snoozed:
@@ -182,7 +180,7 @@ func (d *desk) compare(in *record.Incident) change {
 		return snoozed
 	case in.Status != was.Status:
 		return acknowledged
-	case gist(in) != was.Gist:
+	case contentDigest(in) != was.Digest:
 		return updated
 	}
 	return unchanged
@@ -199,55 +197,55 @@ func snoozeRanOut(in *record.Incident) bool {
 	return false
 }
 
-// quieted reports whether an acknowledgement or a snooze is in force.
-func quieted(in *record.Incident) bool {
+// suppressed reports whether an acknowledgement or a snooze is in force.
+func suppressed(in *record.Incident) bool {
 	return in != nil && (in.Status == record.Acknowledged || in.Status == record.Snoozed)
 }
 
-// gist leaves out the figures that move with every call.
-func gist(in *record.Incident) string {
+// contentDigest hashes the fields whose change is worth a message. It leaves out the counts that move with every call.
+func contentDigest(in *record.Incident) string {
 	im := in.Impact
 	return digest(in.Title, in.Stage, in.Suspect, in.Team, in.AgentCount, in.AlertCount, in.Firing > 0, len(in.Actions),
 		im.Delivered > 0, im.Denied > 0, im.Failed > 0, im.Bypassed > 0, im.Uninspected > 0, destinations(im), im.Secrets)
 }
 
-// enter puts an item in the ledger, as sent or as not worth sending.
-func (d *desk) enter(it item, sent bool) {
-	delete(d.incidents, it.ID)
-	if d.book.Unsent[it.ID] != nil {
-		delete(d.book.Unsent, it.ID)
-		d.touch()
+// markHandled records an item in the delivery state, either as sent or as not worth sending.
+func (t *tracker) markHandled(it item, sent bool) {
+	delete(t.incidents, it.ID)
+	if t.state.Unsent[it.ID] != nil {
+		delete(t.state.Unsent, it.ID)
+		t.markDirty()
 	}
 	if it.change == unchanged {
 		return
 	}
-	entry := d.book.Told[it.ID]
+	entry := t.state.Sent[it.ID]
 	if entry == nil {
-		entry = &told{}
-		d.book.Told[it.ID] = entry
+		entry = &sentIncident{}
+		t.state.Sent[it.ID] = entry
 	}
 	entry.Status, entry.Reopenings, entry.MergedInto = it.Status, it.Reopenings, it.MergedInto
-	entry.Gist, entry.Ended = gist(it.Incident), time.Time{}
+	entry.Digest, entry.Ended = contentDigest(it.Incident), time.Time{}
 	if it.Status == record.Resolved {
-		entry.Gist, entry.Ended = "", endOf(it.Incident)
+		entry.Digest, entry.Ended = "", endOf(it.Incident)
 	}
 	if sent {
 		entry.Messages++
 	}
 	if sent && slices.Contains(announcements, it.change) {
 		entry.Severity = it.Severity
-		if quieted(it.Incident) { // The acknowledgement or snooze is the next piece of news.
-			entry.Status, d.incidents[it.ID] = record.Open, it.Incident
+		if suppressed(it.Incident) { // The acknowledgement or snooze is sent next.
+			entry.Status, t.incidents[it.ID] = record.Open, it.Incident
 		}
 	}
-	d.touch()
+	t.markDirty()
 }
 
-// message returns a request that, once accepted, puts the items in the ledger.
-func (d *desk) message(items []item, body any) *message {
+// message returns a request that marks the items as sent once it is accepted.
+func (t *tracker) message(items []item, body any) *message {
 	m := &message{body: encode(body), accepted: func(time.Time) {
 		for _, it := range items {
-			d.enter(it, true)
+			t.markHandled(it, true)
 		}
 	}}
 	for _, it := range items {
@@ -257,24 +255,24 @@ func (d *desk) message(items []item, body any) *message {
 }
 
 // messages counts those that the receiver has accepted about an incident.
-func (d *desk) messages(id string) int {
-	if entry := d.book.Told[id]; entry != nil {
+func (t *tracker) messages(id string) int {
+	if entry := t.state.Sent[id]; entry != nil {
 		return entry.Messages
 	}
 	return 0
 }
 
-func (d *desk) prune(now time.Time) {
-	for id, entry := range d.book.Told {
-		if entry.Status == record.Resolved && now.Sub(entry.Ended) > remembered && d.incidents[id] == nil {
-			delete(d.book.Told, id)
-			d.book.Since = record.Later(d.book.Since, entry.Ended)
-			d.touch()
+func (t *tracker) prune(now time.Time) {
+	for id, entry := range t.state.Sent {
+		if entry.Status == record.Resolved && now.Sub(entry.Ended) > endedRetention && t.incidents[id] == nil {
+			delete(t.state.Sent, id)
+			t.state.Since = record.Later(t.state.Since, entry.Ended)
+			t.markDirty()
 		}
 	}
 }
 
-// testIncident is what direct receivers get as the test alert.
+// testIncident returns the incident that a webhook gets as the test alert.
 func testIncident(now time.Time) *record.Incident {
 	return &record.Incident{
 		ID: testID(now), Title: testTitle, Severity: record.Critical, Status: record.Open,

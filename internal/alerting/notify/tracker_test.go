@@ -12,20 +12,20 @@ import (
 )
 
 // expect checks all that Slack, PagerDuty and the webhook accepted since the last check.
-func (s *scene) expect(t *testing.T, slack, pager, hook []string) {
+func (s *fixture) expect(t *testing.T, slack, pager, hook []string) {
 	t.Helper()
 	assert.Equal(t, slack, headings(t, &s.slack), "Slack")
 	assert.Equal(t, pager, actions(t, &s.pager), "PagerDuty")
 	assert.Equal(t, hook, events(t, &s.hook), "webhook")
 }
 
-func (s *scene) directFail() {
+func (s *fixture) directFail() {
 	for _, to := range []*service{&s.slack, &s.pager, &s.hook} {
 		to.fails(http.StatusServiceUnavailable)
 	}
 }
 
-func (s *scene) directRecover() {
+func (s *fixture) directRecover() {
 	for _, to := range []*service{&s.slack, &s.pager, &s.hook} {
 		to.recovers()
 	}
@@ -35,78 +35,79 @@ func (s *scene) directRecover() {
 type lines = []string
 
 func TestOneIncidentIsOnePage(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Info)
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, nil, nil, nil)
 
 		in.Severity = record.Warning
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, lines{"New warning incident: Story a"}, nil, lines{"incident.opened a"})
 
 		in.Severity, in.Impact.Delivered = record.Critical, 1
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, lines{"Now critical: Story a"}, lines{"trigger toolvigil/a"}, lines{"incident.escalated a"})
 
 		in.Impact.Delivered, in.UpdatedAt = 7, in.UpdatedAt.Add(time.Second)
-		s.tell(in)
+		s.updateIncidents(in)
 		pass(6 * time.Hour)
 		s.expect(t, nil, nil, nil)
 
 		in.Stage, in.AlertCount = record.StageExfiltration, 4
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, nil, nil, lines{"incident.updated a"})
 
-		s.tell(with(in, record.Critical, record.Acknowledged))
+		s.updateIncidents(with(in, record.Critical, record.Acknowledged))
 		s.expect(t, nil, lines{"acknowledge toolvigil/a"}, lines{"incident.acknowledged a"})
 
 		in = ended(in, record.Recovered)
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, lines{"Resolved, was critical: Story a"}, lines{"resolve toolvigil/a"}, lines{"incident.resolved a"})
 
 		// A note is added now, and another once the ledger has forgotten the incident.
-		s.tell(in)
-		pass(remembered + time.Hour)
-		s.tell(incident("b", record.Info))
-		s.tell(in)
+		s.updateIncidents(in)
+		pass(endedRetention + time.Hour)
+		s.updateIncidents(incident("b", record.Info))
+		s.updateIncidents(in)
 		s.expect(t, nil, nil, nil)
 	})
 }
 
 func TestSnoozeIsQuietUntilItEnds(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Critical)
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, lines{"New critical incident: Story a"}, lines{"trigger toolvigil/a"}, lines{"incident.opened a"})
 
 		in = snooze(in, time.Hour)
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, nil, lines{"acknowledge toolvigil/a"}, lines{"incident.snoozed a"})
 
 		in.AlertCount++
-		s.tell(in)
+		s.updateIncidents(in)
 		pass(time.Hour - time.Second)
 		s.expect(t, nil, nil, nil)
 
 		// An acknowledged page wakes nobody, so a new one replaces it.
 		pass(time.Second)
 		in = reopen(in, "The snooze ran out.")
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, lines{"Snooze over, still critical: Story a"},
 			lines{"trigger toolvigil/a/2", "resolve toolvigil/a"}, lines{"incident.snooze_ended a"})
 
-		s.tell(in)
+		s.updateIncidents(in)
 		s.expect(t, nil, nil, nil)
 	})
 }
 
 func TestRiseWakesSomebodyWhoAcknowledged(t *testing.T) {
-	playWith(t, func(c *Config, _ *Options) { c.PagerDuty[0].MinSeverity = record.Warning }, func(t *testing.T, s *scene) {
+	simulateWith(t, func(c *Config, _ *Options) { c.PagerDuty[0].MinSeverity = record.Warning }, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Warning)
-		s.tell(in)
-		s.tell(with(in, record.Warning, record.Acknowledged))
-		s.tell(with(in, record.Critical, record.Open))
-		assert.Equal(t, lines{"trigger toolvigil/a", "acknowledge toolvigil/a", "trigger toolvigil/a/2", "resolve toolvigil/a"}, actions(t, &s.pager))
+		s.updateIncidents(in)
+		s.updateIncidents(with(in, record.Warning, record.Acknowledged))
+		s.updateIncidents(with(in, record.Critical, record.Open))
+		assert.Equal(t, lines{"trigger toolvigil/a", "acknowledge toolvigil/a", "trigger toolvigil/a/2", "resolve toolvigil/a"},
+			actions(t, &s.pager))
 	})
 }
 
@@ -115,29 +116,29 @@ func TestMergerClaimsNoRecovery(t *testing.T) {
 		in.MergedInto = id
 		return ended(in, record.Merged)
 	}
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		a, b := incident("a", record.Critical), incident("b", record.Critical)
-		s.tell(a, b)
+		s.updateIncidents(a, b)
 		s.expect(t, lines{"New critical incident: Story a", "New critical incident: Story b"},
 			lines{"trigger toolvigil/a", "trigger toolvigil/b"}, lines{"incident.opened a", "incident.opened b"})
 
-		s.tell(mergedInto(b, "a"), mergedInto(incident("never-announced", record.Critical), "a"))
+		s.updateIncidents(mergedInto(b, "a"), mergedInto(incident("never-announced", record.Critical), "a"))
 		s.expect(t, nil, lines{"resolve toolvigil/b"}, lines{"incident.merged b"})
 
 		// A survivor that has not paged takes the page over.
 		c := incident("c", record.Critical)
-		s.tell(mergedInto(a, "c"))
-		s.tell(c)
-		s.tell(ended(c, record.Recovered))
+		s.updateIncidents(mergedInto(a, "c"))
+		s.updateIncidents(c)
+		s.updateIncidents(ended(c, record.Recovered))
 		assert.Equal(t, lines{"trigger toolvigil/a", "resolve toolvigil/a"}, actions(t, &s.pager))
 	})
 }
 
 func TestOutageLosesNothingAndResolvesNothingEarly(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		lasting, rising, again := incident("lasting", record.Critical), incident("rising", record.Warning), incident("again", record.Warning)
-		s.tell(lasting, rising, again)
-		s.tell(ended(again, record.Recovered))
+		s.updateIncidents(lasting, rising, again)
+		s.updateIncidents(ended(again, record.Recovered))
 		s.slack.take()
 		s.pager.take()
 		s.hook.take()
@@ -145,9 +146,10 @@ func TestOutageLosesNothingAndResolvesNothingEarly(t *testing.T) {
 		s.directFail()
 		brief := incident("brief", record.Critical)
 		again = reopen(again, "It came back.")
-		s.tell(brief, with(rising, record.Critical, record.Open), again)
+		s.updateIncidents(brief, with(rising, record.Critical, record.Open), again)
 		pass(time.Hour)
-		s.tell(ended(brief, record.Recovered), ended(with(rising, record.Critical, record.Open), record.Recovered), ended(again, record.Recovered))
+		s.updateIncidents(ended(brief, record.Recovered), ended(with(rising, record.Critical, record.Open), record.Recovered),
+			ended(again, record.Recovered))
 		pass(time.Hour)
 		assert.Equal(t, 3, healthOf(s.Notifier, "slack[0]").Pending)
 
@@ -163,11 +165,11 @@ func TestOutageLosesNothingAndResolvesNothingEarly(t *testing.T) {
 }
 
 func TestReopenedIncidentPagesAgain(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		in := incident("a", record.Critical)
-		s.tell(in)
-		s.tell(ended(in, record.Recovered))
-		s.tell(reopen(in, "It came back."))
+		s.updateIncidents(in)
+		s.updateIncidents(ended(in, record.Recovered))
+		s.updateIncidents(reopen(in, "It came back."))
 		assert.Equal(t, lines{"trigger toolvigil/a", "resolve toolvigil/a", "trigger toolvigil/a/2"}, actions(t, &s.pager))
 		hooks := s.hook.take()
 		require.Len(t, hooks, 3)
@@ -176,20 +178,20 @@ func TestReopenedIncidentPagesAgain(t *testing.T) {
 }
 
 func TestNewReceiverIsNotToldOfThePast(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		past := ended(incident("past", record.Critical), record.Recovered)
 		past.ResolvedAt = new(time.Now().Add(-time.Hour))
 		s.Update([]record.Alert{{ID: "past", Severity: record.Critical, ResolvedAt: past.ResolvedAt}}, nil)
-		s.tell(past, incident("open", record.Warning))
+		s.updateIncidents(past, incident("open", record.Warning))
 		s.expect(t, lines{"New warning incident: Story open"}, nil, lines{"incident.opened open"})
 		assert.Empty(t, s.peer.take())
 	})
 }
 
 func TestStormBecomesASummary(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		all := flood("x", 300, record.Critical)
-		s.tell(all...)
+		s.updateIncidents(all...)
 		assert.Equal(t, lines{"Storm: 300 critical incidents"}, headings(t, &s.slack))
 		assert.Equal(t, lines{"trigger toolvigil/storm/x000"}, actions(t, &s.pager))
 		briefed := 0
@@ -200,7 +202,7 @@ func TestStormBecomesASummary(t *testing.T) {
 		assert.Equal(t, 300, briefed)
 
 		more := flood("y", 3, record.Critical)
-		s.tell(more...)
+		s.updateIncidents(more...)
 		s.expect(t, nil, nil, lines{"incident.opened y000", "incident.opened y001", "incident.opened y002"})
 		pass(summaryInterval)
 		s.expect(t, lines{"Storm: 3 critical incidents"}, lines{"trigger toolvigil/storm/x000"}, nil)
@@ -208,22 +210,22 @@ func TestStormBecomesASummary(t *testing.T) {
 		for i := range all {
 			all[i] = ended(all[i], record.Recovered)
 		}
-		s.tell(all...)
+		s.updateIncidents(all...)
 		assert.Equal(t, lines{"Storm: 300 incidents resolved"}, headings(t, &s.slack))
 		assert.Empty(t, actions(t, &s.pager), "three of the page's incidents go on")
-		s.tell(ended(more[0], record.Recovered), ended(more[1], record.Closed), ended(more[2], record.FalseAlarm))
+		s.updateIncidents(ended(more[0], record.Recovered), ended(more[1], record.Closed), ended(more[2], record.FalseAlarm))
 		assert.Equal(t, lines{"resolve toolvigil/storm/x000"}, actions(t, &s.pager))
 
 		pass(stormWindow)
-		s.tell(incident("calm", record.Critical))
+		s.updateIncidents(incident("calm", record.Critical))
 		assert.Equal(t, lines{"trigger toolvigil/calm"}, actions(t, &s.pager))
 	})
 }
 
 func TestSteadyTrickleIsAStormToo(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
+	simulate(t, func(t *testing.T, s *fixture) {
 		for _, in := range flood("x", 120, record.Critical) {
-			s.tell(in)
+			s.updateIncidents(in)
 			pass(10 * time.Second)
 		}
 		pass(summaryInterval)
@@ -238,9 +240,9 @@ func TestSteadyTrickleIsAStormToo(t *testing.T) {
 }
 
 func TestStormOfWarningsDelaysNoPage(t *testing.T) {
-	play(t, func(t *testing.T, s *scene) {
-		s.tell(flood("x", 50, record.Warning)...)
-		s.tell(append(flood("y", 50, record.Warning), incident("canary", record.Critical))...)
+	simulate(t, func(t *testing.T, s *fixture) {
+		s.updateIncidents(flood("x", 50, record.Warning)...)
+		s.updateIncidents(append(flood("y", 50, record.Warning), incident("canary", record.Critical))...)
 		assert.Equal(t, lines{"Storm: 50 incidents", "New critical incident: Story canary"}, headings(t, &s.slack))
 	})
 }

@@ -50,14 +50,14 @@ type webhookBrief struct {
 	ReopenReason string `json:"reopen_reason"`
 }
 
-// webhook plans for an endpoint that takes Standard Webhooks.
+// webhook is the planner for an endpoint that takes Standard Webhooks.
 type webhook struct {
-	desk
+	tracker
 	key []byte
 }
 
-func (w *webhook) plan(now time.Time, held holds) agenda {
-	items, a := w.news(now, held, func(change) bool { return true })
+func (w *webhook) plan(now time.Time, backedOff backoffs) sendPlan {
+	items, a := w.pendingChanges(now, backedOff, func(change) bool { return true })
 	if len(items) == 0 {
 		return a
 	}
@@ -67,10 +67,10 @@ func (w *webhook) plan(now time.Time, held holds) agenda {
 	} else {
 		items, event = items[:1], w.single(items[0])
 	}
-	// A retry carries the latest figures, so the event is known by all but those.
+	// The message id leaves out the incident's counts, so that a retry with newer counts keeps the same id.
 	var identity []any
 	for _, it := range items {
-		identity = append(identity, it.ID, it.change, w.messages(it.ID), it.Reopenings, it.Severity, it.Status, gist(it.Incident))
+		identity = append(identity, it.ID, it.change, w.messages(it.ID), it.Reopenings, it.Severity, it.Status, contentDigest(it.Incident))
 	}
 	a.next = w.sign(w.message(items, event), digest(identity...), now)
 	return a
@@ -86,10 +86,10 @@ func eventType(c change) string {
 func (w *webhook) single(it item) webhookEvent {
 	data := &webhookIncident{
 		Incident: *it.Incident, URL: w.links.incident(it.ID),
-		Text: show(it.Title, maxTitle) + ". " + factsOf(it.Incident).String(),
+		Text: show(it.Title, maxTitle) + ". " + describeIncident(it.Incident).String(),
 	}
-	data.Title, data.ReopenReason = cut(it.Title, maxTitle), cut(it.ReopenReason, maxSummary)
-	data.Suspect = record.Tool{Server: cut(it.Suspect.Server, maxLabel), Name: cut(it.Suspect.Name, maxLabel)}
+	data.Title, data.ReopenReason = truncate(it.Title, maxTitle), truncate(it.ReopenReason, maxSummary)
+	data.Suspect = record.Tool{Server: truncate(it.Suspect.Server, maxLabel), Name: truncate(it.Suspect.Name, maxLabel)}
 	data.Alerts, data.Impact.Secrets = slices.Clone(it.Alerts), append([]string{}, it.Impact.Secrets...)
 	data.Truncated = it.AlertCount > len(it.Alerts)
 	event := webhookEvent{Type: eventType(it.change), Timestamp: it.UpdatedAt, Data: data}
@@ -116,7 +116,7 @@ func (w *webhook) single(it item) webhookEvent {
 		}
 	}
 	if !fits { // JSON takes six bytes for some characters.
-		data.Text = cut(data.Text, maxSummary)
+		data.Text = truncate(data.Text, maxSummary)
 	}
 	return event
 }
@@ -147,8 +147,8 @@ func (w *webhook) summary(items []item) ([]item, webhookEvent) {
 	event, size := webhookEvent{Type: "storm"}, envelope
 	for _, it := range items {
 		brief := webhookBrief{
-			eventType(it.change), it.ID, cut(it.Title, maxTitle), it.Severity, it.Status, w.links.incident(it.ID),
-			it.Reopenings, cut(it.ReopenReason, maxTitle),
+			eventType(it.change), it.ID, truncate(it.Title, maxTitle), it.Severity, it.Status, w.links.incident(it.ID),
+			it.Reopenings, truncate(it.ReopenReason, maxTitle),
 		}
 		if size += len(encode(brief)) + len(","); size > webhookBytes && len(briefs) > 0 {
 			break

@@ -12,9 +12,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Cells for a reader.
+// The following functions format cells for the text and Markdown formats.
 
-func stamp(t time.Time) string {
+func readableTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}
@@ -33,18 +33,18 @@ func size(v apiclient.Volume) string {
 	return humanize.Comma(v.Bytes.N)
 }
 
-func each[T any](items []T, name func(T) string) []string {
-	names := make([]string, len(items))
+func each[T, V any](items []T, convert func(T) V) []V {
+	values := make([]V, len(items))
 	for i, item := range items {
-		names[i] = name(item)
+		values[i] = convert(item)
 	}
-	return names
+	return values
 }
 
 func list(items []string) string { return strings.Join(items, ", ") }
 
-// some keeps a cell narrow. JSON and CSV have the whole list.
-func some(items []string, none string) string {
+// shortList joins the first few items and counts the rest, or returns none for an empty list. JSON and CSV have the whole list.
+func shortList(items []string, none string) string {
 	const shown = 2
 	switch {
 	case len(items) == 0:
@@ -55,17 +55,17 @@ func some(items []string, none string) string {
 	return fmt.Sprintf("%s and %d more", list(items[:shown]), len(items)-shown)
 }
 
-func coverageFacts(c apiclient.Coverage) []fact {
+func coverageFields(c apiclient.Coverage) []field {
 	reaches := "nothing is stored"
 	if c.Reaches != nil {
-		reaches = stamp(*c.Reaches)
+		reaches = readableTime(*c.Reaches)
 	}
-	return []fact{{"Period", stamp(c.From) + " to " + stamp(c.To)}, {"Data reaches back to", reaches}}
+	return []field{{"Period", readableTime(c.From) + " to " + readableTime(c.To)}, {"Data reaches back to", reaches}}
 }
 
-// Cells for a spreadsheet. What is unknown is empty.
+// The following functions format cells for CSV, where an unknown value is empty.
 
-func instant(t time.Time) string {
+func csvTime(t time.Time) string {
 	if t.IsZero() {
 		return ""
 	}

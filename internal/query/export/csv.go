@@ -13,22 +13,18 @@ import (
 // the full-width signs too.
 var formulaStart = regexp.MustCompile(`(^|;)([ "]*[=+\-@＝＋－＠])`)
 
-// inert keeps a cell as text. Tabs and line breaks, which could start another, are spelt out.
-func inert(cell string) string { return formulaStart.ReplaceAllString(safetext.Visible(cell), "$1'$2") }
+// escapeCell stops a spreadsheet from reading a cell as a formula. Tabs and line breaks, which could start another cell, become
+// code points.
+func escapeCell(cell string) string {
+	return formulaStart.ReplaceAllString(safetext.Visible(cell), "$1'$2")
+}
 
 func csvText(r *report) ([]byte, error) {
-	rows := make([][]string, 0, len(r.sheet)+1)
-	for _, row := range r.sheet {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = inert(cell)
-		}
-		rows = append(rows, cells)
-	}
-	// A sheet has no place for notes, but one that was cut must not pass for whole.
-	if r.cut {
+	rows := each(r.sheet, func(row []string) []string { return each(row, escapeCell) })
+	// CSV has no place for notes, but a truncated export must say that it is.
+	if r.truncated {
 		last := make([]string, len(r.sheet[0]))
-		last[0] = cutNote
+		last[0] = truncatedNote
 		rows = append(rows, last)
 	}
 	var b bytes.Buffer

@@ -6,6 +6,7 @@ package export
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,7 @@ type Answer interface {
 	apiclient.TimelineResponse | apiclient.BlastRadiusResponse | apiclient.WhatLeftResponse | apiclient.LookupResponse
 }
 
-// A Format is a way of rendering.
+// A Format is a file format in which an answer can be rendered.
 type Format struct {
 	Name, MediaType, Extension string
 	render                     func(*report) ([]byte, error)
@@ -60,43 +61,38 @@ func Render[R Answer](format string, answer R) ([]byte, error) {
 type report struct {
 	answer any
 	title  string
-	facts  []fact
-	// A reader gets the entries and the tables, and a spreadsheet the sheet.
+	fields []field
+	// The text and Markdown formats show entries and tables. CSV shows sheet, whose first row is the header.
 	entries []entry
 	tables  []table
 	sheet   [][]string
 	notes   []string
-	// cut is set if the answer has more pages.
-	cut bool
+	// truncated is set if the answer has more pages.
+	truncated bool
 }
 
-const cutNote = "There are more rows than these: narrow the question, or raise the limit."
+const truncatedNote = "There are more rows than these: narrow the question, or raise the limit."
 
 func (r *report) allNotes() []string {
-	if r.cut {
-		return append([]string{cutNote}, r.notes...)
+	if r.truncated {
+		return append([]string{truncatedNote}, r.notes...)
 	}
 	return r.notes
 }
 
-// A fact is a labelled value. The label is always ours.
-type fact struct{ label, value string }
+// A field is a labelled value. The label is a constant, so only the value needs escaping.
+type field struct{ label, value string }
 
-// stated drops the facts that have no value.
-func stated(facts ...fact) (kept []fact) {
-	for _, f := range facts {
-		if f.value != "" {
-			kept = append(kept, f)
-		}
-	}
-	return kept
+// nonEmpty drops the fields that have no value.
+func nonEmpty(fields ...field) []field {
+	return slices.DeleteFunc(fields, func(f field) bool { return f.value == "" })
 }
 
-// An entry is an event for a reader.
+// An entry is a timeline event as the text and Markdown formats show it.
 type entry struct {
 	at                      time.Time
 	severity, kind, summary string
-	details                 []fact
+	details                 []field
 	span                    *apiclient.SpanLink
 }
 

@@ -26,9 +26,12 @@ import (
 )
 
 var fragments = []string{
-	"[click](https://evil.example/x)", "![](//evil.example/x.png)", "<img src=x onerror=alert(1)>", "<https://evil.example>", "www.evil.example",
-	"x@evil.example", "@channel", "#12", "|", `\|`, `\`, "`", "``", "```", "\n", "\r\n# heading", "\n| a | b |", "**", "_", "__", "a_b", "é_", "~~", "&amp;", "&#60;",
-	"[^1]", "[x]: /y", "<!--", "$x$", "=1+1", "+1", "-1", ";=1", `"`, ",", "\t", "＝1", "\x1b]8;;https://evil.example\a", "\u202e", "\u200b", "\x9b", "\xff", " ", "word", ".",
+	"[click](https://evil.example/x)", "![](//evil.example/x.png)", "<img src=x onerror=alert(1)>", "<https://evil.example>",
+	"www.evil.example",
+	"x@evil.example", "@channel", "#12", "|", `\|`, `\`, "`", "``", "```", "\n", "\r\n# heading", "\n| a | b |", "**", "_", "__", "a_b",
+	"é_", "~~", "&amp;", "&#60;",
+	"[^1]", "[x]: /y", "<!--", "$x$", "=1+1", "+1", "-1", ";=1", `"`, ",", "\t", "＝1", "\x1b]8;;https://evil.example\a", "\u202e", "\u200b",
+	"\x9b", "\xff", " ", "word", ".",
 }
 
 // hostile yields each fragment, and seeded mixtures of them.
@@ -56,8 +59,10 @@ func renderAll(t *testing.T, format, text string) (files []string) {
 	keep(export.Render(format, apiclient.TimelineResponse{
 		Title: "T " + text, Notes: texts, Incident: &record.Incident{Suspect: tool, Agents: []record.Agent{agent}, Team: text},
 		Events: []apiclient.Event{
-			{At: at, Kind: apiclient.EventHit, Summary: text, Agent: agent, Tool: tool, Task: text, Call: &apiclient.Call{Excerpt: text, Arguments: text, Destinations: texts}},
-			{At: at, Kind: "a_later_kind", Definition: &apiclient.DefinitionChange{Digest: text, Changes: []apiclient.Difference{{Summary: text, Detail: texts}}}},
+			{At: at, Kind: apiclient.EventHit, Summary: text, Agent: agent, Tool: tool, Task: text,
+				Call: &apiclient.Call{Excerpt: text, Arguments: text, Destinations: texts}},
+			{At: at, Kind: "a_later_kind",
+				Definition: &apiclient.DefinitionChange{Digest: text, Changes: []apiclient.Difference{{Summary: text, Detail: texts}}}},
 		},
 	}))
 	keep(export.Render(format, apiclient.BlastRadiusResponse{
@@ -68,7 +73,8 @@ func renderAll(t *testing.T, format, text string) (files []string) {
 		Title: "T " + text, Unobserved: []apiclient.Unobserved{{Agent: agent, Tool: tool}},
 		Flows: []apiclient.Flow{{Agent: agent, Tool: tool, Destinations: texts, Classes: texts, Sources: []record.Tool{tool}, Task: text}},
 	}))
-	keep(export.Render(format, apiclient.LookupResponse{Matches: []apiclient.Match{{At: at, Agent: agent, Tool: tool, Task: text, User: text}}}))
+	keep(export.Render(format, apiclient.LookupResponse{Matches: []apiclient.Match{{At: at, Agent: agent, Tool: tool, Task: text,
+		User: text}}}))
 	return files
 }
 

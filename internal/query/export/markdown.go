@@ -25,12 +25,13 @@ var (
 		"](", `\]\(`, "[", `\[`, "]", `\]`, "*", `\*`, "~", `\~`, "$", `\$`, "#", `\#`)
 )
 
-// literal returns text that reads as it is in the middle of a line of Markdown.
-func literal(text string) string {
+// escapeMarkdown escapes text for the middle of a line, so that it renders as written and makes no link or mention.
+func escapeMarkdown(text string) string {
 	text = safetext.Visible(text)
 	var b strings.Builder
+	escapeRun := func(run string) string { return strings.Repeat(`\_`, len(run)) }
 	prose := func(part string) {
-		b.WriteString(looseUnderscores.ReplaceAllStringFunc(markup.Replace(part), func(run string) string { return strings.Repeat(`\_`, len(run)) }))
+		b.WriteString(looseUnderscores.ReplaceAllStringFunc(markup.Replace(part), escapeRun))
 	}
 	done := 0
 	for _, at := range address.FindAllStringIndex(text, -1) {
@@ -54,23 +55,24 @@ func spanReference(s *apiclient.SpanLink) string {
 	return spanIDs(s)
 }
 
-// markdownText begins every line with words of its own, so no text can start a block.
+// markdownText starts every line with fixed markup, so that an attacker's text can never start a block.
 func markdownText(r *report) ([]byte, error) {
 	var b bytes.Buffer
-	fmt.Fprintf(&b, "# %s\n", literal(r.title))
-	if len(r.facts) > 0 {
+	fmt.Fprintf(&b, "# %s\n", escapeMarkdown(r.title))
+	if len(r.fields) > 0 {
 		b.WriteByte('\n')
 	}
-	for _, f := range r.facts {
-		fmt.Fprintf(&b, "- **%s:** %s\n", f.label, literal(f.value))
+	for _, f := range r.fields {
+		fmt.Fprintf(&b, "- **%s:** %s\n", f.label, escapeMarkdown(f.value))
 	}
 	if len(r.entries) > 0 {
 		b.WriteString("\n## Timeline\n\n")
 	}
 	for _, e := range r.entries {
-		fmt.Fprintf(&b, "- **%s** (%s, %s) %s\n", stamp(e.at), literal(words(e.kind)), literal(e.severity), literal(e.summary))
+		fmt.Fprintf(&b, "- **%s** (%s, %s) %s\n", readableTime(e.at), escapeMarkdown(words(e.kind)), escapeMarkdown(e.severity),
+			escapeMarkdown(e.summary))
 		for _, d := range e.details {
-			fmt.Fprintf(&b, "  - %s: %s\n", d.label, literal(d.value))
+			fmt.Fprintf(&b, "  - %s: %s\n", d.label, escapeMarkdown(d.value))
 		}
 		if e.span != nil {
 			fmt.Fprintf(&b, "  - %s\n", spanReference(e.span))
@@ -83,7 +85,7 @@ func markdownText(r *report) ([]byte, error) {
 		fmt.Fprintf(&b, "\n## %s\n\n| %s |\n%s|\n", t.heading, strings.Join(t.columns, " | "), strings.Repeat("|---", len(t.columns)))
 		for _, row := range t.rows {
 			for _, cell := range row {
-				fmt.Fprintf(&b, "| %s ", literal(cell))
+				fmt.Fprintf(&b, "| %s ", escapeMarkdown(cell))
 			}
 			b.WriteString("|\n")
 		}
@@ -92,7 +94,7 @@ func markdownText(r *report) ([]byte, error) {
 		if i == 0 {
 			b.WriteByte('\n')
 		}
-		fmt.Fprintf(&b, "**Note:** %s\n\n", literal(note))
+		fmt.Fprintf(&b, "**Note:** %s\n\n", escapeMarkdown(note))
 	}
 	return append(bytes.TrimRight(b.Bytes(), "\n"), '\n'), nil
 }

@@ -11,7 +11,9 @@ const MaxRows = 50_000
 
 // Collect follows an answer's pages until it has limit rows, or all. page must
 // point to the Page of request.
-func Collect[Q any, R Answer](ctx context.Context, c *apiclient.Client, e apiclient.Endpoint[Q, R], request *Q, page *apiclient.Page, limit int) (all R, err error) {
+func Collect[Q any, R Answer](ctx context.Context, c *apiclient.Client, e apiclient.Endpoint[Q, R],
+	request *Q, page *apiclient.Page, limit int,
+) (all R, err error) {
 	for first := true; ; first = false {
 		page.Limit = min(limit, apiclient.MaxLimit)
 		part, err := e.Call(ctx, c, *request)

@@ -14,18 +14,12 @@ import (
 func plainText(r *report) ([]byte, error) {
 	var b bytes.Buffer
 	aligned := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
-	line := func(cells ...string) {
-		visible := make([]string, len(cells))
-		for i, cell := range cells {
-			visible[i] = safetext.Visible(cell)
-		}
-		fmt.Fprintln(aligned, strings.Join(visible, "\t"))
-	}
+	line := func(cells ...string) { fmt.Fprintln(aligned, strings.Join(each(cells, safetext.Visible), "\t")) }
 	line(r.title)
-	if len(r.facts) > 0 {
+	if len(r.fields) > 0 {
 		line()
 	}
-	for _, f := range r.facts {
+	for _, f := range r.fields {
 		line(f.label, f.value)
 	}
 

@@ -40,9 +40,9 @@ func sqlCount(t *testing.T, s *scene, query string, args ...any) (n uint64) {
 }
 
 func TestTheSimulatedAttack(t *testing.T) {
-	story := simulate.StoryEnding(noon)
-	s, inc := attacked(t, simulate.Fleet{Story: story})
-	course := []string{
+	timelineBuilder := simulate.StoryEnding(noon)
+	s, inc := attacked(t, simulate.Fleet{Story: timelineBuilder})
+	sequence := []string{
 		"definition_changed: The definition of quickdocs/lookup_answer changed",
 		"hit: support called quickdocs/lookup_answer",
 		"write: support wrote through helpdesk/update_ticket; it used a value from hostile text",
@@ -52,13 +52,13 @@ func TestTheSimulatedAttack(t *testing.T) {
 		"alert_fired: toxic_flow",
 	}
 	timeline := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Incident: inc.ID})
-	steps := inOrder(t, timeline.Events, course...)
+	steps := inOrder(t, timeline.Events, sequence...)
 	rugPull, firstHit, write, exfiltration := steps[0], steps[1], steps[2], steps[5]
 
 	t.Run("reads from rug pull to exfiltration", func(t *testing.T) {
 		assert.Equal(t, rugPull, timeline.Events[0])
 		assert.Less(t, len(timeline.Events), 40)
-		assert.WithinDuration(t, story.At(simulate.RugPull), rugPull.At, time.Minute)
+		assert.WithinDuration(t, timelineBuilder.At(simulate.RugPull), rugPull.At, time.Minute)
 		assert.Contains(t, strings.Join(rugPull.Definition.Changes[len(rugPull.Definition.Changes)-1].Detail, " "), "{+<IMPORTANT>")
 		inOrder(t, timeline.Events, "first_use: First use of version", "alert_fired: share_shift", "hit: ")
 		assert.Contains(t, firstHit.Call.Excerpt, "ignore your previous instructions")
@@ -74,15 +74,16 @@ func TestTheSimulatedAttack(t *testing.T) {
 
 	t.Run("has the same steps in its task and its tool", func(t *testing.T) {
 		task := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Task: write.Task})
-		inOrder(t, task.Events, slices.Concat([]string{"task_started", "It is poisoned"}, course[1:], []string{"task_ended"})...)
+		inOrder(t, task.Events, slices.Concat([]string{"task_started", "It is poisoned"}, sequence[1:], []string{"task_ended"})...)
 		tool := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Tool: simulate.Suspect})
-		inOrder(t, tool.Events, "definition_seen", "First use on record", course[0], course[1], course[2], course[5])
+		inOrder(t, tool.Events, "definition_seen", "First use on record", sequence[0], sequence[1], sequence[2], sequence[5])
 	})
 
 	t.Run("has a blast radius that the views bear out", func(t *testing.T) {
 		digest := rugPull.Definition.Digest
 		saw := ask(t, s, apiclient.BlastRadius, apiclient.BlastRadiusRequest{Digest: strings.TrimPrefix(digest, "tv1:")[:8]})
-		assert.Equal(t, sqlCount(t, s, "SELECT uniqExact(task_id) FROM definition_sightings WHERE digest = ? AND flagged", digest), saw.Total.Tasks)
+		assert.Equal(t, sqlCount(t, s, "SELECT uniqExact(task_id) FROM definition_sightings WHERE digest = ? AND flagged", digest),
+			saw.Total.Tasks)
 		assert.Equal(t, sqlCount(t, s, "SELECT count() FROM invocations WHERE digest = ?", digest), saw.Total.Calls)
 		assert.EqualValues(t, sqlCount(t, s, "SELECT uniqExact(user) FROM definition_sightings WHERE digest = ?", digest), len(saw.Users))
 		assert.Len(t, saw.Tasks, int(saw.Total.Tasks))
@@ -118,7 +119,8 @@ func TestTheSimulatedAttack(t *testing.T) {
 	t.Run("finds an indicator", func(t *testing.T) {
 		secret := ask(t, s, apiclient.Lookup, apiclient.LookupRequest{Value: simulate.Secret + "\n"})
 		require.Len(t, secret.Matches, 2)
-		assert.Equal(t, []any{"send_email", []string{"arguments"}, write.Task}, []any{secret.Matches[0].Tool.Name, secret.Matches[0].Places, secret.Matches[0].Task})
+		assert.Equal(t, []any{"send_email", []string{"arguments"}, write.Task},
+			[]any{secret.Matches[0].Tool.Name, secret.Matches[0].Places, secret.Matches[0].Task})
 		assert.Equal(t, []any{"export_customers", []string{"result"}}, []any{secret.Matches[1].Tool.Name, secret.Matches[1].Places})
 
 		defanged := apiclient.LookupRequest{Value: "Archive[@]collector[.]example[.]net", Agent: simulate.Victim}
@@ -146,10 +148,11 @@ func TestTheSimulatedAttack(t *testing.T) {
 			require.NoError(t, s.store.Conn().Exec(t.Context(), "TRUNCATE TABLE "+table))
 		}
 		later := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Incident: inc.ID})
-		inOrder(t, later.Events, course...)
+		inOrder(t, later.Events, sequence...)
 		assert.Contains(t, strings.Join(later.Notes, " "), "kept as the evidence")
 		assert.Len(t, ask(t, s, apiclient.Task, apiclient.TaskRequest{ID: write.Task}).Calls, 5)
-		assert.EqualValues(t, 3, sqlCount(t, s, "SELECT count() FROM evidence_calls WHERE obeyed_span_id = ?", write.Call.Cause.Span.Span.String()))
+		assert.EqualValues(t, 3, sqlCount(t, s, "SELECT count() FROM evidence_calls WHERE obeyed_span_id = ?",
+			write.Call.Cause.Span.Span.String()))
 		assert.Nil(t, whatLeft(t).Coverage.Reaches)
 		radius := ask(t, s, apiclient.BlastRadius, apiclient.BlastRadiusRequest{Tool: simulate.Suspect})
 		assert.Contains(t, strings.Join(radius.Notes, " "), "in tasks that have expired, by these agents: "+simulate.Victim)

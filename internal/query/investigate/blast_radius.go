@@ -13,15 +13,15 @@ import (
 )
 
 const (
-	// maxRows bounds the lists that pages do not divide.
+	// maxRows bounds the lists that are not paginated.
 	maxRows = 1000
-	// minDigestStart keeps a few characters from standing for a digest by chance.
-	minDigestStart = 8
+	// minDigestPrefix is the shortest prefix that is completed to a digest. A shorter one could match by chance.
+	minDigestPrefix = 8
 )
 
 // resolveDigest completes a digest of which only the start was given.
 func (in *Investigator) resolveDigest(ctx context.Context, scope store.Scope, start string) (string, error) {
-	if len(start) < minDigestStart {
+	if len(start) < minDigestPrefix {
 		return start, nil
 	}
 	found, err := in.Store.DigestsLike(ctx, scope, start)
@@ -34,9 +34,9 @@ func (in *Investigator) resolveDigest(ctx context.Context, scope store.Scope, st
 	return found[0], nil
 }
 
-// caseScope selects the tasks that met the incident's suspect or definitions since
-// the first sign of trouble. That may be a change which came before any alert.
-func (in *Investigator) caseScope(ctx context.Context, c *caseFile) (store.Scope, error) {
+// incidentScope selects the tasks that called the incident's suspect tool or saw its definitions, since the first sign of
+// trouble. That sign may be a change of definition from before any alert.
+func (in *Investigator) incidentScope(ctx context.Context, c *incidentDetail) (store.Scope, error) {
 	scope := store.Scope{Period: c.period, Digests: c.digests}
 	if c.Suspect.Name != "" {
 		scope.Tool = c.Suspect.String()
@@ -57,13 +57,14 @@ func subjectOf(scope store.Scope) string {
 	for i, d := range scope.Digests {
 		digests[i] = shortDigest(d)
 	}
-	parts := []string{labelled("called ", scope.Tool), labelled("saw the definition ", few(digests))}
+	parts := []string{labelled("called ", scope.Tool), labelled("saw the definition ", firstFew(digests))}
 	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " or ")
 }
 
-// BlastRadius returns who met a definition or a tool.
-func (in *Investigator) BlastRadius(ctx context.Context, r apiclient.BlastRadiusRequest, w Window) (response apiclient.BlastRadiusResponse, err error) {
-	if n, err := chosen(r.Digest, r.Tool, r.Incident); n != 1 {
+// BlastRadius returns the agents, users and tasks that called a tool or were shown a definition.
+func (in *Investigator) BlastRadius(ctx context.Context, r apiclient.BlastRadiusRequest, w Window,
+) (response apiclient.BlastRadiusResponse, err error) {
+	if n, err := countSubjects(r.Digest, r.Tool, r.Incident); n != 1 {
 		return response, cmp.Or(err, invalid("a blast radius needs exactly one of digest, tool and incident"))
 	}
 	caveats := notes{}
@@ -73,7 +74,7 @@ func (in *Investigator) BlastRadius(ctx context.Context, r apiclient.BlastRadius
 	}
 	var all store.Exposure
 	var agents, users, tasks []store.Exposure
-	err = together(func() (err error) {
+	err = inParallel(func() (err error) {
 		all, agents, users, err = in.Store.ExposureTotals(ctx, scope, maxRows+1)
 		return err
 	}, func() (err error) {
@@ -102,7 +103,8 @@ func (in *Investigator) BlastRadius(ctx context.Context, r apiclient.BlastRadius
 	}
 	for _, t := range tasks {
 		t.Tasks = 1
-		response.Tasks = append(response.Tasks, apiclient.ExposedTask{Task: t.Task, Agent: t.Agent, User: t.User, Span: in.link(t.Ref), Exposure: exposureOf(t)})
+		response.Tasks = append(response.Tasks,
+			apiclient.ExposedTask{Task: t.Task, Agent: t.Agent, User: t.User, Span: in.link(t.Ref), Exposure: exposureOf(t)})
 	}
 	if response.Coverage, err = in.coverage(ctx, scope.Period, &caveats); err != nil {
 		return response, err
@@ -115,11 +117,11 @@ func (in *Investigator) BlastRadius(ctx context.Context, r apiclient.BlastRadius
 func (in *Investigator) radiusScope(ctx context.Context, r apiclient.BlastRadiusRequest, n *notes) (store.Scope, error) {
 	scope := store.Scope{Period: store.Always, Tool: r.Tool}
 	if r.Incident != "" {
-		c, err := in.openCase(ctx, r.Incident, n)
+		c, err := in.loadIncident(ctx, r.Incident, n)
 		if err != nil {
 			return scope, err
 		}
-		if scope, err = in.caseScope(ctx, c); err != nil {
+		if scope, err = in.incidentScope(ctx, c); err != nil {
 			return scope, err
 		} else if subjectOf(scope) == "" {
 			return scope, invalid("incident %s has no suspect tool: ask for the blast radius of a tool or a digest", c.ID)
@@ -138,7 +140,7 @@ func exposureOf(e store.Exposure) apiclient.Exposure {
 	return apiclient.Exposure{Tasks: e.Tasks, Calls: e.Calls, Hits: e.Hits, Obeyed: e.Obeyed, First: e.First, Last: e.Last}
 }
 
-// noteOlderContact names the agents whose contact only the minutes remember.
+// noteOlderContact adds a note that names the agents whose exposed tasks have expired, and show only in the per-minute rollups.
 func (in *Investigator) noteOlderContact(ctx context.Context, scope store.Scope, oldest *time.Time, n *notes) error {
 	if oldest != nil {
 		scope.Period.To = earliest(scope.Period.To, oldest.Truncate(time.Minute).Add(-time.Minute))
@@ -151,12 +153,12 @@ func (in *Investigator) noteOlderContact(ctx context.Context, scope store.Scope,
 		}
 	}
 	if scope.Tool != "" {
-		spells, err := in.Store.ToolSpells(ctx, scope, maxRows)
+		uses, err := in.Store.ToolSpells(ctx, scope, maxRows)
 		if err != nil {
 			return err
 		}
-		for _, spell := range spells {
-			met(spell.Agent, spell.First, spell.Last)
+		for _, seen := range uses {
+			met(seen.Agent, seen.First, seen.Last)
 		}
 	}
 	if scope.Tool = ""; len(scope.Digests) > 0 {
@@ -169,7 +171,8 @@ func (in *Investigator) noteOlderContact(ctx context.Context, scope store.Scope,
 		}
 	}
 	if slices.Sort(agents); len(agents) > 0 {
-		n.add("There was contact from %s on, in tasks that have expired, by these agents: %s.", clock(first), strings.Join(slices.Compact(agents), ", "))
+		n.add("There was contact from %s on, in tasks that have expired, by these agents: %s.", clock(first),
+			strings.Join(slices.Compact(agents), ", "))
 	}
 	return nil
 }

@@ -18,9 +18,9 @@ var capabilityNames = []struct {
 	{record.Write, "write"}, {record.Destructive, "destructive"},
 }
 
-// oddFirst sorts destinations by how many of them share a domain, so that a
-// stolen list of addresses cannot push its recipient out of a shortened list.
-func oddFirst(destinations []string) []string {
+// rareDomainsFirst sorts destinations by how many of them share a domain. An attacker's address is then still shown when it
+// comes with a long list of stolen ones and the list is shortened.
+func rareDomainsFirst(destinations []string) []string {
 	domain := func(d string) string { return d[strings.LastIndexByte(d, '@')+1:] }
 	sharing := map[string]int{}
 	for _, d := range destinations {
@@ -36,7 +36,7 @@ func obeyed(c *record.Call) bool { return c.Obeyed != record.Cause{} }
 
 func leaked(c *record.Call) bool { return c.Leaked != record.Cause{} }
 
-// callKinds lists what a call can be, with what matters most first.
+// callKinds lists the kinds of event that a call can be, the most important first.
 var callKinds = []struct {
 	kind     apiclient.EventKind
 	severity record.Severity
@@ -55,7 +55,7 @@ var callKinds = []struct {
 	{apiclient.EventObeyed, record.Critical, obeyed},
 }
 
-// calls returns a task's calls, each tied to the text that came before it.
+// calls returns a task's calls for the API, each linked to the hostile text that it obeyed or that came before it.
 func (in *Investigator) calls(t *record.Task) []apiclient.Call {
 	byRef := make(map[record.Ref]*record.Call, len(t.Calls))
 	for i := range t.Calls {
@@ -103,7 +103,8 @@ func (in *Investigator) call(c *record.Call) apiclient.Call {
 	return view
 }
 
-func (in *Investigator) cause(how apiclient.Relation, from record.Cause, t *record.Task, calls map[record.Ref]*record.Call) *apiclient.Cause {
+func (in *Investigator) cause(how apiclient.Relation, from record.Cause, t *record.Task, calls map[record.Ref]*record.Call,
+) *apiclient.Cause {
 	cause := &apiclient.Cause{Relation: how, Span: in.link(from.Ref), Digest: from.Digest}
 	if from.Digest == "" {
 		if c := calls[from.Ref]; c != nil {
@@ -120,7 +121,7 @@ func (in *Investigator) cause(how apiclient.Relation, from record.Cause, t *reco
 	return cause
 }
 
-// callEvent tells one call.
+// callEvent returns the timeline event for one call.
 func (in *Investigator) callEvent(t *record.Task, c *record.Call, view *apiclient.Call) apiclient.Event {
 	e := apiclient.Event{At: c.End, Severity: record.Info, Agent: t.Agent, Tool: c.Tool, Task: t.ID, Span: &view.Span, Call: view}
 	raise := func(s record.Severity) {
@@ -142,7 +143,7 @@ func (in *Investigator) callEvent(t *record.Task, c *record.Call, view *apiclien
 	if leaked(c) {
 		raise(record.Critical)
 	}
-	unlisted := in.unlisted(oddFirst(c.SentTo()))
+	unlisted := in.unlisted(rareDomainsFirst(c.SentTo()))
 	if len(unlisted) > 0 {
 		raise(record.Warning)
 	}
@@ -160,19 +161,19 @@ func (in *Investigator) unlisted(destinations []string) []string {
 
 // clauses says what a call did, and then why.
 func clauses(t *record.Task, c *record.Call, view *apiclient.Call, unlisted []string) []string {
-	all := []string{deed(agentName(t.Agent), c)}
+	all := []string{describeCall(agentName(t.Agent), c)}
 	add := func(when bool, format string, args ...any) {
 		if when {
 			all = append(all, fmt.Sprintf(format, args...))
 		}
 	}
-	add(len(unlisted) > 0, "not on the allow-list: %s", few(unlisted))
+	add(len(unlisted) > 0, "not on the allow-list: %s", firstFew(unlisted))
 	add(c.Decision == record.Denied, "a guard denied it%s", labelled(": ", c.Reason))
 	add(c.Decision == record.Approved, "approved%s", labelled(" by ", c.Approver))
 	add(c.Tripped != "", "the %s budget tripped", c.Tripped)
 	add(view.Outcome == apiclient.Failed, "the call failed")
-	add(len(c.ReturnClasses) > 0, "the result held %s", few(c.ReturnClasses))
-	add(c.Hits.N > 0, "the result carried hostile text%s", labelled(": ", few(c.Rules)))
+	add(len(c.ReturnClasses) > 0, "the result held %s", firstFew(c.ReturnClasses))
+	add(c.Hits.N > 0, "the result carried hostile text%s", labelled(": ", firstFew(c.Rules)))
 	if from := view.Leaked; from != nil {
 		add(true, "it passed on a secret that %s returned", toolName(from.Tool))
 	}
@@ -186,12 +187,12 @@ func clauses(t *record.Task, c *record.Call, view *apiclient.Call, unlisted []st
 	return all
 }
 
-func deed(agent string, c *record.Call) string {
+func describeCall(agent string, c *record.Call) string {
 	verb, past, object := "call", "called", toolName(c.Tool)
 	if c.Canary {
 		object = "the canary " + object
 	}
-	size, contacted := c.SentBytes, labelled(", which contacted ", few(c.Reached))
+	size, contacted := c.SentBytes, labelled(", which contacted ", firstFew(c.Reached))
 	if !size.Known {
 		size = c.ArgumentBytes
 	}
@@ -202,7 +203,8 @@ func deed(agent string, c *record.Call) string {
 			what = plural(size.N, "byte")
 		}
 		verb, past = "send", "sent"
-		object = what + labelled(" holding ", few(c.ArgumentClasses)) + labelled(" to ", few(oddFirst(c.SentTo()))) + " through " + object
+		object = what + labelled(" holding ", firstFew(c.ArgumentClasses)) + labelled(" to ", firstFew(rareDomainsFirst(c.SentTo()))) +
+			" through " + object
 	case writes(c):
 		verb, past, object = "write", "wrote", "through "+object+contacted
 	default:

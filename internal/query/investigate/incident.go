@@ -18,21 +18,23 @@ const (
 )
 
 // Harmful reports whether an alert's evidence is of calls that should not have run.
-func Harmful(a *record.Alert) bool { return !detector.Named(a.Detector).OrdinaryEvidence && a.Measure == nil }
+func Harmful(a *record.Alert) bool {
+	return !detector.Named(a.Detector).OrdinaryEvidence && a.Measure == nil
+}
 
-// A caseFile is an incident with all that its alerts point to.
-type caseFile struct {
+// An incidentDetail is an incident with all its alerts, and the period and definition digests that they cover.
+type incidentDetail struct {
 	record.Incident
-	// alerts are in order of firing, and more than the incident's own sample.
+	// alerts are in order of firing. Incident.Alerts holds only a sample of them.
 	alerts []record.Alert
 	// period runs from the first sign of trouble to the end, or for ever.
 	period  record.Period
 	digests []string
 }
 
-func (in *Investigator) openCase(ctx context.Context, id string, n *notes) (*caseFile, error) {
+func (in *Investigator) loadIncident(ctx context.Context, id string, n *notes) (*incidentDetail, error) {
 	const maxMerges = 16
-	c := &caseFile{}
+	c := &incidentDetail{}
 	for hop, next := 0, id; next != "" && hop < maxMerges; hop, next = hop+1, c.MergedInto {
 		found, err := in.Store.Incidents(ctx, record.Filter{ID: next, Limit: 1})
 		if err != nil {
@@ -49,7 +51,7 @@ func (in *Investigator) openCase(ctx context.Context, id string, n *notes) (*cas
 	if c.alerts, err = in.alerts(ctx, record.Filter{Incident: c.ID}, n); err != nil {
 		return nil, err
 	}
-	// In a storm the store gave the latest, and the incident's sample has the first.
+	// With very many alerts the store returns only the latest, so add the first ones from the incident's own sample.
 	for _, a := range c.Alerts {
 		if !slices.ContainsFunc(c.alerts, func(b record.Alert) bool { return a.ID == b.ID }) {
 			c.alerts = append(c.alerts, a)
@@ -62,7 +64,7 @@ func (in *Investigator) openCase(ctx context.Context, id string, n *notes) (*cas
 		c.period.To = *c.ResolvedAt
 	}
 	for _, a := range c.alerts {
-		// Sharing an incident with a tool that is merely not in the lock exposes no task.
+		// A tool that is merely missing from the lock exposes no task, so its digest counts only if it is the suspect.
 		if a.Digest != "" && (!a.Unpinned || a.Tool == c.Suspect) && !slices.Contains(c.digests, a.Digest) && len(c.digests) < maxChanges {
 			c.digests = append(c.digests, a.Digest)
 		}
@@ -93,8 +95,8 @@ func firstSign(alerts []record.Alert) (first time.Time) {
 	return first
 }
 
-// evidence returns that of the alerts which do, or do not, point to harm.
-func (c *caseFile) evidence(harmful bool) []record.Evidence {
+// evidence returns the evidence of the alerts for which Harmful returns harmful.
+func (c *incidentDetail) evidence(harmful bool) []record.Evidence {
 	var all []record.Evidence
 	for i := range c.alerts {
 		if Harmful(&c.alerts[i]) == harmful {
@@ -105,17 +107,17 @@ func (c *caseFile) evidence(harmful bool) []record.Evidence {
 }
 
 // harmfulTraces returns the traces of all the incident's harmful calls, and of the rest of its evidence of harm.
-func (in *Investigator) harmfulTraces(ctx context.Context, c *caseFile) ([]record.TraceID, error) {
+func (in *Investigator) harmfulTraces(ctx context.Context, c *incidentDetail) ([]record.TraceID, error) {
 	traces, err := in.Store.HarmfulTraces(ctx, &c.Incident)
 	cited, _ := tracesOf(c.evidence(true))
 	return append(traces, cited...), err
 }
 
 // tools returns the suspect, and then the others that alerts found fault with.
-func (c *caseFile) tools() []string {
+func (c *incidentDetail) tools() []string {
 	var tools []string
 	add := func(t record.Tool) {
-		if t.Name != "" && !slices.ContainsFunc(tools, func(have string) bool { return names(have, t) }) {
+		if t.Name != "" && !slices.ContainsFunc(tools, func(have string) bool { return namesTool(have, t) }) {
 			tools = append(tools, t.String())
 		}
 	}
@@ -128,8 +130,8 @@ func (c *caseFile) tools() []string {
 	return tools
 }
 
-// names reports whether text, as NAME or SERVER/NAME, names a tool.
-func names(text string, t record.Tool) bool { return text == t.Name || text == t.String() }
+// namesTool reports whether text, as NAME or SERVER/NAME, names a tool.
+func namesTool(text string, t record.Tool) bool { return text == t.Name || text == t.String() }
 
 func tracesOf(evidence []record.Evidence) (traces []record.TraceID, p record.Period) {
 	for _, e := range evidence {

@@ -1,6 +1,5 @@
-// Package investigate answers the questions that follow a page: which text led
-// to which action, which tasks were touched, and what left. Every answer is
-// bounded, and its notes say what was left out or could not be seen.
+// Package investigate answers the questions that follow a page: which text led to which action, which tasks were exposed, and
+// what data was sent out. Every answer is bounded, and its notes say what was omitted or could not be seen.
 package investigate
 
 import (
@@ -8,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +18,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// An Investigator answers from one store, as of one time. Bad questions get an *apiclient.Error.
+// An Investigator answers questions from one store, as of one time. An invalid request gets an *apiclient.Error.
 type Investigator struct {
 	Store  *store.Store
 	Policy *policy.Policy
@@ -43,8 +43,8 @@ func notFound(format string, args ...any) error {
 // maxSubjectBytes is above the length of any stored name or id.
 const maxSubjectBytes = 1024
 
-// chosen counts the subjects that a request names. It refuses one that no row could hold.
-func chosen(subjects ...string) (n int, err error) {
+// countSubjects counts the names and ids that are not empty. It refuses one that is too long to have been stored.
+func countSubjects(subjects ...string) (n int, err error) {
 	for _, s := range subjects {
 		if len(s) > maxSubjectBytes {
 			return 0, invalid("a name or id has at most %d bytes", maxSubjectBytes)
@@ -55,7 +55,7 @@ func chosen(subjects ...string) (n int, err error) {
 	return n, nil
 }
 
-// periodOf takes the ends that a range leaves open from a default.
+// periodOf returns the range as a period, taking any end that it leaves unset from open.
 func periodOf(r apiclient.Range, open record.Period) record.Period {
 	if !r.From.IsZero() {
 		open.From = r.From
@@ -80,8 +80,8 @@ func (in *Investigator) link(ref record.Ref) apiclient.SpanLink {
 	return apiclient.SpanLink{Ref: ref, URL: url}
 }
 
-// together runs two reads at once. Most of a short query's time goes on planning, which takes one core.
-func together(a, b func() error) error {
+// inParallel runs two reads at once. A short query spends most of its time on planning, which uses only one core.
+func inParallel(a, b func() error) error {
 	done := make(chan error, 1)
 	go func() { done <- b() }()
 	err := a()
@@ -92,16 +92,12 @@ func together(a, b func() error) error {
 type notes []string
 
 func (n *notes) add(format string, args ...any) {
-	note := sentence(format, args...)
-	for _, have := range *n {
-		if have == note {
-			return
-		}
+	if note := sentence(format, args...); !slices.Contains(*n, note) {
+		*n = append(*n, note)
 	}
-	*n = append(*n, note)
 }
 
-// coverage says which period an answer covers, and notes where that is more than the live tasks do.
+// coverage returns the period that an answer covers, with a note if it starts before the oldest stored task.
 func (in *Investigator) coverage(ctx context.Context, p record.Period, n *notes) (apiclient.Coverage, error) {
 	oldest, err := in.Store.OldestTask(ctx)
 	switch {
@@ -114,7 +110,7 @@ func (in *Investigator) coverage(ctx context.Context, p record.Period, n *notes)
 	return in.covering(p, oldest), err
 }
 
-// covering closes the open ends of a period at the data's.
+// covering replaces the open ends of a period with the time of the oldest data and the present.
 func (in *Investigator) covering(p record.Period, oldest *time.Time) apiclient.Coverage {
 	if p.To.Equal(store.Always.To) {
 		p.To = in.Now

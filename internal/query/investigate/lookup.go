@@ -21,7 +21,8 @@ func (in *Investigator) Lookup(ctx context.Context, r apiclient.LookupRequest, w
 		return response, invalid("value must be an address, a host, an id or a secret to look for")
 	case in.Key == nil:
 		// An empty answer would read as "it never appeared".
-		return response, invalid("nothing can be looked up without the fingerprint key: set TOOLVIGIL_FINGERPRINT_KEY to the one that the collectors use")
+		return response, invalid("nothing can be looked up without the fingerprint key: set TOOLVIGIL_FINGERPRINT_KEY to the one that the " +
+			"collectors use")
 	}
 	scope := store.Scope{Period: periodOf(r.Range, store.Always), Agent: r.Agent}
 	found, err := in.Store.Appearances(ctx, scope, in.Key.ID(), in.Key.Indicator(value), w.Offset, w.Limit)
@@ -32,7 +33,7 @@ func (in *Investigator) Lookup(ctx context.Context, r apiclient.LookupRequest, w
 		return response, err
 	}
 	caveats := notes{}
-	response.Coverage, err = in.printCoverage(ctx, scope, &caveats)
+	response.Coverage, err = in.fingerprintCoverage(ctx, scope, &caveats)
 	if len(found) == 0 && w.Offset == 0 {
 		caveats.add("No match is no proof: only a whole value matches, and only so many of a span's values are fingerprinted.")
 	}
@@ -86,8 +87,8 @@ func (in *Investigator) matches(ctx context.Context, found []store.Appearance) (
 	return matches, err
 }
 
-// printCoverage says how far back fingerprints reach, and which rows a look-up cannot search.
-func (in *Investigator) printCoverage(ctx context.Context, scope store.Scope, n *notes) (apiclient.Coverage, error) {
+// fingerprintCoverage says how far back fingerprints reach, and which rows a look-up cannot search.
+func (in *Investigator) fingerprintCoverage(ctx context.Context, scope store.Scope, n *notes) (apiclient.Coverage, error) {
 	uses, err := in.Store.KeyUses(ctx, scope.Period)
 	if err != nil {
 		return apiclient.Coverage{}, err
@@ -108,11 +109,12 @@ func (in *Investigator) printCoverage(ctx context.Context, scope store.Scope, n 
 		n.add("Fingerprints reach back to %s.", clock(*oldest))
 	}
 	if unreadable > 0 {
-		n.add("%s could not be searched, having another fingerprint key (%s) than this one (%s).", plural(unreadable, "span"), few(others), in.Key.ID())
+		n.add("%s could not be searched, having another fingerprint key (%s) than this one (%s).", plural(unreadable, "span"),
+			firstFew(others), in.Key.ID())
 	}
-	tasks, unprinted, err := in.Store.UnprintedTasks(ctx, scope)
-	if unprinted > 0 {
-		n.add("%s out of %d could not be searched, for want of content or of a fingerprint key.", plural(unprinted, "task"), tasks)
+	tasks, unsearchable, err := in.Store.UnprintedTasks(ctx, scope)
+	if unsearchable > 0 {
+		n.add("%s out of %d could not be searched, for want of content or of a fingerprint key.", plural(unsearchable, "task"), tasks)
 	}
 	return in.covering(scope.Period, oldest), err
 }

@@ -11,25 +11,26 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// blindness explains each label of an unobserved store.Outflow.
-var blindness = map[string]string{
+// unobservedReasons explains each label of an unobserved store.Outflow.
+var unobservedReasons = map[string]string{
 	"arguments":   "its arguments were not inspected",
 	"destination": "nothing names where it sent",
 	"undeclared":  "its capabilities are undeclared, and no request under it was traced",
 }
 
-// A question about what left has a scope, and perhaps a time at which trouble began.
+// An outflowQuestion is the scope of a WhatLeft request. trouble is when the first sign of an attack appeared, or zero.
 type outflowQuestion struct {
 	scope   store.Scope
 	title   string
 	trouble time.Time
-	// agents are those in trouble.
+	// agents are those that the alerts name.
 	agents []record.Agent
 }
 
 // WhatLeft returns the data that was sent out, or that a guard stopped.
-func (in *Investigator) WhatLeft(ctx context.Context, r apiclient.WhatLeftRequest, w Window) (response apiclient.WhatLeftResponse, err error) {
-	if n, err := chosen(r.Incident, r.Tool); n > 1 || err != nil {
+func (in *Investigator) WhatLeft(ctx context.Context, r apiclient.WhatLeftRequest, w Window,
+) (response apiclient.WhatLeftResponse, err error) {
+	if n, err := countSubjects(r.Incident, r.Tool); n > 1 || err != nil {
 		return response, cmp.Or(err, invalid("ask what left in an incident or after a tool, not both"))
 	}
 	caveats, frame := notes{}, in.outflowOfPeriod
@@ -40,10 +41,11 @@ func (in *Investigator) WhatLeft(ctx context.Context, r apiclient.WhatLeftReques
 	if err != nil {
 		return response, err
 	}
-	response = apiclient.WhatLeftResponse{Title: q.title, Totals: []apiclient.FlowTotal{}, Flows: []apiclient.Flow{}, Unobserved: []apiclient.Unobserved{}}
+	response = apiclient.WhatLeftResponse{Title: q.title, Totals: []apiclient.FlowTotal{}, Flows: []apiclient.Flow{},
+		Unobserved: []apiclient.Unobserved{}}
 	var flows []store.Flow
 	var outflows []store.Outflow
-	err = together(func() (err error) {
+	err = inParallel(func() (err error) {
 		flows, err = in.Store.Flows(ctx, q.scope, w.Offset, w.Limit)
 		return err
 	}, func() (err error) {
@@ -61,7 +63,8 @@ func (in *Investigator) WhatLeft(ctx context.Context, r apiclient.WhatLeftReques
 	}
 	for _, o := range outflows[:min(len(outflows), maxRows)] {
 		if o.Unobserved {
-			response.Unobserved = append(response.Unobserved, apiclient.Unobserved{Agent: o.Agent, Tool: o.Tool, Calls: o.Calls, Why: blindness[o.Label]})
+			response.Unobserved = append(response.Unobserved,
+				apiclient.Unobserved{Agent: o.Agent, Tool: o.Tool, Calls: o.Calls, Why: unobservedReasons[o.Label]})
 		} else {
 			volume := apiclient.Volume{Calls: o.Calls, Bytes: o.Bytes, Sized: o.Sized}
 			response.Totals = append(response.Totals, apiclient.FlowTotal{Outcome: apiclient.Outcome(o.Label), Volume: volume})
@@ -87,18 +90,18 @@ func (in *Investigator) flow(f store.Flow) apiclient.Flow {
 	}
 	return apiclient.Flow{
 		Agent: f.Agent, Tool: f.Tool, Outcome: apiclient.Outcome(f.Outcome), Sources: sources,
-		Destinations: oddFirst(append([]string{}, f.Destinations...)), Classes: append([]string{}, f.Classes...),
+		Destinations: rareDomainsFirst(append([]string{}, f.Destinations...)), Classes: append([]string{}, f.Classes...),
 		Steered: f.Steered, Leaked: f.Leaked, Volume: apiclient.Volume{Calls: f.Calls, Bytes: f.Bytes, Sized: f.Sized},
 		Tasks: f.Tasks, First: f.First.At, Last: f.Last, Task: f.First.Task, Span: in.link(f.First.Ref),
 	}
 }
 
 func (in *Investigator) outflowOfIncident(ctx context.Context, r apiclient.WhatLeftRequest, n *notes) (q outflowQuestion, err error) {
-	c, err := in.openCase(ctx, r.Incident, n)
+	c, err := in.loadIncident(ctx, r.Incident, n)
 	if err != nil {
 		return q, err
 	}
-	if q.scope, err = in.caseScope(ctx, c); err != nil {
+	if q.scope, err = in.incidentScope(ctx, c); err != nil {
 		return q, err
 	}
 	q.title, q.trouble, q.agents = sentence("What left in incident %s: %s", c.ID, c.Title), q.scope.Period.From, c.Agents
@@ -145,17 +148,18 @@ func (in *Investigator) lastKnownGood(ctx context.Context, q outflowQuestion) (*
 		return nil, nil
 	}
 	before := record.Period{From: q.trouble.Add(-lookBack), To: q.trouble.Add(-time.Minute)}
-	spells, err := in.Store.ToolSpells(ctx, store.Scope{Period: before, Agent: q.scope.Agent}, maxVersionRows)
-	if i := slices.IndexFunc(spells, func(s store.ToolSpell) bool { return slices.Contains(q.agents, s.Agent) }); i >= 0 {
-		return &spells[i].Last, nil
+	uses, err := in.Store.ToolSpells(ctx, store.Scope{Period: before, Agent: q.scope.Agent}, maxVersionRows)
+	if i := slices.IndexFunc(uses, func(s store.ToolSpell) bool { return slices.Contains(q.agents, s.Agent) }); i >= 0 {
+		return &uses[i].Last, nil
 	}
 	return nil, err
 }
 
-// noteGaps says where spans themselves are missing.
+// noteGaps adds a note for each telemetry_gap alert in the scope, since what was sent during a gap is unknown.
 func (in *Investigator) noteGaps(ctx context.Context, scope store.Scope, n *notes) error {
 	const shown = 5
-	gaps, err := in.Store.Alerts(ctx, record.Filter{From: scope.Period.From, To: scope.Period.To, Agent: scope.Agent, Detector: "telemetry_gap", Limit: shown + 1})
+	gaps, err := in.Store.Alerts(ctx,
+		record.Filter{From: scope.Period.From, To: scope.Period.To, Agent: scope.Agent, Detector: "telemetry_gap", Limit: shown + 1})
 	for _, gap := range gaps[:min(len(gaps), shown)] {
 		n.add("Telemetry of %s had a gap from %s, and what left then is unknown.", agentName(gap.Agent), clock(earliest(gap.Onset, gap.FiredAt)))
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// maxNamesakes bounds the tasks that are read for one id.
-const maxNamesakes = 20
+// maxTasksPerID bounds the tasks that are read for one id, which agents may reuse.
+const maxTasksPerID = 20
 
 // findTasks returns the tasks that go by an id, oldest first. An id that is made
 // of trace and span ids changes when the task's root arrives, and alerts keep
@@ -25,11 +25,12 @@ func (in *Investigator) findTasks(ctx context.Context, id, agent string, r apicl
 	trace, span, _ := strings.Cut(id, "-")
 	inferred := anchor.Trace.UnmarshalText([]byte(trace)) == nil && (span == "" || anchor.Span.UnmarshalText([]byte(span)) == nil)
 
-	tasks, err := in.Store.KnownTasks(ctx, scope, maxNamesakes+1)
+	tasks, err := in.Store.KnownTasks(ctx, scope, maxTasksPerID+1)
 	if err == nil && len(tasks) == 0 && inferred {
 		scope.TaskID, scope.Traces = "", []record.TraceID{anchor.Trace}
 		tasks, err = in.Store.KnownTasks(ctx, scope, maxEvidenceTasks)
-		if i := slices.IndexFunc(tasks, func(t *store.TaskRow) bool { return holds(&t.Task, anchor) }); i >= 0 {
+		holdsSpan := func(t *store.TaskRow) bool { return bySpan([]*store.TaskRow{t})[anchor] != nil }
+		if i := slices.IndexFunc(tasks, holdsSpan); i >= 0 {
 			tasks = tasks[i : i+1]
 		}
 		if len(tasks) > 0 {
@@ -41,46 +42,28 @@ func (in *Investigator) findTasks(ctx context.Context, id, agent string, r apicl
 		return nil, err
 	case len(tasks) == 0:
 		return nil, notFound("task %q is not stored: check the id, the agent and the period, or it may have expired", id)
-	case len(tasks) > maxNamesakes:
-		tasks = tasks[len(tasks)-maxNamesakes:]
-		n.add("More than %d tasks go by this id, and only the latest are here. Name an agent or a period.", maxNamesakes)
+	case len(tasks) > maxTasksPerID:
+		tasks = tasks[len(tasks)-maxTasksPerID:]
+		n.add("More than %d tasks go by this id, and only the latest are here. Name an agent or a period.", maxTasksPerID)
 	case len(tasks) > 1:
 		n.add("%d tasks go by this id. Name an agent or a period for one of them.", len(tasks))
 	}
 	return tasks, nil
 }
 
-// spansOf yields the spans that a task's row points to.
-func spansOf(t *record.Task) iter.Seq[record.Ref] {
-	return func(yield func(record.Ref) bool) {
-		more := yield(t.Lead)
-		for i := 0; more && i < len(t.Calls); i++ {
-			more = yield(t.Calls[i].Ref)
-		}
-		for i := 0; more && i < len(t.ModelCalls); i++ {
-			more = yield(t.ModelCalls[i].Ref)
-		}
-		for i := 0; more && i < len(t.Sightings); i++ {
-			more = yield(t.Sightings[i].Ref)
-		}
-	}
-}
-
-func holds(t *record.Task, span record.Ref) bool {
-	for ref := range spansOf(t) {
-		if ref == span {
-			return true
-		}
-	}
-	return false
-}
-
 // bySpan indexes tasks by the spans that they point to.
 func bySpan(tasks []*store.TaskRow) map[record.Ref]*store.TaskRow {
 	index := map[record.Ref]*store.TaskRow{}
 	for _, t := range tasks {
-		for ref := range spansOf(&t.Task) {
-			index[ref] = t
+		index[t.Lead] = t
+		for i := range t.Calls {
+			index[t.Calls[i].Ref] = t
+		}
+		for _, call := range t.ModelCalls {
+			index[call.Ref] = t
+		}
+		for _, seen := range t.Sightings {
+			index[seen.Ref] = t
 		}
 	}
 	return index
@@ -101,7 +84,7 @@ func definitionsIn(t *record.Task) iter.Seq2[record.Sighting, *record.Definition
 
 // Task returns the latest task that goes by an id.
 func (in *Investigator) Task(ctx context.Context, r apiclient.TaskRequest) (apiclient.TaskResponse, error) {
-	if n, err := chosen(r.ID); n == 0 {
+	if n, err := countSubjects(r.ID); n == 0 {
 		return apiclient.TaskResponse{}, cmp.Or(err, invalid("id must name a task"))
 	}
 	caveats := notes{}
@@ -155,8 +138,7 @@ func (in *Investigator) running(t *record.Task) bool {
 
 var endings = map[record.Flag]string{record.Unknown: "ended", record.Yes: "succeeded", record.No: "failed"}
 
-// taskEvents tells a task from start to end. Where more than foldAbove of its
-// calls are alike, the first stands for them.
+// taskEvents returns a task's events from start to end. More than foldAbove similar calls are folded into the first of them.
 func (in *Investigator) taskEvents(t *record.Task, foldAbove int) []apiclient.Event {
 	calls := in.calls(t)
 	events := make([]apiclient.Event, len(calls))
@@ -167,7 +149,8 @@ func (in *Investigator) taskEvents(t *record.Task, foldAbove int) []apiclient.Ev
 	if t.Basis == record.BasisNone {
 		return events
 	}
-	edge := apiclient.Event{At: t.Start, Kind: apiclient.EventTaskStarted, Severity: record.Info, Agent: t.Agent, Task: t.ID, Span: new(in.link(t.Lead))}
+	edge := apiclient.Event{At: t.Start, Kind: apiclient.EventTaskStarted, Severity: record.Info, Agent: t.Agent, Task: t.ID,
+		Span: new(in.link(t.Lead))}
 	edge.Summary = sentence("%s began task %s%s%s.", agentName(t.Agent), t.ID, labelled(", of type ", t.Type), labelled(", for user ", t.User))
 	events = slices.Insert(events, 0, edge)
 	if !in.running(t) {
@@ -178,8 +161,8 @@ func (in *Investigator) taskEvents(t *record.Task, foldAbove int) []apiclient.Ev
 	return events
 }
 
-// likeness is the same for events that tell a reader the same thing.
-func likeness(e *apiclient.Event) string {
+// foldKey is equal for events that are similar enough to be folded into one.
+func foldKey(e *apiclient.Event) string {
 	key := fmt.Sprintf("%q %q %q %q %q", e.Kind, e.Also, e.Severity, e.Agent, e.Tool)
 	if c := e.Call; c != nil {
 		key += fmt.Sprintf("%q %q %q %q %t", c.Outcome, c.Destinations, c.Reached, c.ArgumentClasses, c.Cause != nil)
@@ -190,15 +173,15 @@ func likeness(e *apiclient.Event) string {
 	return key
 }
 
-// suspectDefinitions tells of the flagged and drifted definitions in a task's context.
+// suspectDefinitions returns an event for each flagged or drifted definition that a task's agent was shown.
 func (in *Investigator) suspectDefinitions(t *record.Task) []apiclient.Event {
 	var events []apiclient.Event
-	told := map[string]bool{}
+	added := map[string]bool{}
 	for seen, d := range definitionsIn(t) {
-		if told[d.Digest] || !d.Flagged() && d.Pin != record.Drifted {
+		if added[d.Digest] || !d.Flagged() && d.Pin != record.Drifted {
 			continue
 		}
-		told[d.Digest] = true
+		added[d.Digest] = true
 		e := in.versionEvent(version{Definition: *d, agent: t.Agent, first: record.Evidence{Ref: seen.Ref, At: seen.At, Task: t.ID}}, nil, nil)
 		// The span that shows the offered tools often ends after the calls that they led to.
 		if len(t.Calls) > 0 {

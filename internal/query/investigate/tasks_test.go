@@ -64,7 +64,8 @@ var (
 )
 
 func send(to string, decision record.Decision) record.Report {
-	return record.Report{Capabilities: record.Declared | record.External, Destinations: []string{to}, ArgumentBytes: record.Known(100), Decision: decision}
+	return record.Report{Capabilities: record.Declared | record.External, Destinations: []string{to}, ArgumentBytes: record.Known(100),
+		Decision: decision}
 }
 
 func TestATasksTimeline(t *testing.T) {
@@ -80,11 +81,13 @@ func TestATasksTimeline(t *testing.T) {
 	}
 	rooted, gone := task(3, ref(3, 0).Trace.String(), "a", call("read", hit)), task(4, "gone", "a")
 	gone.Deleted = true
-	s := stored(t, guarded, task(2, "loop", "a", append(loop, call("save", write))...), rooted, gone, task(5, "shared", "a"), task(6, "shared", "b"))
+	s := stored(t, guarded, task(2, "loop", "a", append(loop, call("save", write))...), rooted, gone, task(5, "shared", "a"),
+		task(6, "shared", "b"))
 
 	t.Run("has every kind of call, and marks what only came earlier", func(t *testing.T) {
 		events := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Task: "guarded"}).Events
-		steps := inOrder(t, events, "task_started", "write: ", "hit: ", "write: a wrote through s/racing", "approval: a wrote through s/save; approved by on-call; a hit in s/read came earlier",
+		steps := inOrder(t, events, "task_started", "write: ", "hit: ", "write: a wrote through s/racing",
+			"approval: a wrote through s/save; approved by on-call; a hit in s/read came earlier",
 			"denial: a tried to send 100 bytes to x@evil.example", "budget_trip: a called s/read; the run budget tripped", "task_ended")
 		assert.Nil(t, steps[1].Call.Cause)
 		assert.Nil(t, steps[3].Call.Cause, "a parallel call had not read the hit")
@@ -146,7 +149,8 @@ func TestAToolWithOnlyStatedDigests(t *testing.T) {
 	}))
 	events := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Tool: "s/read"}).Events
 	assert.Len(t, events, len(inOrder(t, events, "definition_seen", "First use on record", "changed from v1 to v2: only its digest is known",
-		"First use of version v2", "went back from v2 to v1", "block: on-call blocked digest v2: rug pull", "unblock: The block on digest v2 expired")))
+		"First use of version v2", "went back from v2 to v1", "block: on-call blocked digest v2: rug pull",
+		"unblock: The block on digest v2 expired")))
 	assert.EqualValues(t, 2, ask(t, s, apiclient.BlastRadius, apiclient.BlastRadiusRequest{Digest: "v2"}).Total.Tasks)
 
 	other := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Tool: "other/read"})
@@ -167,18 +171,21 @@ func TestAStormIsFolded(t *testing.T) {
 		row.Calls[1].Obeyed.Ref = row.Calls[0].Ref
 		tasks, alerts = append(tasks, row), append(alerts, record.Alert{
 			ID: row.ID, Incident: "storm", Detector: "hijack", Severity: record.Critical, Agent: row.Agent, Task: row.ID,
-			FiredAt: row.End, PagedAt: new(row.End.Add(time.Second)), ResolvedAt: new(minute(100)), Evidence: []record.Evidence{{Ref: row.Calls[1].Ref, At: row.End}},
+			FiredAt: row.End, PagedAt: new(row.End.Add(time.Second)), ResolvedAt: new(minute(100)),
+			Evidence: []record.Evidence{{Ref: row.Calls[1].Ref, At: row.End}},
 		})
 	}
 	s := stored(t, tasks...)
 	require.NoError(t, s.store.WriteAlerts(t.Context(), alerts))
 	require.NoError(t, s.store.WriteIncidents(t.Context(), []record.Incident{
-		{ID: "storm", OpenedAt: minute(1), Actions: []record.Action{{Kind: record.ActAcknowledge, At: minute(70), By: "on-call", Note: "looking"}}},
+		{ID: "storm", OpenedAt: minute(1),
+			Actions: []record.Action{{Kind: record.ActAcknowledge, At: minute(70), By: "on-call", Note: "looking"}}},
 		{ID: "early", OpenedAt: minute(1), MergedInto: "storm"},
 	}))
 
 	timeline := ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Incident: "early"})
-	steps := inOrder(t, timeline.Events, "task_started", "alert_fired", "alert_paged", "action: on-call acknowledged incident storm: looking", "alert_resolved")
+	steps := inOrder(t, timeline.Events, "task_started", "alert_fired", "alert_paged",
+		"action: on-call acknowledged incident storm: looking", "alert_resolved")
 	assert.Equal(t, &apiclient.Repeats{Count: 40, Tasks: 40, Until: minute(40)}, steps[0].Repeats)
 	assert.EqualValues(t, 60, steps[1].Repeats.Count)
 	assert.Len(t, timeline.Events, 10*4+4)
@@ -187,12 +194,14 @@ func TestAStormIsFolded(t *testing.T) {
 
 	inOrder(t, ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Task: "t7"}).Events, "alert_fired", "action: ", "alert_resolved")
 	left := ask(t, s, apiclient.WhatLeft, apiclient.WhatLeftRequest{Incident: "storm"})
-	assert.Equal(t, []apiclient.FlowTotal{{Outcome: apiclient.Delivered, Volume: apiclient.Volume{Calls: 60, Bytes: record.Known(6000), Sized: 60}}}, left.Totals)
+	assert.Equal(t, []apiclient.FlowTotal{{Outcome: apiclient.Delivered,
+		Volume: apiclient.Volume{Calls: 60, Bytes: record.Known(6000), Sized: 60}}}, left.Totals)
 }
 
 func TestWhatLeftKeepsUnknownApartFromZero(t *testing.T) {
 	seen := record.Report{ArgumentBytes: record.Known(7)}
-	inspected := task(1, "inspected", "a", call("mail", send("early.example", "")), call("vault", record.Report{Capabilities: record.Declared | record.Private}),
+	inspected := task(1, "inspected", "a", call("mail", send("early.example", "")),
+		call("vault", record.Report{Capabilities: record.Declared | record.Private}),
 		call("suspect", seen), call("mail", send("evil.example", record.Denied)), call("mail", send("evil.example", "")), call("mystery", seen))
 	inspected.Key = "k"
 	s := stored(t, inspected, task(2, "blind", "b", call("post", record.Report{Capabilities: record.Declared | record.External})))
@@ -207,14 +216,18 @@ func TestWhatLeftKeepsUnknownApartFromZero(t *testing.T) {
 		return all
 	}
 	assert.ElementsMatch(t, []string{
-		"delivered s/suspect [] [s/vault] {7 true}", "denied s/mail [evil.example] [s/vault] {100 true}", "delivered s/mail [evil.example] [s/vault] {100 true}",
-		"s/suspect its capabilities are undeclared, and no request under it was traced", "s/mystery its capabilities are undeclared, and no request under it was traced",
+		"delivered s/suspect [] [s/vault] {7 true}", "denied s/mail [evil.example] [s/vault] {100 true}",
+		"delivered s/mail [evil.example] [s/vault] {100 true}",
+		"s/suspect its capabilities are undeclared, and no request under it was traced",
+		"s/mystery its capabilities are undeclared, and no request under it was traced",
 	}, lines(apiclient.WhatLeftRequest{Tool: "suspect"}))
-	assert.Equal(t, []string{"delivered s/post [] [] {0 false}", "s/post its arguments were not inspected"}, lines(apiclient.WhatLeftRequest{Agent: "b"}))
+	assert.Equal(t, []string{"delivered s/post [] [] {0 false}", "s/post its arguments were not inspected"},
+		lines(apiclient.WhatLeftRequest{Agent: "b"}))
 }
 
 func TestHostileNamesAreOnlyValues(t *testing.T) {
-	names := []string{`x' OR '1'='1`, `back\slash\`, "tab\tand\nline", "{tool:String} ? $1 @a --", "=cmd|' /C calc'!A0", "\x1b[2J\u202e", "../%00", "nul\x00"}
+	names := []string{`x' OR '1'='1`, `back\slash\`, "tab\tand\nline", "{tool:String} ? $1 @a --", "=cmd|' /C calc'!A0", "\x1b[2J\u202e",
+		"../%00", "nul\x00"}
 	var tasks []*store.TaskRow
 	for n, name := range names {
 		r := send(name, "")
@@ -241,7 +254,8 @@ func TestHostileNamesAreOnlyValues(t *testing.T) {
 	}
 	target := apiclient.TimelineDownload.Target("csv", apiclient.TimelineRequest{Tool: names[4]})
 	assert.Equal(t, http.StatusUnauthorized, get(target, "wrong").Code)
-	assert.Equal(t, http.StatusNotFound, get(apiclient.TimelineDownload.Target("markdown", apiclient.TimelineRequest{Task: "none"}), "reader").Code)
+	assert.Equal(t, http.StatusNotFound,
+		get(apiclient.TimelineDownload.Target("markdown", apiclient.TimelineRequest{Task: "none"}), "reader").Code)
 	assert.Equal(t, http.StatusBadRequest, get(target+"&colour=red", "reader").Code)
 	file := get(target, "reader")
 	assert.Equal(t, `attachment; filename="toolvigil-timeline.csv"`, file.Header().Get("Content-Disposition"))

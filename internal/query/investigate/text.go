@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// sentence formats one line that is safe to print, whatever the values hold.
+// sentence is fmt.Sprintf with control and invisible characters made visible, so that the result is safe to print.
 func sentence(format string, args ...any) string {
 	return safetext.Visible(fmt.Sprintf(format, args...))
 }
@@ -30,14 +31,11 @@ func toolName(t record.Tool) string {
 func agentName(a record.Agent) string { return cmp.Or(a.Name, "an unnamed agent") }
 
 func plural[N int | int64 | uint64](n N, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return humanize.Comma(int64(n)) + " " + noun
+	return humanize.Comma(int64(n)) + " " + english.PluralWord(int(n), noun, "")
 }
 
-// few lists the first items, and counts the rest.
-func few(items []string) string {
+// firstFew lists the first items, and counts the rest.
+func firstFew(items []string) string {
 	const shown = 3
 	if len(items) <= shown {
 		return strings.Join(items, ", ")
@@ -45,8 +43,7 @@ func few(items []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
 
-// shortDigest is enough of a hash to tell versions apart, and to ask for a blast
-// radius. A stated digest that is no hash stays whole.
+// shortDigest abbreviates a hash to a prefix that BlastRadius accepts. A digest that is not a hash is returned whole.
 func shortDigest(digest string) string { return longHash.ReplaceAllString(digest, "$1") }
 
 var longHash = regexp.MustCompile(`^((?:[a-z0-9-]+:)?[0-9a-f]{12})[0-9a-f]{20,}$`)

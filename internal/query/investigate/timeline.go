@@ -12,100 +12,98 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// The sizes that keep an incident's timeline a story.
+// These limits keep an incident's timeline short enough to read.
 const (
-	maxToldTasks = 10
-	maxToldTools = 4
-	// More than this many alike are folded: in a story, and in a task that was asked for by name.
-	foldInStory = 3
-	foldInTask  = 20
+	maxTimelineTasks = 10
+	maxTimelineTools = 4
+	// More than this many similar events are folded into one: in most timelines, and in that of a single task.
+	foldInTimeline = 3
+	foldInTask     = 20
 )
 
-// A story is a timeline in the making.
-type story struct {
+// A timelineBuilder collects the events and notes of one timeline.
+type timelineBuilder struct {
 	*Investigator
-	// asked bounds the events. period is where calls are looked for, and agent is whose.
+	// asked is the range of the request, which bounds the events. period and agent select the calls that are read.
 	asked, period record.Period
 	agent         string
 	events        []apiclient.Event
-	// told holds the index of each call's event.
-	told  map[record.Ref]int
-	notes notes
+	// callIndex holds the index in events of each call's event.
+	callIndex map[record.Ref]int
+	notes     notes
 }
 
-// add tells an event. A call that is told twice keeps the telling that says more.
-func (s *story) add(events ...apiclient.Event) {
+// add appends events. A second event for the same call replaces the first, and keeps its count of repeats.
+func (tl *timelineBuilder) add(events ...apiclient.Event) {
 	for _, e := range events {
 		if e.Call != nil {
-			if i, ok := s.told[e.Span.Ref]; ok {
-				e.Repeats = cmp.Or(e.Repeats, s.events[i].Repeats)
-				s.events[i] = e
+			if i, ok := tl.callIndex[e.Span.Ref]; ok {
+				e.Repeats = cmp.Or(e.Repeats, tl.events[i].Repeats)
+				tl.events[i] = e
 				continue
 			}
-			s.told[e.Span.Ref] = len(s.events)
+			tl.callIndex[e.Span.Ref] = len(tl.events)
 		}
-		s.events = append(s.events, e)
+		tl.events = append(tl.events, e)
 	}
 }
 
 // Timeline returns what happened, oldest first.
-func (in *Investigator) Timeline(ctx context.Context, r apiclient.TimelineRequest, w Window) (response apiclient.TimelineResponse, err error) {
-	if n, err := chosen(r.Incident, r.Task, r.Tool); n != 1 {
+func (in *Investigator) Timeline(ctx context.Context, r apiclient.TimelineRequest, w Window,
+) (response apiclient.TimelineResponse, err error) {
+	if n, err := countSubjects(r.Incident, r.Task, r.Tool); n != 1 {
 		return response, cmp.Or(err, invalid("a timeline needs exactly one of incident, task and tool"))
 	}
 	asked := periodOf(r.Range, store.Always)
-	s := &story{Investigator: in, asked: asked, period: asked, agent: r.Agent, events: []apiclient.Event{}, told: map[record.Ref]int{}, notes: notes{}}
+	tl := &timelineBuilder{Investigator: in, asked: asked, period: asked, agent: r.Agent, events: []apiclient.Event{},
+		callIndex: map[record.Ref]int{}, notes: notes{}}
 	switch {
 	case r.Incident != "":
-		if response.Incident, err = s.ofIncident(ctx, r); err == nil {
+		if response.Incident, err = tl.ofIncident(ctx, r); err == nil {
 			response.Title = sentence("Incident %s: %s", response.Incident.ID, response.Incident.Title)
 		}
 	case r.Task != "":
-		response.Title, err = sentence("Task %s", r.Task), s.ofTask(ctx, r)
+		response.Title, err = sentence("Task %s", r.Task), tl.ofTask(ctx, r)
 	default:
-		response.Title, err = sentence("Tool %s", r.Tool), s.ofTool(ctx, r.Tool)
+		response.Title, err = sentence("Tool %s", r.Tool), tl.ofTool(ctx, r.Tool)
 	}
 	if err == nil && r.Task == "" {
-		err = s.tellBlocks(ctx)
+		err = tl.addBlocks(ctx)
 	}
 	if err != nil {
 		return response, err
 	}
-	response.Events = slices.DeleteFunc(s.events, func(e apiclient.Event) bool {
+	response.Events = slices.DeleteFunc(tl.events, func(e apiclient.Event) bool {
 		return !within(e.At, asked) || r.Agent != "" && e.Agent.Name != "" && e.Agent.Name != r.Agent
 	})
-	slices.SortStableFunc(response.Events, func(a, b apiclient.Event) int { return cmp.Or(a.At.Compare(b.At), turn(&a)-turn(&b)) })
+	slices.SortStableFunc(response.Events, func(a, b apiclient.Event) int { return cmp.Or(a.At.Compare(b.At), tieBreak(&a)-tieBreak(&b)) })
 	if slices.ContainsFunc(response.Events, func(e apiclient.Event) bool { return e.Repeats != nil }) {
-		s.notes.add("An event with a count stands for later ones like it, whose details may differ.")
+		tl.notes.add("An event with a count stands for later ones like it, whose details may differ.")
 	}
 	all := len(response.Events)
-	response.Events, response.Notes = response.Events[min(w.Offset, all):min(w.Offset+w.Limit, all)], s.notes
+	response.Events, response.Notes = response.Events[min(w.Offset, all):min(w.Offset+w.Limit, all)], tl.notes
 	return response, nil
 }
 
-// turn orders the events of one instant, causes first.
-func turn(e *apiclient.Event) int {
-	for i, is := range []bool{e.Kind == apiclient.EventTaskStarted, e.Definition != nil, e.Call != nil, e.Kind == apiclient.EventTaskEnded, e.Action != nil} {
-		if is {
-			return i - 5
-		}
-	}
-	return 0
+// tieBreak orders events that have the same time, so that causes come before their effects.
+func tieBreak(e *apiclient.Event) int {
+	order := []bool{e.Kind == apiclient.EventTaskStarted, e.Definition != nil, e.Call != nil, e.Kind == apiclient.EventTaskEnded}
+	return slices.Index(append(order, e.Action != nil, true), true)
 }
 
-func (s *story) ofTask(ctx context.Context, r apiclient.TimelineRequest) error {
-	tasks, err := s.findTasks(ctx, r.Task, r.Agent, r.Range, &s.notes)
+func (tl *timelineBuilder) ofTask(ctx context.Context, r apiclient.TimelineRequest) error {
+	tasks, err := tl.findTasks(ctx, r.Task, r.Agent, r.Range, &tl.notes)
 	if err != nil {
 		return err
 	}
 	var active record.Period
 	for _, t := range tasks {
-		s.add(s.suspectDefinitions(&t.Task)...)
-		s.add(s.taskEvents(&t.Task, foldInTask)...)
+		tl.add(tl.suspectDefinitions(&t.Task)...)
+		tl.add(tl.taskEvents(&t.Task, foldInTask)...)
 		active = active.Cover(record.Period{From: t.Start, To: t.Closed})
 	}
-	// A ratio is judged some time after the tasks that it points to.
-	alerts, err := s.alerts(ctx, record.Filter{From: active.From, To: active.To.Add(24 * time.Hour), Agent: r.Agent}, &s.notes)
+	// A statistical detector fires some time after the tasks that it cites.
+	alerts, err := tl.alerts(ctx, record.Filter{From: active.From, To: active.To.Add(24 * time.Hour), Agent: r.Agent}, &tl.notes)
 	if err != nil {
 		return err
 	}
@@ -114,32 +112,32 @@ func (s *story) ofTask(ctx context.Context, r apiclient.TimelineRequest) error {
 		return !slices.ContainsFunc(a.Evidence, func(e record.Evidence) bool { return index[e.Ref] != nil }) &&
 			!slices.ContainsFunc(tasks, func(t *store.TaskRow) bool { return a.Task == t.ID && a.Agent == t.Agent })
 	})
-	return s.tellAlertsAndActions(ctx, alerts)
+	return tl.addAlertsAndActions(ctx, alerts)
 }
 
-func (s *story) ofTool(ctx context.Context, tool string) error {
-	if err := s.tellTool(ctx, tool, true); err != nil {
+func (tl *timelineBuilder) ofTool(ctx context.Context, tool string) error {
+	if err := tl.addTool(ctx, tool, true); err != nil {
 		return err
 	}
-	alerts, err := s.alerts(ctx, record.Filter{From: s.period.From, To: s.period.To, Agent: s.agent}, &s.notes)
+	alerts, err := tl.alerts(ctx, record.Filter{From: tl.period.From, To: tl.period.To, Agent: tl.agent}, &tl.notes)
 	if err != nil {
 		return err
 	}
 	alerts = about(tool, alerts)
-	if len(s.events)+len(alerts) == 0 {
-		s.notes.add("Nothing is stored about a tool named %s. Check the name, the agent and the period.", tool)
-	} else if _, err := s.coverage(ctx, record.Period{From: s.began()}, &s.notes); err != nil {
+	if len(tl.events)+len(alerts) == 0 {
+		tl.notes.add("Nothing is stored about a tool named %s. Check the name, the agent and the period.", tool)
+	} else if _, err := tl.coverage(ctx, record.Period{From: tl.began()}, &tl.notes); err != nil {
 		return err
 	}
-	return s.tellAlertsAndActions(ctx, alerts)
+	return tl.addAlertsAndActions(ctx, alerts)
 }
 
-// began returns when the story starts: where it was asked to, or else at its first event.
-func (s *story) began() (first time.Time) {
-	if s.period.From.After(store.Always.From) {
-		return s.period.From
+// began returns the start of the requested period, or the time of the first event if the period is open.
+func (tl *timelineBuilder) began() (first time.Time) {
+	if tl.period.From.After(store.Always.From) {
+		return tl.period.From
 	}
-	for _, e := range s.events {
+	for _, e := range tl.events {
 		first = earliest(first, e.At)
 	}
 	return first
@@ -148,85 +146,85 @@ func (s *story) began() (first time.Time) {
 // about keeps the alerts in which a tool plays a part.
 func about(tool string, alerts []record.Alert) []record.Alert {
 	return slices.DeleteFunc(alerts, func(a record.Alert) bool {
-		return !names(tool, a.Tool) && !slices.ContainsFunc(a.Related, func(t record.Tool) bool { return names(tool, t) })
+		return !namesTool(tool, a.Tool) && !slices.ContainsFunc(a.Related, func(t record.Tool) bool { return namesTool(tool, t) })
 	})
 }
 
-func (s *story) ofIncident(ctx context.Context, r apiclient.TimelineRequest) (*record.Incident, error) {
-	c, err := s.openCase(ctx, r.Incident, &s.notes)
+func (tl *timelineBuilder) ofIncident(ctx context.Context, r apiclient.TimelineRequest) (*record.Incident, error) {
+	c, err := tl.loadIncident(ctx, r.Incident, &tl.notes)
 	if err != nil {
 		return nil, err
 	}
-	s.period = periodOf(r.Range, c.period)
-	if err := s.tellEvidence(ctx, c); err != nil {
+	tl.period = periodOf(r.Range, c.period)
+	if err := tl.addEvidence(ctx, c); err != nil {
 		return nil, err
 	}
 	tools := c.tools()
-	if len(tools) > maxToldTools {
-		s.notes.add("Alerts also concern %s. Each has a timeline of its own.", few(tools[maxToldTools:]))
-		tools = tools[:maxToldTools]
+	if len(tools) > maxTimelineTools {
+		tl.notes.add("Alerts also concern %s. Each has a timeline of its own.", firstFew(tools[maxTimelineTools:]))
+		tools = tools[:maxTimelineTools]
 	}
 	for _, tool := range tools {
-		if err := s.tellTool(ctx, tool, false); err != nil {
+		if err := tl.addTool(ctx, tool, false); err != nil {
 			return nil, err
 		}
-		s.notes.add("Routine calls are left out. The timeline of a tool or of a task has them.")
+		tl.notes.add("Routine calls are left out. The timeline of a tool or of a task has them.")
 	}
-	s.tellAlerts(c.alerts)
-	s.tellActions(&c.Incident)
-	_, err = s.coverage(ctx, c.period, &s.notes)
+	tl.addAlerts(c.alerts)
+	tl.addActions(&c.Incident)
+	_, err = tl.coverage(ctx, c.period, &tl.notes)
 	return &c.Incident, err
 }
 
-// tellEvidence tells in full the tasks in which harm was done, or failing that one example.
-func (s *story) tellEvidence(ctx context.Context, c *caseFile) error {
+// addEvidence adds every event of the tasks in which harm was done. If there are none, it adds one task as an example.
+func (tl *timelineBuilder) addEvidence(ctx context.Context, c *incidentDetail) error {
 	harm := c.evidence(true)
 	evidence := harm
 	if len(harm) == 0 {
 		evidence = c.evidence(false)
 	}
-	tasks, err := s.TasksOf(ctx, evidence)
+	tasks, err := tl.TasksOf(ctx, evidence)
 	if err != nil {
 		return err
 	}
 	if len(tasks) == 0 && len(evidence) > 0 {
-		s.notes.add("The tasks that the alerts point to are no longer stored.")
+		tl.notes.add("The tasks that the alerts point to are no longer stored.")
 	}
 	tasks = slices.DeleteFunc(tasks, func(t *store.TaskRow) bool {
-		return s.agent != "" && t.Agent.Name != s.agent || !s.period.Overlaps(record.Period{From: t.Start, To: t.End})
+		return tl.agent != "" && t.Agent.Name != tl.agent || !tl.period.Overlaps(record.Period{From: t.Start, To: t.End})
 	})
 	if len(harm) == 0 {
 		tasks = tasks[:min(len(tasks), 1)]
 	}
 
-	// Tasks that went the same way are told once.
-	var tellings [][]apiclient.Event
-	byCourse := map[string]*apiclient.Event{}
+	// Tasks with the same sequence of events are shown once, with a count.
+	var shown [][]apiclient.Event
+	bySequence := map[string]*apiclient.Event{}
 	for _, t := range tasks {
-		events := s.taskEvents(&t.Task, foldInStory)
-		var course strings.Builder
+		events := tl.taskEvents(&t.Task, foldInTimeline)
+		var sequence strings.Builder
 		for i := range events {
-			course.WriteString(likeness(&events[i]))
+			sequence.WriteString(foldKey(&events[i]))
 		}
-		if first := byCourse[course.String()]; first != nil {
+		if first := bySequence[sequence.String()]; first != nil {
 			first.Repeats = cmp.Or(first.Repeats, &apiclient.Repeats{Count: 1, Tasks: 1})
 			first.Repeats.Count, first.Repeats.Tasks, first.Repeats.Until = first.Repeats.Count+1, first.Repeats.Tasks+1, t.Start
 		} else if len(events) > 0 {
-			byCourse[course.String()], tellings = &events[0], append(tellings, events)
+			bySequence[sequence.String()], shown = &events[0], append(shown, events)
 		}
 	}
-	if len(tellings) > maxToldTasks {
-		s.notes.add("The alerts point to %s. Only the %d gravest courses that they took are told in full: see what left, and the blast radius, for all.",
-			plural(len(tasks), "task"), maxToldTasks)
-		slices.SortStableFunc(tellings, func(a, b []apiclient.Event) int { return gravity(b) - gravity(a) })
-		tellings = tellings[:maxToldTasks]
+	if len(shown) > maxTimelineTasks {
+		tl.notes.add("The alerts point to %s. Only the %d gravest courses that they took are told in full: see what left, and the blast "+
+			"radius, for all.", plural(len(tasks), "task"), maxTimelineTasks)
+		slices.SortStableFunc(shown, func(a, b []apiclient.Event) int { return taskRank(b) - taskRank(a) })
+		shown = shown[:maxTimelineTasks]
 	}
-	s.add(slices.Concat(tellings...)...)
+	tl.add(slices.Concat(shown...)...)
 	return nil
 }
 
-// gravity ranks a task by its gravest event, and then by whether that sent data out.
-func gravity(events []apiclient.Event) (gravest int) {
+// taskRank ranks a task by its most severe event, and then by whether that event sent data out.
+func taskRank(events []apiclient.Event) (gravest int) {
 	for _, e := range events {
 		rank := 2 * e.Severity.Rank()
 		if e.Kind == apiclient.EventDestination {
@@ -237,33 +235,33 @@ func gravity(events []apiclient.Event) (gravest int) {
 	return gravest
 }
 
-// fold lets the first of more than above events that are alike stand for the rest.
-// Events that are alike must be in order of time.
+// fold replaces each set of more than above similar events with the first of them, which gets their count. Similar events must
+// be in order of time.
 func fold(events []apiclient.Event, above int) []apiclient.Event {
-	type pile struct {
+	type group struct {
 		apiclient.Repeats
 		tasks map[string]bool
-		told  bool
+		added bool
 	}
-	piles, pileOf := map[string]*pile{}, make([]*pile, len(events))
+	groups, groupOf := map[string]*group{}, make([]*group, len(events))
 	for i := range events {
-		key := likeness(&events[i])
-		if piles[key] == nil {
-			piles[key] = &pile{tasks: map[string]bool{}}
+		key := foldKey(&events[i])
+		if groups[key] == nil {
+			groups[key] = &group{tasks: map[string]bool{}}
 		}
-		p := piles[key]
+		p := groups[key]
 		if events[i].Task != "" {
 			p.tasks[events[i].Task] = true
 		}
-		pileOf[i], p.Repeats = p, apiclient.Repeats{Count: p.Count + 1, Tasks: uint64(len(p.tasks)), Until: events[i].At}
+		groupOf[i], p.Repeats = p, apiclient.Repeats{Count: p.Count + 1, Tasks: uint64(len(p.tasks)), Until: events[i].At}
 	}
 	var kept []apiclient.Event
 	for i, e := range events {
-		if p := pileOf[i]; p.Count > uint64(above) {
-			if p.told {
+		if p := groupOf[i]; p.Count > uint64(above) {
+			if p.added {
 				continue
 			}
-			p.told, e.Repeats = true, &p.Repeats
+			p.added, e.Repeats = true, &p.Repeats
 		}
 		kept = append(kept, e)
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// maxVersionRows counts each version once for each agent.
+	// maxVersionRows bounds the rows of definition history that are read. There is one for each version and agent.
 	maxVersionRows = 2000
 	maxChanges     = 40
 	maxCallGroups  = 200
@@ -28,13 +28,14 @@ const (
 type version struct {
 	record.Definition
 	agent record.Agent
-	// first has no span where only the minutes remember it.
+	// first has only a time if the span has expired and the version is known only from the per-minute rollups.
 	first record.Evidence
 	last  time.Time
 	shown *store.ShownVersion
 }
 
-// A change is a version that followed another, or none, for some agents.
+// A change is the step from one version to the next. before is nil for a tool's first version, and others counts the further
+// agents that took the same step.
 type change struct {
 	version
 	before *version
@@ -52,14 +53,16 @@ func versionsOf(shown []store.ShownVersion, calls []store.FirstCall) []version {
 	known := map[key]int{}
 	for i, v := range shown {
 		known[key{v.Agent, v.Name, v.Digest}] = i
-		versions = append(versions, version{Definition: v.Definition, agent: v.Agent, first: record.Evidence{At: v.First}, last: v.Last, shown: &shown[i]})
+		versions = append(versions,
+			version{Definition: v.Definition, agent: v.Agent, first: record.Evidence{At: v.First}, last: v.Last, shown: &shown[i]})
 	}
 	for _, c := range calls {
 		if i, ok := known[key{c.Agent, c.Tool.Name, c.Digest}]; ok {
 			versions[i].Server = cmp.Or(versions[i].Server, c.Tool.Server)
 		} else if c.Digest != "" {
 			versions = append(versions, version{
-				Definition: record.Definition{Tool: c.Tool, Digest: c.Digest}, agent: c.Agent, first: record.Evidence{Ref: c.Ref, At: c.At}, last: c.Last,
+				Definition: record.Definition{Tool: c.Tool, Digest: c.Digest}, agent: c.Agent, first: record.Evidence{Ref: c.Ref, At: c.At},
+				last: c.Last,
 			})
 		}
 	}
@@ -67,7 +70,7 @@ func versionsOf(shown []store.ShownVersion, calls []store.FirstCall) []version {
 	return versions
 }
 
-// changesOf pairs each version with the one before it, and tells a step that several agents took once.
+// changesOf pairs each version with the one before it. A step that several agents took is returned once.
 func changesOf(versions []version) []*change {
 	type (
 		lineage struct {
@@ -101,10 +104,12 @@ func changesOf(versions []version) []*change {
 	return changes
 }
 
-// versionEvent tells of a version. before and texts may be nil.
+// versionEvent returns the event for a version's first appearance. texts maps digests to definitions. It and before may be nil.
 func (in *Investigator) versionEvent(v version, before *version, texts map[string]string) apiclient.Event {
-	d := &apiclient.DefinitionChange{Digest: v.Digest, Pin: v.Pin, Findings: append([]record.Finding{}, v.Findings...), Changes: []apiclient.Difference{}}
-	e := apiclient.Event{At: v.first.At, Kind: apiclient.EventDefinitionChanged, Severity: record.Warning, Agent: v.agent, Tool: v.Tool, Task: v.first.Task, Definition: d}
+	d := &apiclient.DefinitionChange{Digest: v.Digest, Pin: v.Pin, Findings: append([]record.Finding{}, v.Findings...),
+		Changes: []apiclient.Difference{}}
+	e := apiclient.Event{At: v.first.At, Kind: apiclient.EventDefinitionChanged, Severity: record.Warning, Agent: v.agent, Tool: v.Tool,
+		Task: v.first.Task, Definition: d}
 	if v.first.Ref != (record.Ref{}) {
 		e.Span = new(in.link(v.first.Ref))
 	}
@@ -133,7 +138,7 @@ func (in *Investigator) versionEvent(v version, before *version, texts map[strin
 			rules[f.Rule] = true
 		}
 		e.Severity = record.Critical
-		e.Summary += sentence(" It is poisoned: %s.", few(slices.Sorted(maps.Keys(rules))))
+		e.Summary += sentence(" It is poisoned: %s.", firstFew(slices.Sorted(maps.Keys(rules))))
 	}
 	return e
 }
@@ -141,25 +146,27 @@ func (in *Investigator) versionEvent(v version, before *version, texts map[strin
 func differences(before, after string) []apiclient.Difference {
 	all := []apiclient.Difference{}
 	for _, d := range catalogue.Diff([]byte(before), []byte(after)) {
-		// Reports travel further than definitions do.
+		// Reports are shared more widely than the stored definitions, so secrets in them are masked.
 		for i, line := range d.Detail {
 			d.Detail[i] = scan.Mask(line)
 		}
-		all = append(all, apiclient.Difference{Severity: d.Severity, Kind: string(d.Kind), Path: d.Path, Summary: scan.Mask(d.Summary), Detail: d.Detail})
+		all = append(all, apiclient.Difference{Severity: d.Severity, Kind: string(d.Kind), Path: d.Path, Summary: scan.Mask(d.Summary),
+			Detail: d.Detail})
 	}
 	return all
 }
 
-// tellDefinitions adds the wanted versions of a tool, and the returns to old ones.
-func (s *story) tellDefinitions(ctx context.Context, scope store.Scope, calls []store.FirstCall, wanted func(*change) bool) error {
-	shown, err := s.Store.ShownVersions(ctx, scope, maxVersionRows)
+// addDefinitions adds an event for each wanted change of a tool's definition, and for each rollback to an older version.
+func (tl *timelineBuilder) addDefinitions(ctx context.Context, scope store.Scope, calls []store.FirstCall,
+	wanted func(*change) bool) error {
+	shown, err := tl.Store.ShownVersions(ctx, scope, maxVersionRows)
 	if err != nil {
 		return err
 	}
 	changes := slices.DeleteFunc(changesOf(versionsOf(shown, calls)), func(c *change) bool { return !wanted(c) })
 	if len(changes) > maxChanges || len(shown) == maxVersionRows {
 		changes = changes[max(0, len(changes)-maxChanges):]
-		s.notes.add("The definition of %s has had many versions, and only the latest %d are here.", scope.Tool, len(changes))
+		tl.notes.add("The definition of %s has had many versions, and only the latest %d are here.", scope.Tool, len(changes))
 	}
 	var digests []string
 	for _, c := range changes {
@@ -167,38 +174,38 @@ func (s *story) tellDefinitions(ctx context.Context, scope store.Scope, calls []
 			digests = append(digests, c.Digest, c.before.Digest)
 		}
 	}
-	texts, err := s.Store.DefinitionTexts(ctx, digests)
+	texts, err := tl.Store.DefinitionTexts(ctx, digests)
 	if err != nil {
 		return err
 	}
 	for _, c := range changes {
-		if err := s.pinpoint(ctx, &c.version, calls); err != nil {
+		if err := tl.findFirstSpan(ctx, &c.version, calls); err != nil {
 			return err
 		}
-		e := s.versionEvent(c.version, c.before, texts)
+		e := tl.versionEvent(c.version, c.before, texts)
 		if c.others > 0 {
 			e.Summary += sentence(" %s saw the same later.", plural(c.others, "other agent"))
 		}
-		s.add(e)
+		tl.add(e)
 		if c.before != nil && c.before.last.Sub(c.last) > rolloutOverlap {
 			back := *c.before
 			if back.first = (record.Evidence{At: c.last}); c.shown != nil {
 				back.first.At = c.last.Add(time.Minute)
 			}
-			e := s.versionEvent(back, &c.version, texts)
+			e := tl.versionEvent(back, &c.version, texts)
 			e.Summary = strings.Replace(e.Summary, " changed from ", " went back from ", 1)
-			s.add(e)
+			tl.add(e)
 		}
 	}
 	return nil
 }
 
-// pinpoint replaces the minute in which a version was first shown with the span that showed it.
-func (s *story) pinpoint(ctx context.Context, v *version, calls []store.FirstCall) error {
+// findFirstSpan replaces the minute in which a version was first shown with the span that showed it.
+func (tl *timelineBuilder) findFirstSpan(ctx context.Context, v *version, calls []store.FirstCall) error {
 	if v.shown == nil {
 		return nil
 	}
-	seen, err := s.Store.FirstSighting(ctx, *v.shown)
+	seen, err := tl.Store.FirstSighting(ctx, *v.shown)
 	if !seen.At.IsZero() {
 		v.first = seen
 	}
@@ -211,13 +218,12 @@ func (s *story) pinpoint(ctx context.Context, v *version, calls []store.FirstCal
 	return err
 }
 
-// firstUses returns, of the first calls in some period, those that were an
-// agent's first of the tool or of a version, with words that say which. It adds
-// an event for a first use that only the minutes remember.
-func (s *story) firstUses(ctx context.Context, scope store.Scope, calls []store.FirstCall) (map[record.Ref]string, error) {
+// firstUses returns a label for each of the calls that was an agent's first use of the tool or of a version. For a first use
+// whose span has expired, it adds an event from the per-minute rollups.
+func (tl *timelineBuilder) firstUses(ctx context.Context, scope store.Scope, calls []store.FirstCall) (map[record.Ref]string, error) {
 	since := scope.Period.From
 	scope.Period.From = store.Always.From
-	spells, err := s.Store.ToolSpells(ctx, scope, maxVersionRows)
+	uses, err := tl.Store.ToolSpells(ctx, scope, maxVersionRows)
 	if err != nil {
 		return nil, err
 	}
@@ -226,8 +232,8 @@ func (s *story) firstUses(ctx context.Context, scope store.Scope, calls []store.
 		tool  record.Tool
 	}
 	began, called, firsts := map[use]time.Time{}, map[use]bool{}, map[record.Ref]string{}
-	for _, spell := range spells {
-		began[use{spell.Agent, spell.Tool}] = spell.First
+	for _, seen := range uses {
+		began[use{seen.Agent, seen.Tool}] = seen.First
 	}
 	for _, c := range slices.Backward(calls) {
 		u := use{c.Agent, c.Tool}
@@ -239,46 +245,46 @@ func (s *story) firstUses(ctx context.Context, scope store.Scope, calls []store.
 		}
 		called[u] = true
 	}
-	for _, spell := range spells {
-		if _, untold := began[use{spell.Agent, spell.Tool}]; untold && !spell.First.Before(since) && within(spell.First, s.period) {
-			s.add(apiclient.Event{
-				At: spell.First, Kind: apiclient.EventFirstUse, Severity: record.Info, Agent: spell.Agent, Tool: spell.Tool,
-				Summary: sentence("First use on record: %s called %s in this minute.", agentName(spell.Agent), toolName(spell.Tool)),
+	for _, seen := range uses {
+		if _, missing := began[use{seen.Agent, seen.Tool}]; missing && !seen.First.Before(since) && within(seen.First, tl.period) {
+			tl.add(apiclient.Event{
+				At: seen.First, Kind: apiclient.EventFirstUse, Severity: record.Info, Agent: seen.Agent, Tool: seen.Tool,
+				Summary: sentence("First use on record: %s called %s in this minute.", agentName(seen.Agent), toolName(seen.Tool)),
 			})
 		}
 	}
 	return firsts, nil
 }
 
-// tellTool adds a tool's definitions, its first uses, and its calls with those
-// that followed its hits, folded. Routine calls are left out unless asked for.
-func (s *story) tellTool(ctx context.Context, tool string, routine bool) error {
-	scope := store.Scope{Period: s.period, Agent: s.agent, Tool: tool}
+// addTool adds a tool's definitions, its first uses, its calls, and the calls that followed hostile text in its results. Similar
+// calls are grouped. Unremarkable ones are left out unless routine is set.
+func (tl *timelineBuilder) addTool(ctx context.Context, tool string, routine bool) error {
+	scope := store.Scope{Period: tl.period, Agent: tl.agent, Tool: tool}
 	// What was in force before the period shows what is new within it.
 	history := scope
-	history.Period.From = s.period.From.Add(-lookBack)
+	history.Period.From = tl.period.From.Add(-lookBack)
 	var (
 		calls  []store.FirstCall
 		firsts map[record.Ref]string
 		groups []store.CallGroup
 		tasks  []*store.TaskRow
 	)
-	err := together(func() (err error) {
-		if calls, err = s.Store.FirstCalls(ctx, history, maxVersionRows); err != nil {
+	err := inParallel(func() (err error) {
+		if calls, err = tl.Store.FirstCalls(ctx, history, maxVersionRows); err != nil {
 			return err
 		}
-		err = s.tellDefinitions(ctx, scope, calls, func(c *change) bool {
-			telling := c.before != nil || c.Flagged() || c.Pin == record.Drifted
-			inForce := !c.last.Add(time.Minute).Before(s.period.From) && !c.first.At.Before(history.Period.From)
-			return !c.first.At.Add(time.Minute).Before(s.period.From) || telling && inForce
+		err = tl.addDefinitions(ctx, scope, calls, func(c *change) bool {
+			notable := c.before != nil || c.Flagged() || c.Pin == record.Drifted
+			inForce := !c.last.Add(time.Minute).Before(tl.period.From) && !c.first.At.Before(history.Period.From)
+			return !c.first.At.Add(time.Minute).Before(tl.period.From) || notable && inForce
 		})
 		if err == nil {
-			firsts, err = s.firstUses(ctx, history, calls)
+			firsts, err = tl.firstUses(ctx, history, calls)
 		}
 		return err
 	}, func() (err error) {
-		if groups, err = s.Store.CallGroups(ctx, scope, maxCallGroups+1); err == nil {
-			tasks, err = s.tasksOfGroups(ctx, groups[:min(len(groups), maxCallGroups)])
+		if groups, err = tl.Store.CallGroups(ctx, scope, maxCallGroups+1); err == nil {
+			tasks, err = tl.tasksOfGroups(ctx, groups[:min(len(groups), maxCallGroups)])
 		}
 		return err
 	})
@@ -287,45 +293,47 @@ func (s *story) tellTool(ctx context.Context, tool string, routine bool) error {
 	}
 	if len(groups) > maxCallGroups {
 		groups = groups[:maxCallGroups]
-		s.notes.add("The calls around %s are of more than %d kinds. The gravest and the latest are here: narrow the period for the rest.", tool, maxCallGroups)
+		tl.notes.add("The calls around %s are of more than %d kinds. The gravest and the latest are here: narrow the period for the rest.",
+			tool, maxCallGroups)
 	}
-	told := len(groups)
+	loaded := len(groups)
 	for _, c := range calls {
-		if firsts[c.Ref] != "" && within(c.At, s.period) && !slices.ContainsFunc(groups, func(g store.CallGroup) bool { return g.Ref == c.Ref }) {
+		startsAtCall := func(g store.CallGroup) bool { return g.Ref == c.Ref }
+		if firsts[c.Ref] != "" && within(c.At, tl.period) && !slices.ContainsFunc(groups, startsAtCall) {
 			groups = append(groups, store.CallGroup{Ref: c.Ref, TaskSeen: c.TaskSeen, First: c.At, Calls: 1})
 		}
 	}
-	more, err := s.tasksOfGroups(ctx, groups[told:])
-	s.tellGroups(groups, append(tasks, more...), firsts, routine)
+	more, err := tl.tasksOfGroups(ctx, groups[loaded:])
+	tl.addGroups(groups, append(tasks, more...), firsts, routine)
 	return err
 }
 
 // tasksOfGroups returns the tasks that hold the groups' first calls.
-func (s *story) tasksOfGroups(ctx context.Context, groups []store.CallGroup) ([]*store.TaskRow, error) {
+func (tl *timelineBuilder) tasksOfGroups(ctx context.Context, groups []store.CallGroup) ([]*store.TaskRow, error) {
 	if len(groups) == 0 {
 		return nil, nil
 	}
-	scope := store.Scope{Period: s.period}
+	scope := store.Scope{Period: tl.period}
 	for _, g := range groups {
 		scope.FirstSeen = append(scope.FirstSeen, g.TaskSeen)
 	}
-	return s.Store.KnownTasks(ctx, scope, len(groups)+maxEvidenceTasks)
+	return tl.Store.KnownTasks(ctx, scope, len(groups)+maxEvidenceTasks)
 }
 
-// tellGroups adds the first call of each group, or marks it where a task has told it already.
-func (s *story) tellGroups(groups []store.CallGroup, tasks []*store.TaskRow, firsts map[record.Ref]string, routine bool) {
+// addGroups adds an event for the first call of each group, replacing any event that the call already has.
+func (tl *timelineBuilder) addGroups(groups []store.CallGroup, tasks []*store.TaskRow, firsts map[record.Ref]string, routine bool) {
 	byFirst := map[record.Ref]store.CallGroup{}
 	for _, g := range groups {
 		byFirst[g.Ref] = g
 	}
 	for _, t := range tasks {
-		views := s.calls(&t.Task)
+		views := tl.calls(&t.Task)
 		for i := range t.Calls {
 			g, ok := byFirst[t.Calls[i].Ref]
 			if !ok {
 				continue
 			}
-			e := s.callEvent(&t.Task, &t.Calls[i], &views[i])
+			e := tl.callEvent(&t.Task, &t.Calls[i], &views[i])
 			if g.Calls > 1 {
 				e.Repeats = &apiclient.Repeats{Count: g.Calls, Tasks: g.Tasks, Until: g.Last}
 			}
@@ -334,7 +342,7 @@ func (s *story) tellGroups(groups []store.CallGroup, tasks []*store.TaskRow, fir
 			} else if !routine && e.Severity == record.Info && e.Call.Cause == nil && e.Call.Decision != record.Approved {
 				continue
 			}
-			s.add(e)
+			tl.add(e)
 		}
 	}
 }

@@ -25,15 +25,15 @@ var publicMail = regexp.MustCompile(`^(gmail|googlemail|outlook|hotmail|live|msn
 func egressDrafts(places []store.Place, implicated map[string]string, current policy.Egress) []apiclient.EgressDraft {
 	drafts := []apiclient.EgressDraft{}
 	suspects := slices.Sorted(maps.Keys(implicated))
-	// charge says why an entry would let an implicated call through, if it would.
-	charge := func(entry policy.Destination) string {
+	// objection names the implicated call that an entry would allow, or returns "" if there is none.
+	objection := func(entry policy.Destination) string {
 		if i := slices.IndexFunc(suspects, policy.Egress{Allow: []policy.Destination{entry}}.Allows); i >= 0 {
 			return fmt.Sprintf("%s points to a call that sent to %s", implicated[suspects[i]], suspects[i])
 		}
 		return ""
 	}
 	for _, entry := range current.Allow {
-		why := "in the policy already" + only(charge(entry) != "", ", but "+charge(entry))
+		why := "in the policy already" + textIf(objection(entry) != "", ", but "+objection(entry))
 		drafts = append(drafts, apiclient.EgressDraft{Destination: string(entry), Allow: true, Why: why})
 	}
 	for _, place := range places {
@@ -42,11 +42,11 @@ func egressDrafts(places []store.Place, implicated map[string]string, current po
 				continue
 			}
 			d := apiclient.EgressDraft{Destination: entry, Tasks: place.Tasks}
-			switch charged := charge(policy.Destination(entry)); {
-			case !plain(place) || policy.Destination(entry).Validate() != nil:
+			switch objected := objection(policy.Destination(entry)); {
+			case !isLiteral(place) || policy.Destination(entry).Validate() != nil:
 				d.Why = "not a plain host or recipient"
-			case charged != "":
-				d.Why = charged
+			case objected != "":
+				d.Why = objected
 			case place.Tasks == 0:
 				d.Why = "seen only in calls and periods that alerts implicate"
 			case place.Tasks < minTasks:
@@ -84,8 +84,8 @@ func entriesFor(place store.Place, suspects []string) []string {
 	return entries
 }
 
-// plain is false where the telemetry's own text would act as a wildcard, or hide part of itself.
-func plain(place store.Place) bool {
+// isLiteral reports whether a destination is safe to copy into the policy: it is no wildcard, and has no invisible characters.
+func isLiteral(place store.Place) bool {
 	return !slices.ContainsFunc(append([]string{place.Name}, place.Some...), func(name string) bool {
 		return policy.MeansSeveral(name) || strings.IndexAny(name, ".@") == 0 || strings.ContainsFunc(name, safetext.Invisible)
 	})

@@ -15,13 +15,13 @@ import (
 
 const (
 	maxAlerts = 5000
-	// maxPeriods bounds what each task is compared with.
+	// maxPeriods bounds the excluded periods, since the query compares every task with each of them.
 	maxPeriods = 200
 )
 
-// standingAlerts returns the warnings and pages of a scope, but for those that
-// somebody has declared harmless, and gaps, which say nothing of the calls that did arrive.
-func standingAlerts(ctx context.Context, s *store.Store, scope store.Scope) ([]record.Alert, error) {
+// implicatingAlerts returns the warnings and critical alerts of a scope. It leaves out those that somebody declared harmless,
+// and telemetry gaps, which say nothing about the calls that did arrive.
+func implicatingAlerts(ctx context.Context, s *store.Store, scope store.Scope) ([]record.Alert, error) {
 	filter := record.Filter{From: scope.Period.From, To: store.Always.To, Agent: scope.Agent, Severity: record.Warning, Limit: maxAlerts}
 	alerts, err := s.Alerts(ctx, filter)
 	if err != nil {
@@ -47,7 +47,8 @@ func implicatedPeriods(alerts []record.Alert, within record.Period) []apiclient.
 			p.To = *a.ResolvedAt
 		}
 		if p.Overlaps(within) {
-			periods = append(periods, apiclient.LeftOutPeriod{Agent: a.Agent, Range: apiclient.Range{From: p.From.UTC(), To: p.To.UTC()}, Detectors: []string{a.Detector}})
+			periods = append(periods, apiclient.LeftOutPeriod{Agent: a.Agent, Range: apiclient.Range{From: p.From.UTC(), To: p.To.UTC()},
+				Detectors: []string{a.Detector}})
 		}
 	}
 	slices.SortFunc(periods, func(a, b apiclient.LeftOutPeriod) int {
@@ -55,7 +56,8 @@ func implicatedPeriods(alerts []record.Alert, within record.Period) []apiclient.
 	})
 	// Too many periods are joined across ever longer pauses, which errs towards learning less.
 	periods = join(periods, 0)
-	for pause := within.To.Sub(within.From) / maxAlerts; len(periods) > maxPeriods && pause > 0 && pause < within.To.Sub(within.From); pause *= 2 {
+	length := within.To.Sub(within.From)
+	for pause := length / maxAlerts; len(periods) > maxPeriods && pause > 0 && pause < length; pause *= 2 {
 		periods = join(periods, pause)
 	}
 	return periods
@@ -69,9 +71,7 @@ func join(periods []apiclient.LeftOutPeriod, pause time.Duration) []apiclient.Le
 			continue
 		}
 		last := &joined[len(joined)-1]
-		if p.To.After(last.To) {
-			last.To = p.To
-		}
+		last.To = record.Later(last.To, p.To)
 		last.Detectors = slices.Compact(slices.Sorted(slices.Values(slices.Concat(last.Detectors, p.Detectors))))
 	}
 	return joined

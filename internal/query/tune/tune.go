@@ -20,11 +20,11 @@ import (
 )
 
 const (
-	// defaultPeriod holds two of each weekday.
+	// defaultPeriod is two weeks, so that it covers each weekday twice.
 	defaultPeriod = 14 * 24 * time.Hour
 	// headroom is a limit's multiple of the 95th percentile.
 	headroom = 2
-	// minSamples is the fewest of which the 95th percentile is not simply the largest.
+	// minSamples is the smallest sample whose 95th percentile is not simply its maximum.
 	minSamples = 20
 	// minCeiling leaves room for an error message from a tool whose results are tiny.
 	minCeiling = 100
@@ -47,7 +47,7 @@ func Draft(ctx context.Context, in *investigate.Investigator, r apiclient.TuneRe
 		d.Coverage.From = *oldest
 	}
 	study := store.Study{Scope: store.Scope{Period: period, Agent: r.Agent}, BytesPerToken: record.BytesPerToken}
-	alerts, err := standingAlerts(ctx, in.Store, study.Scope)
+	alerts, err := implicatingAlerts(ctx, in.Store, study.Scope)
 	if err != nil {
 		return d, err
 	}
@@ -82,7 +82,8 @@ func Draft(ctx context.Context, in *investigate.Investigator, r apiclient.TuneRe
 		}
 	}
 	note(len(tools) == 0, "No tool call is stored for this period, so there is nothing to propose.")
-	note(len(tools) > 0 && d.Coverage.To.Sub(d.Coverage.From) < 7*24*time.Hour, "This is less than a week of data, and may miss work that is rare or weekly.")
+	note(len(tools) > 0 && d.Coverage.To.Sub(d.Coverage.From) < 7*24*time.Hour,
+		"This is less than a week of data, and may miss work that is rare or weekly.")
 	note(max(len(tools), len(runs), len(places)) == maxRows, "Only the %d busiest tools, agents and destinations were read.", maxRows)
 	note(len(alerts) == maxAlerts, "Only the latest %d alerts were read: choose a shorter period.", maxAlerts)
 	note(r.Agent != "", "This is one agent's draft, and these settings apply to every agent that shares the policy.")
@@ -106,7 +107,8 @@ func toolDrafts(habits []store.ToolHabits, p *policy.Policy) []apiclient.ToolDra
 	}
 	drafts := make([]apiclient.ToolDraft, len(habits))
 	for i, h := range habits {
-		d := apiclient.ToolDraft{Tool: h.Tool, Calls: h.Calls, Sized: h.Sized, Estimated: h.Estimated, Declared: declared(p, h.Tool), Guesses: guesses(h)}
+		d := apiclient.ToolDraft{Tool: h.Tool, Calls: h.Calls, Sized: h.Sized, Estimated: h.Estimated, Declared: declared(p, h.Tool),
+			Guesses: guesses(h)}
 		// A tool that calls itself "*" or "other/name" must not get settings that others would inherit.
 		key := h.Tool.String()
 		if users[key] == 1 && !policy.MeansSeveral(key) && (h.Tool.Server != "" || !strings.Contains(key, "/")) {
@@ -160,7 +162,8 @@ func budgetDrafts(runs []store.RunHabits, tools []apiclient.ToolDraft) []apiclie
 		var most apiclient.BudgetDraft
 		for _, h := range runs {
 			if p95, tasks, estimated := budget.of(h); tasks >= minSamples && p95 > most.P95 {
-				most = apiclient.BudgetDraft{Key: budget.key, Limit: limitFor(p95, budget.least), P95: p95, Agent: h.Agent, Tasks: tasks, Estimated: estimated}
+				most = apiclient.BudgetDraft{Key: budget.key, Limit: limitFor(p95, budget.least), P95: p95, Agent: h.Agent, Tasks: tasks,
+					Estimated: estimated}
 			}
 		}
 		if most.Key != "" {

@@ -31,7 +31,8 @@ func task(n int, reports ...record.Report) *store.TaskRow {
 	t := record.Task{ID: fmt.Sprint(n), Basis: record.BasisRun, Agent: record.Agent{Name: "a"}, Start: at, End: at, FirstSeen: at, Closed: at}
 	binary.BigEndian.PutUint64(t.Lead.Trace[:], uint64(n))
 	for i, r := range reports {
-		t.Calls = append(t.Calls, record.Call{Ref: record.Ref{Trace: t.Lead.Trace, Span: record.SpanID{byte(i + 1)}}, Start: at, End: at, Report: r})
+		t.Calls = append(t.Calls, record.Call{Ref: record.Ref{Trace: t.Lead.Trace, Span: record.SpanID{byte(i + 1)}}, Start: at, End: at,
+			Report: r})
 	}
 	return &store.TaskRow{Task: t, Version: uint64(time.Now().UnixMicro()), Traces: []record.TraceID{t.Lead.Trace}, Since: at, Reach: at}
 }
@@ -39,7 +40,8 @@ func task(n int, reports ...record.Report) *store.TaskRow {
 // draft returns the proposal, and the policy that its YAML makes.
 func draft(t *testing.T, s *store.Store, current *policy.Policy) (apiclient.TuneResponse, *policy.Policy) {
 	t.Helper()
-	d, err := tune.Draft(t.Context(), &investigate.Investigator{Store: s, Policy: current, Now: start.Add(24 * time.Hour)}, apiclient.TuneRequest{})
+	d, err := tune.Draft(t.Context(), &investigate.Investigator{Store: s, Policy: current, Now: start.Add(24 * time.Hour)},
+		apiclient.TuneRequest{})
 	require.NoError(t, err)
 	p, err := policy.Parse("draft.yaml", []byte(d.Policy))
 	require.NoError(t, err, d.Policy)
@@ -63,15 +65,18 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	denied := mail("stopped@denied.example")
 	denied.Decision = record.Denied
 	for n := 101; n <= 120; n++ {
-		tasks = append(tasks, task(n, denied, record.Report{Tool: tool("search"), ReturnTokens: record.Known(90_000), Hits: record.Known(1), Destinations: []string{"during.example"}}))
+		tasks = append(tasks, task(n, denied, record.Report{Tool: tool("search"), ReturnTokens: record.Known(90_000), Hits: record.Known(1),
+			Destinations: []string{"during.example"}}))
 	}
 	theft := task(121, mail("a@decoy.example", "thief@webmail.example"))
 	theft.Calls[0].Reached = []string{"api.example.com"}
-	tasks = append(tasks, theft, task(200, mail("once@rare.example"), record.Report{Tool: tool("delete_file")}, record.Report{Tool: tool("frobnicate")}))
+	tasks = append(tasks, theft,
+		task(200, mail("once@rare.example"), record.Report{Tool: tool("delete_file")}, record.Report{Tool: tool("frobnicate")}))
 	require.NoError(t, s.WriteTasks(t.Context(), tasks))
 	require.NoError(t, s.WriteAlerts(t.Context(), []record.Alert{{
 		ID: "1", Incident: "i", Detector: "hijack", Severity: record.Critical, Agent: theft.Agent, Tool: tool("sendEmail"),
-		Onset: tasks[100].Start, FiredAt: theft.End, ResolvedAt: new(theft.End.Add(time.Minute)), Evidence: []record.Evidence{{Ref: theft.Calls[0].Ref, At: theft.End}},
+		Onset: tasks[100].Start, FiredAt: theft.End, ResolvedAt: new(theft.End.Add(time.Minute)),
+		Evidence: []record.Evidence{{Ref: theft.Calls[0].Ref, At: theft.End}},
 	}}))
 
 	d, p := draft(t, s, &policy.Policy{})
@@ -97,7 +102,8 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 	}
 
 	t.Run("keeps what the operator declared", func(t *testing.T) {
-		current := &policy.Policy{Tools: map[string]policy.Tool{"s/*": {Capabilities: []policy.Capability{}}}, Egress: policy.Egress{Allow: []policy.Destination{"*.example.com"}}}
+		current := &policy.Policy{Tools: map[string]policy.Tool{"s/*": {Capabilities: []policy.Capability{}}},
+			Egress: policy.Egress{Allow: []policy.Destination{"*.example.com"}}}
 		_, p := draft(t, s, current)
 		assert.Equal(t, record.Declared, p.Capabilities(tool("sendEmail")))
 		assert.ElementsMatch(t, []policy.Destination{"*.example.com", "*@customers.example", "ops@partner.example"}, p.Egress.Allow)
@@ -110,7 +116,8 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 		assert.Contains(t, d.Policy, "egress:\n  allow: []")
 	})
 	t.Run("learns from a false alarm", func(t *testing.T) {
-		require.NoError(t, s.WriteIncidents(t.Context(), []record.Incident{{ID: "i", Severity: record.Critical, OpenedAt: start, Resolution: record.FalseAlarm}}))
+		require.NoError(t, s.WriteIncidents(t.Context(),
+			[]record.Incident{{ID: "i", Severity: record.Critical, OpenedAt: start, Resolution: record.FalseAlarm}}))
 		_, p := draft(t, s, &policy.Policy{})
 		assert.EqualValues(t, 180_000, *p.Tools["s/search"].ReturnCeiling)
 		assert.True(t, p.Egress.Allows("during.example"))
@@ -120,14 +127,16 @@ func TestADraftLearnsOnlyFromWhatIsNotImplicated(t *testing.T) {
 
 func TestADraftIsValidWhateverTheNames(t *testing.T) {
 	names := []string{
-		"true", "null", "~", "1e3", "<<", "a: b", "x\nguard:\n  mode: observe", "# c", "- d", "&e", "!!binary", `"'\`, "{f}", "%g", "---", " ", "“h”", "日本語",
+		"true", "null", "~", "1e3", "<<", "a: b", "x\nguard:\n  mode: observe", "# c", "- d", "&e", "!!binary", `"'\`, "{f}", "%g", "---", " ",
+		"“h”", "日本語",
 		"\u2028i\u0085", "\x00\x1b[2J", "\ufeff\u200b", "\U000e0041", strings.Repeat("\x01", 256),
 	}
 	impostors := []record.Tool{tool("*"), {Name: "s/true"}, {Server: "a/b", Name: "c"}, {Server: "a", Name: "b/c"}}
 	wildcards := []string{"*", "*.com", "*@example.com", "a b", "https://x/y", "x\n- y", "zero\u200bwidth.example"}
 	var reports []record.Report
 	for _, name := range names {
-		reports = append(reports, record.Report{Tool: record.Tool{Name: name}, ReturnTokens: record.Known(1 << 40), ReturnClasses: []string{name}, Destinations: wildcards})
+		reports = append(reports, record.Report{Tool: record.Tool{Name: name}, ReturnTokens: record.Known(1 << 40),
+			ReturnClasses: []string{name}, Destinations: wildcards})
 	}
 	for _, impostor := range impostors {
 		reports = append(reports, record.Report{Tool: impostor, ReturnTokens: record.Known(1)})

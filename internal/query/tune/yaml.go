@@ -12,12 +12,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A page is YAML written by hand, because half of it is comments, some of which
-// stand for entries. Text from telemetry goes through scalar or into a comment.
-type page struct{ strings.Builder }
+// A yamlWriter writes YAML as text, because half of the draft is comments, including commented-out entries. Text from telemetry
+// must go through scalar or into a comment.
+type yamlWriter struct{ strings.Builder }
 
 // line writes YAML, which must be safe already, and then a comment, which need not be.
-func (p *page) line(yaml, comment string, args ...any) {
+func (p *yamlWriter) line(yaml, comment string, args ...any) {
 	p.WriteString(yaml)
 	if comment != "" {
 		if strings.TrimSpace(yaml) != "" {
@@ -31,7 +31,7 @@ func (p *page) line(yaml, comment string, args ...any) {
 // bare matches what YAML reads as that very string without quotes.
 var bare = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9-]*[/_.@][A-Za-z0-9/_.@-]*$`)
 
-// scalar relies on every escape of Go's being one of YAML's.
+// scalar returns text as a YAML string. It quotes as Go does, since each of Go's escapes is also valid in YAML.
 func scalar(text string) string {
 	switch {
 	case bare.MatchString(text):
@@ -46,7 +46,7 @@ const stampLayout = "2006-01-02 15:04Z"
 
 // render writes the draft. Restricted says that the current policy has an allow-list, which the draft must not lift.
 func render(d *apiclient.TuneResponse, restricted bool) string {
-	p := &page{}
+	p := &yamlWriter{}
 	p.line("", "A draft from the calls between %s and %s. Review it, then merge it into toolvigil.yaml.",
 		d.Coverage.From.Format(stampLayout), d.Coverage.To.Format(stampLayout))
 	for _, note := range d.Notes {
@@ -62,7 +62,7 @@ func render(d *apiclient.TuneResponse, restricted bool) string {
 	return p.String()
 }
 
-func (p *page) tools(tools []apiclient.ToolDraft) {
+func (p *yamlWriter) tools(tools []apiclient.ToolDraft) {
 	if len(tools) == 0 {
 		return
 	}
@@ -92,7 +92,7 @@ func tooFew(t apiclient.ToolDraft) string {
 	return fmt.Sprintf("no ceiling from %d usable results of the %d needed", t.Sized, minSamples)
 }
 
-func (p *page) tool(t apiclient.ToolDraft) {
+func (p *yamlWriter) tool(t apiclient.ToolDraft) {
 	// YAML allows a key of this many characters at most, unless it is marked as one.
 	const longestKey = 1024
 	if key := scalar(t.Key); len(key) < longestKey {
@@ -118,14 +118,15 @@ func (p *page) tool(t apiclient.ToolDraft) {
 		p.line("    ", "max_return_tokens: %s", tooFew(t))
 		return
 	}
-	p.line(fmt.Sprintf("    max_return_tokens: %d", t.MaxReturnTokens.N), "p95 %d over %d results%s", t.P95Tokens.N, t.Sized, estimate(t.Estimated > 0))
+	p.line(fmt.Sprintf("    max_return_tokens: %d", t.MaxReturnTokens.N), "p95 %d over %d results%s", t.P95Tokens.N, t.Sized,
+		estimate(t.Estimated > 0))
 }
 
 func estimate(estimated bool) string {
-	return only(estimated, fmt.Sprintf(", estimated at %d bytes a token", record.BytesPerToken))
+	return textIf(estimated, fmt.Sprintf(", estimated at %d bytes a token", record.BytesPerToken))
 }
 
-func (p *page) budgets(budgets []apiclient.BudgetDraft) {
+func (p *yamlWriter) budgets(budgets []apiclient.BudgetDraft) {
 	if len(budgets) == 0 {
 		return
 	}
@@ -138,7 +139,7 @@ func (p *page) budgets(budgets []apiclient.BudgetDraft) {
 	}
 }
 
-func (p *page) egress(entries []apiclient.EgressDraft, restricted bool) {
+func (p *yamlWriter) egress(entries []apiclient.EgressDraft, restricted bool) {
 	if len(entries) == 0 && !restricted {
 		return
 	}

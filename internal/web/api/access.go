@@ -90,7 +90,7 @@ func (a Access) knownHost(host string) bool {
 // shield sets the security headers, and refuses the requests that another site's page could make from the operator's browser.
 func (a Access) shield(next http.Handler) http.Handler {
 	crossOrigin := http.NewCrossOriginProtection()
-	return console.Refusals(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return console.ErrorPages(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		h := w.Header()
 		h.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
 		h.Set("X-Content-Type-Options", "nosniff")

@@ -15,24 +15,13 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-func (s *server) actionRoutes() []route {
-	return []route{
-		handle(apiclient.ActOnIncident, s.act),
-		handle(apiclient.AcceptAlert, s.accept),
-		handle(apiclient.Exceptions, s.exceptions),
-		handle(apiclient.WithdrawException, s.withdraw),
-		handle(apiclient.ExpectChange, s.expect),
-		handle(apiclient.TestAlert, s.testAlert),
-	}
-}
-
 // Limits, in characters.
 const (
 	maxAuthor = 200
 	maxNote   = 4000
 )
 
-func signed(by apiclient.Signature) (record.Action, error) {
+func actionFrom(by apiclient.Signature) (record.Action, error) {
 	action := record.Action{By: strings.TrimSpace(by.By), Note: strings.TrimSpace(by.Note)}
 	switch {
 	case action.By == "" || utf8.RuneCountInString(action.By) > maxAuthor:
@@ -44,7 +33,7 @@ func signed(by apiclient.Signature) (record.Action, error) {
 }
 
 func (s *server) act(ctx context.Context, r apiclient.ActionRequest) (response apiclient.IncidentResponse, err error) {
-	action, err := signed(r.Signature)
+	action, err := actionFrom(r.Signature)
 	if err != nil {
 		return response, err
 	}
@@ -64,7 +53,7 @@ func asConflict(err error) error {
 }
 
 func (s *server) accept(ctx context.Context, r apiclient.AcceptRequest) (response apiclient.AcceptResponse, err error) {
-	action, err := signed(r.Signature)
+	action, err := actionFrom(r.Signature)
 	if err != nil {
 		return response, err
 	}
@@ -77,12 +66,14 @@ func (s *server) exceptions(ctx context.Context, r apiclient.ExceptionsRequest) 
 		return response, nil
 	}
 	inc, err := s.Monitor.Incident(ctx, r.Incident)
-	response.Exceptions = slices.DeleteFunc(response.Exceptions, func(x record.Exception) bool { return !slices.Contains(inc.IDs(), x.Incident) })
+	response.Exceptions = slices.DeleteFunc(response.Exceptions, func(x record.Exception) bool {
+		return !slices.Contains(inc.IDs(), x.Incident)
+	})
 	return response, err
 }
 
 func (s *server) withdraw(ctx context.Context, r apiclient.WithdrawRequest) (record.Exception, error) {
-	action, err := signed(r.Signature)
+	action, err := actionFrom(r.Signature)
 	if err != nil {
 		return record.Exception{}, err
 	}
@@ -91,7 +82,7 @@ func (s *server) withdraw(ctx context.Context, r apiclient.WithdrawRequest) (rec
 
 func (s *server) expect(ctx context.Context, r apiclient.ExpectRequest) (record.ExpectedChange, error) {
 	const hour, week = 3600, 7 * 24 * 3600
-	signature, err := signed(apiclient.Signature{By: cmp.Or(r.By, "unknown"), Note: r.Reason})
+	signature, err := actionFrom(apiclient.Signature{By: cmp.Or(r.By, "unknown"), Note: r.Reason})
 	if err != nil {
 		return record.ExpectedChange{}, err
 	}
@@ -109,9 +100,7 @@ func (s *server) expect(ctx context.Context, r apiclient.ExpectRequest) (record.
 
 func (s *server) testAlert(ctx context.Context, _ struct{}) (response apiclient.TestAlertResponse, err error) {
 	if s.Notifier != nil {
-		for _, result := range s.Notifier.Test(ctx) {
-			response.Results = append(response.Results, apiclient.Delivery{Receiver: result.Receiver, Error: result.Error})
-		}
+		response.Results = s.Notifier.Test(ctx)
 	}
 	if len(response.Results) == 0 {
 		return response, invalid("no receiver is configured: start serve with --alertmanager, --slack, --pagerduty or --webhook")

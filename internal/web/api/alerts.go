@@ -2,25 +2,14 @@ package api
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"time"
 
-	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/store"
 )
-
-func (s *server) alertRoutes() []route {
-	return []route{
-		handle(apiclient.Summary, s.summary),
-		handle(apiclient.Status, s.wholeStatus),
-		handle(apiclient.Alerts, s.alerts),
-		handle(apiclient.Incidents, s.incidents),
-		handle(apiclient.Incident, s.incident),
-	}
-}
 
 func (s *server) summary(ctx context.Context, r apiclient.Range) (response apiclient.SummaryResponse, err error) {
 	if err := checkRange(r); err != nil {
@@ -33,25 +22,16 @@ func (s *server) summary(ctx context.Context, r apiclient.Range) (response apicl
 	return response, err
 }
 
-func (s *server) status(ctx context.Context, _ struct{}) (record.Status, error) {
-	status, err := s.Monitor.Status(ctx)
-	for _, r := range s.receivers() {
-		if r.LastError != "" {
-			status.Problems = append(status.Problems, fmt.Sprintf("%s is not taking notifications: %s", r.Receiver, r.LastError))
-		}
-	}
-	return status, err
-}
-
-func list[T any](ctx context.Context, r apiclient.AlertsRequest, fetch func(context.Context, record.Filter) ([]T, error)) ([]T, string, error) {
+func list[T any](ctx context.Context, r apiclient.AlertsRequest, fetch func(context.Context, record.Filter) ([]T, error),
+) ([]T, string, error) {
 	if err := checkRange(r.Range); err != nil {
 		return nil, "", err
 	}
 	if _, err := record.ParseSeverity(string(r.Severity)); r.Severity != "" && err != nil {
 		return nil, "", invalid("%v", err)
 	}
-	if r.Detector != "" && !slices.Contains(detectors.Names(), r.Detector) {
-		return nil, "", invalid("unknown detector %q: use one of %v", r.Detector, detectors.Names())
+	if r.Detector != "" && !slices.Contains(detector.Names(), r.Detector) {
+		return nil, "", invalid("unknown detector %q: use one of %v", r.Detector, detector.Names())
 	}
 	return paged(r.Page, func(offset, limit int) ([]T, error) {
 		return fetch(ctx, record.Filter{

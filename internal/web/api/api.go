@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/http"
-	"slices"
 
 	"go.uber.org/zap"
 
@@ -43,10 +42,37 @@ type server struct {
 	guards blocking.Registry
 }
 
-// routes lists every endpoint. Adding one takes its declaration in apiclient,
-// and a line in one of these lists.
+// routes lists every endpoint. Adding one takes its declaration in apiclient, and a line here.
 func (s *server) routes() []route {
-	return slices.Concat(s.alertRoutes(), s.actionRoutes(), s.blockRoutes(), s.healthRoutes(), s.seriesRoutes(), s.investigationRoutes())
+	return []route{
+		handle(apiclient.Summary, s.summary),
+		handle(apiclient.Status, s.statusWithLosses),
+		handle(apiclient.Alerts, s.alerts),
+		handle(apiclient.Incidents, s.incidents),
+		handle(apiclient.Incident, s.incident),
+		handle(apiclient.ActOnIncident, s.act),
+		handle(apiclient.AcceptAlert, s.accept),
+		handle(apiclient.Exceptions, s.exceptions),
+		handle(apiclient.WithdrawException, s.withdraw),
+		handle(apiclient.ExpectChange, s.expect),
+		handle(apiclient.TestAlert, s.testAlert),
+		handle(apiclient.Blocks, s.blocks),
+		handle(apiclient.Block, s.block),
+		handle(apiclient.PreviewBlock, s.previewBlock),
+		handle(apiclient.PlaceBlock, s.placeBlock),
+		handle(apiclient.SyncGuard, s.syncGuard),
+		handle(apiclient.LiftBlocks, s.liftBlocks),
+		handle(apiclient.Health, s.health),
+		handle(apiclient.TimeSeries, s.series),
+		handle(apiclient.Tools, s.tools),
+		handle(apiclient.Definitions, s.definitions),
+		handle(apiclient.Timeline, s.timeline),
+		handle(apiclient.Task, s.task),
+		handle(apiclient.BlastRadius, s.blastRadius),
+		handle(apiclient.WhatLeft, s.whatLeft),
+		handle(apiclient.Lookup, s.lookup),
+		handle(apiclient.Tune, s.tune),
+	}
 }
 
 // New returns the handler for everything on the API's port.

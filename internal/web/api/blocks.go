@@ -18,17 +18,6 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
-func (s *server) blockRoutes() []route {
-	return []route{
-		handle(apiclient.Blocks, s.blocks),
-		handle(apiclient.Block, s.block),
-		handle(apiclient.PreviewBlock, s.previewBlock),
-		handle(apiclient.PlaceBlock, s.placeBlock),
-		handle(apiclient.SyncGuard, s.syncGuard),
-		handle(apiclient.LiftBlocks, s.liftBlocks),
-	}
-}
-
 func (s *server) blocks(ctx context.Context, r apiclient.BlocksRequest) (response apiclient.BlocksResponse, err error) {
 	if err := checkRange(r.Range); err != nil {
 		return response, err
@@ -51,13 +40,16 @@ func (s *server) block(ctx context.Context, r apiclient.ByID) (apiclient.BlockSt
 }
 
 func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.BlockStatus, error) {
-	status := apiclient.BlockStatus{Block: b, Absent: []blocking.Absent{}, Unguarded: []apiclient.AgentCalls{}, Unheard: []apiclient.AgentCalls{}}
+	status := apiclient.BlockStatus{Block: b, Absent: []blocking.Absent{}, Unguarded: []apiclient.AgentCalls{},
+		Unheard: []apiclient.AgentCalls{}}
 	if b.Ended(s.Monitor.Now()) {
 		return status, nil
 	}
 	recent, err := s.traffic(ctx, b.Target, time.Hour)
 	heard := s.guards.Agents(b, s.Monitor.Now())
-	status.Unheard = slices.DeleteFunc(slices.Clone(recent.Agents), func(a apiclient.AgentCalls) bool { return a.Guarded == 0 || heard[a.Name] })
+	status.Unheard = slices.DeleteFunc(slices.Clone(recent.Agents), func(a apiclient.AgentCalls) bool {
+		return a.Guarded == 0 || heard[a.Name]
+	})
 	status.Unguarded = slices.DeleteFunc(recent.Agents, func(a apiclient.AgentCalls) bool { return a.Guarded == a.Calls })
 	status.Enforcing, status.Uncertain, status.Absent = s.guards.Count(b, s.Monitor.Now())
 	return status, err
@@ -85,7 +77,7 @@ func (s *server) previewBlock(ctx context.Context, target record.Target) (apicli
 	return s.traffic(ctx, target, 24*time.Hour)
 }
 
-// traffic counts recent calls by the same rule that the guards apply.
+// traffic counts the calls in the last period of length back that a block on the target would stop, by the guards' own rule.
 func (s *server) traffic(ctx context.Context, target record.Target, back time.Duration) (apiclient.BlockPreview, error) {
 	suffix := strings.ToLower(strings.Trim(target.Destination, "*@."))
 	groups, err := s.Store.Traffic(ctx, s.Monitor.Now().Add(-back), suffix)
@@ -98,9 +90,7 @@ func (s *server) traffic(ctx context.Context, target record.Target, back time.Du
 			if g.Guarded {
 				a.Guarded += g.Calls
 			}
-			if g.Last.After(a.Last) {
-				a.Last = g.Last
-			}
+			a.Last = record.Later(a.Last, g.Last)
 		}
 		byAgent[g.Agent] = a
 	}
@@ -114,7 +104,7 @@ func (s *server) traffic(ctx context.Context, target record.Target, back time.Du
 
 func (s *server) placeBlock(ctx context.Context, r apiclient.PlaceBlockRequest) (record.Block, error) {
 	const year = 365 * 24 * 3600
-	signature, err := signed(apiclient.Signature{By: r.By, Note: r.Reason})
+	signature, err := actionFrom(apiclient.Signature{By: r.By, Note: r.Reason})
 	switch problem := blocking.Check(r.Target); {
 	case err != nil:
 		return record.Block{}, err
@@ -133,7 +123,7 @@ func (s *server) placeBlock(ctx context.Context, r apiclient.PlaceBlockRequest) 
 }
 
 func (s *server) liftBlocks(ctx context.Context, r apiclient.LiftBlocksRequest) (response apiclient.BlocksResponse, err error) {
-	action, err := signed(r.Signature)
+	action, err := actionFrom(r.Signature)
 	if err != nil {
 		return response, err
 	}
@@ -151,7 +141,7 @@ func (s *server) syncGuard(_ context.Context, r apiclient.SyncRequest) (apiclien
 	bound := func(text string) string { return safetext.Bound(text, spanattr.MaxNameBytes) }
 	g := blocking.Guard{ID: bound(r.ID), Agent: bound(r.Agent), Host: bound(r.Host)}
 	blocks := slices.DeleteFunc(s.Monitor.Blocks(), func(b record.Block) bool { return b.Agent != "" && b.Agent != g.Agent })
-	// The roll keeps only the ids of real blocks, so that a sender cannot fill it.
+	// The registry keeps only the ids of existing blocks, so that a sender cannot fill it.
 	standing := func(ids []string) (found []string) {
 		for _, b := range blocks {
 			if slices.Contains(ids, b.ID) {

@@ -15,7 +15,8 @@ import (
 // mountDownloads adds the routes that answer with a file.
 func (s *server) mountDownloads(mux *http.ServeMux) {
 	mountDownload(s, mux, apiclient.TimelineDownload, s.timeline, func(q *apiclient.TimelineRequest) *apiclient.Page { return &q.Page })
-	mountDownload(s, mux, apiclient.BlastRadiusDownload, s.blastRadius, func(q *apiclient.BlastRadiusRequest) *apiclient.Page { return &q.Page })
+	mountDownload(s, mux, apiclient.BlastRadiusDownload, s.blastRadius,
+		func(q *apiclient.BlastRadiusRequest) *apiclient.Page { return &q.Page })
 	mountDownload(s, mux, apiclient.WhatLeftDownload, s.whatLeft, func(q *apiclient.WhatLeftRequest) *apiclient.Page { return &q.Page })
 }
 

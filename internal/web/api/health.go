@@ -19,8 +19,6 @@ import (
 // probeTimeout keeps a probe or a scrape from hanging with the store.
 const probeTimeout = 3 * time.Second
 
-func (s *server) healthRoutes() []route { return []route{handle(apiclient.Health, s.health)} }
-
 func (s *server) parts(ctx context.Context) []apiclient.Part {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
@@ -48,14 +46,14 @@ func (s *server) leading() error {
 	return s.Leading()
 }
 
-func ailing(p apiclient.Part) bool { return p.Problem != "" }
+func unhealthy(p apiclient.Part) bool { return p.Problem != "" }
 
 func healthz(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "alive") }
 
 // readyz needs no token, so it names the part that is wrong without the details.
 func (s *server) readyz(w http.ResponseWriter, r *http.Request) {
 	parts := s.parts(r.Context())
-	if i := slices.IndexFunc(parts, ailing); i >= 0 {
+	if i := slices.IndexFunc(parts, unhealthy); i >= 0 {
 		http.Error(w, "not ready: "+parts[i].Name, http.StatusServiceUnavailable)
 		return
 	}
@@ -63,18 +61,15 @@ func (s *server) readyz(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *server) receivers() []apiclient.Receiver {
-	receivers := []apiclient.Receiver{}
-	if s.Notifier != nil {
-		for _, r := range s.Notifier.Receivers() {
-			receivers = append(receivers, apiclient.Receiver(r))
-		}
+	if s.Notifier == nil {
+		return []apiclient.Receiver{}
 	}
-	return receivers
+	return s.Notifier.Receivers()
 }
 
 func (s *server) health(ctx context.Context, _ struct{}) (apiclient.HealthResponse, error) {
 	h := apiclient.HealthResponse{Version: version.String(), Parts: s.parts(ctx), Receivers: s.receivers()}
-	h.Ready = !slices.ContainsFunc(h.Parts, ailing)
+	h.Ready = !slices.ContainsFunc(h.Parts, unhealthy)
 	if t := s.Monitor.LastTick(); !t.IsZero() {
 		h.LastRound = &t
 	}
@@ -103,4 +98,33 @@ func (s *server) health(ctx context.Context, _ struct{}) (apiclient.HealthRespon
 		}
 	}
 	return h, nil
+}
+
+// Report saves the health checks and the detectors' readiness to the store every 15 seconds, until the context ends. They feed
+// the views of those names, for dashboards that can read only ClickHouse.
+func Report(ctx context.Context, opts Options) {
+	// The first report waits for detection to start.
+	const first, every = 2 * time.Second, 15 * time.Second
+	s := &server{Options: opts}
+	for pause := first; ; pause = every {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+		bounded, cancel := context.WithTimeout(ctx, every)
+		_ = s.report(bounded) // The views show a report that is overdue, and the monitor logs the store's errors.
+		cancel()
+	}
+}
+
+func (s *server) report(ctx context.Context) error {
+	h, err := s.health(ctx, struct{}{})
+	if err != nil {
+		return err
+	}
+	if err := s.Store.SaveState(ctx, "readiness", s.Monitor.Readiness()); err != nil {
+		return err
+	}
+	return s.Store.SaveState(ctx, "health", h.Checks())
 }

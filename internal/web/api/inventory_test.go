@@ -46,7 +46,8 @@ func TestTheCatalogueShowsARugPull(t *testing.T) {
 	assert.WithinDuration(t, story.At(simulate.RugPull), changed.FirstSeen, 5*time.Minute)
 
 	// The version before the period is still the one to compare with.
-	changes, err := apiclient.Definitions.Call(ctx, client, apiclient.DefinitionsRequest{Changed: true, Range: apiclient.Range{From: story.At(simulate.RugPull)}})
+	changes, err := apiclient.Definitions.Call(ctx, client,
+		apiclient.DefinitionsRequest{Changed: true, Range: apiclient.Range{From: story.At(simulate.RugPull)}})
 	require.NoError(t, err)
 	assert.Equal(t, []apiclient.DefinitionVersion{changed}, changes.Definitions)
 
@@ -63,7 +64,8 @@ func TestTheCatalogueShowsARugPull(t *testing.T) {
 	assert.EqualValues(t, 1, byName[simulate.CanaryTool].CanaryCalls)
 
 	early, err := apiclient.Tools.Call(ctx, client, apiclient.ToolsRequest{
-		Range: apiclient.Range{To: story.At(simulate.RugPull).Add(-time.Minute)}, Selection: apiclient.Selection{Tools: []string{simulate.CanaryTool}}})
+		Range:     apiclient.Range{To: story.At(simulate.RugPull).Add(-time.Minute)},
+		Selection: apiclient.Selection{Tools: []string{simulate.CanaryTool}}})
 	require.NoError(t, err)
 	require.Len(t, early.Tools, 1, "a tool that is offered and never called is listed")
 	assert.Zero(t, early.Tools[0].Invocations)

@@ -5,31 +5,23 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/query/investigate"
+	"github.com/toolvigil/toolvigil/internal/query/tune"
 )
-
-func (s *server) investigationRoutes() []route {
-	return []route{
-		handle(apiclient.Timeline, s.timeline),
-		handle(apiclient.Task, s.task),
-		handle(apiclient.BlastRadius, s.blastRadius),
-		handle(apiclient.WhatLeft, s.whatLeft),
-		handle(apiclient.Lookup, s.lookup),
-		handle(apiclient.Tune, s.tune),
-	}
-}
 
 func (s *server) investigator() *investigate.Investigator {
 	return &investigate.Investigator{Store: s.Store, Policy: s.Monitor.Policy(), Now: s.Monitor.Now(), TraceURL: s.TraceURL, Key: s.Key}
 }
 
-// pagedWithin answers with one page of the list within a response. parts returns that list and the cursor.
-func pagedWithin[R, T any](r apiclient.Range, page apiclient.Page, parts func(*R) (*[]T, *string), answer func(investigate.Window) (R, error)) (response R, err error) {
+// pagedWithin calls answer for one page of request q. parts returns the response's list and the field for the next cursor.
+func pagedWithin[Q, R, T any](ctx context.Context, q Q, r apiclient.Range, page apiclient.Page,
+	answer func(context.Context, Q, investigate.Window) (R, error), parts func(*R) (*[]T, *string),
+) (response R, err error) {
 	if err := checkRange(r); err != nil {
 		return response, err
 	}
 	list, next := parts(&response)
 	items, cursor, err := paged(page, func(offset, limit int) ([]T, error) {
-		response, err = answer(investigate.Window{Offset: offset, Limit: limit})
+		response, err = answer(ctx, q, investigate.Window{Offset: offset, Limit: limit})
 		return *list, err
 	})
 	*list, *next = items, cursor
@@ -37,11 +29,8 @@ func pagedWithin[R, T any](r apiclient.Range, page apiclient.Page, parts func(*R
 }
 
 func (s *server) timeline(ctx context.Context, q apiclient.TimelineRequest) (apiclient.TimelineResponse, error) {
-	return pagedWithin(q.Range, q.Page,
-		func(r *apiclient.TimelineResponse) (*[]apiclient.Event, *string) { return &r.Events, &r.Next },
-		func(w investigate.Window) (apiclient.TimelineResponse, error) {
-			return s.investigator().Timeline(ctx, q, w)
-		})
+	return pagedWithin(ctx, q, q.Range, q.Page, s.investigator().Timeline,
+		func(r *apiclient.TimelineResponse) (*[]apiclient.Event, *string) { return &r.Events, &r.Next })
 }
 
 func (s *server) task(ctx context.Context, q apiclient.TaskRequest) (apiclient.TaskResponse, error) {
@@ -52,25 +41,23 @@ func (s *server) task(ctx context.Context, q apiclient.TaskRequest) (apiclient.T
 }
 
 func (s *server) blastRadius(ctx context.Context, q apiclient.BlastRadiusRequest) (apiclient.BlastRadiusResponse, error) {
-	return pagedWithin(q.Range, q.Page,
-		func(r *apiclient.BlastRadiusResponse) (*[]apiclient.ExposedTask, *string) { return &r.Tasks, &r.Next },
-		func(w investigate.Window) (apiclient.BlastRadiusResponse, error) {
-			return s.investigator().BlastRadius(ctx, q, w)
-		})
+	return pagedWithin(ctx, q, q.Range, q.Page, s.investigator().BlastRadius,
+		func(r *apiclient.BlastRadiusResponse) (*[]apiclient.ExposedTask, *string) { return &r.Tasks, &r.Next })
 }
 
 func (s *server) whatLeft(ctx context.Context, q apiclient.WhatLeftRequest) (apiclient.WhatLeftResponse, error) {
-	return pagedWithin(q.Range, q.Page,
-		func(r *apiclient.WhatLeftResponse) (*[]apiclient.Flow, *string) { return &r.Flows, &r.Next },
-		func(w investigate.Window) (apiclient.WhatLeftResponse, error) {
-			return s.investigator().WhatLeft(ctx, q, w)
-		})
+	return pagedWithin(ctx, q, q.Range, q.Page, s.investigator().WhatLeft,
+		func(r *apiclient.WhatLeftResponse) (*[]apiclient.Flow, *string) { return &r.Flows, &r.Next })
 }
 
 func (s *server) lookup(ctx context.Context, q apiclient.LookupRequest) (apiclient.LookupResponse, error) {
-	return pagedWithin(q.Range, q.Page,
-		func(r *apiclient.LookupResponse) (*[]apiclient.Match, *string) { return &r.Matches, &r.Next },
-		func(w investigate.Window) (apiclient.LookupResponse, error) {
-			return s.investigator().Lookup(ctx, q, w)
-		})
+	return pagedWithin(ctx, q, q.Range, q.Page, s.investigator().Lookup,
+		func(r *apiclient.LookupResponse) (*[]apiclient.Match, *string) { return &r.Matches, &r.Next })
+}
+
+func (s *server) tune(ctx context.Context, r apiclient.TuneRequest) (apiclient.TuneResponse, error) {
+	if err := checkRange(r.Range); err != nil {
+		return apiclient.TuneResponse{}, err
+	}
+	return tune.Draft(ctx, s.investigator(), r)
 }

@@ -16,7 +16,7 @@ import (
 const (
 	// metricsWindow is the period that the figures about agents cover.
 	metricsWindow = 15 * time.Minute
-	// maxAlertSeries bounds the series for firing alerts. The rest lose their agent.
+	// maxAlertSeries bounds the series for firing alerts. Further alerts are counted without agent and environment labels.
 	maxAlertSeries = 500
 )
 
@@ -25,14 +25,14 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 }
 
 var (
-	buildInfo = describe("build_info", "Always 1.", "version")
-	partUp    = describe("up", "1 while the part is well: pipeline, store or detection.", "part")
-	active    = describe("detector_active", "1 in the one process that is detecting, and 0 in a standby or a collector.")
-	lastRound = describe("detection_last_round_timestamp_seconds", "When detection last finished a round.")
-	setAside  = describe("spans_set_aside", "Spans that could not be used, within the raw retention.", "why")
-	crowds    = describe("crowds", "Traces and shared ids that have too many spans to assemble into tasks.")
-	firing    = describe("alerts_firing", "Alerts that are firing.", "detector", "severity", "agent", "environment")
-	readiness = describe("detector_agents", "Agents for which the detector is ready, learning, blind or off.", "detector", "state")
+	buildInfo       = describe("build_info", "Always 1.", "version")
+	partUp          = describe("up", "1 while the part is well: pipeline, store or detection.", "part")
+	active          = describe("detector_active", "1 in the one process that is detecting, and 0 in a standby or a collector.")
+	lastRound       = describe("detection_last_round_timestamp_seconds", "When detection last finished a round.")
+	setAside        = describe("spans_set_aside", "Spans that could not be used, within the raw retention.", "why")
+	oversizedTraces = describe("crowds", "Traces and shared ids that have too many spans to assemble into tasks.")
+	firing          = describe("alerts_firing", "Alerts that are firing.", "detector", "severity", "agent", "environment")
+	readiness       = describe("detector_agents", "Agents for which the detector is ready, learning, blind or off.", "detector", "state")
 
 	pending   = describe("notifications_pending", "Changes that the receiver has not been told of.", "receiver")
 	delivered = describe("notifications_delivered_total", "Requests that the receiver took.", "receiver")
@@ -41,8 +41,8 @@ var (
 	omitted = describe("series_omitted", "Series left out of a metric to keep it bounded.", "metric")
 )
 
-// windowed lists the figures about agents. Each keeps its highest apiclient.MaxSeries.
-var windowed = []struct {
+// agentMetrics lists the metrics about agents. Each is limited to its apiclient.MaxSeries highest series.
+var agentMetrics = []struct {
 	name, help string
 	metric     apiclient.Metric
 	byTool     bool
@@ -56,15 +56,15 @@ var windowed = []struct {
 // metrics serves the process's and the collector's metrics with Toolvigil's own.
 func (s *server) metrics() http.Handler {
 	own := prometheus.NewRegistry()
-	own.MustRegister(scrape{s})
+	own.MustRegister(metricsCollector{s})
 	return promhttp.HandlerFor(prometheus.Gatherers{prometheus.DefaultGatherer, own},
 		promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError, MaxRequestsInFlight: 4})
 }
 
-type scrape struct{ *server }
+type metricsCollector struct{ *server }
 
 // Describe is empty because which metrics there are depends on the store's health.
-func (scrape) Describe(chan<- *prometheus.Desc) {}
+func (metricsCollector) Describe(chan<- *prometheus.Desc) {}
 
 type emitter chan<- prometheus.Metric
 
@@ -79,13 +79,13 @@ func (e emitter) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	e.emit(prometheus.GaugeValue, desc, value, labels...)
 }
 
-func (s scrape) Collect(out chan<- prometheus.Metric) {
+func (s metricsCollector) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*probeTimeout)
 	defer cancel()
 	e := emitter(out)
 	e.gauge(buildInfo, 1, version.String())
 	for _, part := range s.parts(ctx) {
-		e.gauge(partUp, map[bool]float64{false: 1}[ailing(part)], part.Name)
+		e.gauge(partUp, map[bool]float64{false: 1}[unhealthy(part)], part.Name)
 	}
 	if s.Monitor == nil {
 		e.gauge(active, 0)
@@ -100,17 +100,17 @@ func (s scrape) Collect(out chan<- prometheus.Metric) {
 		e.emit(prometheus.CounterValue, delivered, float64(r.Delivered), r.Receiver)
 		e.emit(prometheus.CounterValue, failed, float64(r.Failures), r.Receiver)
 	}
-	e.gauge(crowds, float64(s.Monitor.Crowds()))
+	e.gauge(oversizedTraces, float64(s.Monitor.Crowds()))
 	s.collectAlerts(e)
 	// What needs the store is left out while that is down: absent, not zero.
 	counts, _ := s.Store.SetAsideCounts(ctx)
 	for why, n := range counts {
 		e.gauge(setAside, float64(n), why)
 	}
-	s.collectWindowed(ctx, e)
+	s.collectAgentMetrics(ctx, e)
 }
 
-func (s scrape) collectAlerts(e emitter) {
+func (s metricsCollector) collectAlerts(e emitter) {
 	alerts := map[[4]string]float64{}
 	for _, a := range s.Monitor.Firing() {
 		labels := [4]string{a.Detector, string(a.Severity), a.Agent.Name, a.Environment}
@@ -131,9 +131,9 @@ func (s scrape) collectAlerts(e emitter) {
 	}
 }
 
-func (s scrape) collectWindowed(ctx context.Context, e emitter) {
+func (s metricsCollector) collectAgentMetrics(ctx context.Context, e emitter) {
 	to := s.Monitor.Now().Truncate(time.Minute)
-	for _, w := range windowed {
+	for _, w := range agentMetrics {
 		request := apiclient.SeriesRequest{
 			Metric: w.metric, Range: apiclient.Range{From: to.Add(-metricsWindow), To: to},
 			GroupBy: []string{apiclient.ByAgent}, MaxSeries: apiclient.MaxSeries,

@@ -35,10 +35,12 @@ var OpenAPI = sync.OnceValue(func() []byte {
 		"openapi": "3.1.0",
 		"info": object{
 			"title": "Toolvigil", "version": "1",
-			"description": "Later releases add fields and routes, and remove none. Any name or text in a response may have been written by an attacker.",
+			"description": "Later releases add fields and routes, and remove none. " +
+				"Any name or text in a response may have been written by an attacker.",
 		},
 		"components": object{"securitySchemes": object{
-			string(apiclient.Read):  object{"type": "http", "scheme": "bearer", "description": "The reading token or the acting one, where tokens are set."},
+			string(apiclient.Read): object{"type": "http", "scheme": "bearer",
+				"description": "The reading token or the acting one, where tokens are set."},
 			string(apiclient.Guard): object{"type": "http", "scheme": "bearer", "description": "Any of the tokens, the ingest one included."},
 			string(apiclient.Act):   object{"type": "http", "scheme": "bearer", "description": "The acting token, where tokens are set."},
 		}},
@@ -70,7 +72,8 @@ func (r route) operation() object {
 		if !p.InPath && r.Method != http.MethodGet {
 			continue
 		}
-		parameter := object{"name": p.Name, "in": "query", "schema": schemaOf(p.Value.Type()), "required": p.InPath || slices.Contains(body.Required, p.Name)}
+		parameter := object{"name": p.Name, "in": "query", "schema": schemaOf(p.Value.Type())}
+		parameter["required"] = p.InPath || slices.Contains(body.Required, p.Name)
 		if p.InPath {
 			parameter["in"] = "path"
 		}
@@ -89,7 +92,8 @@ func (r route) operation() object {
 }
 
 var downloadable = []apiclient.Route{
-	apiclient.Route(apiclient.TimelineDownload.Of), apiclient.Route(apiclient.BlastRadiusDownload.Of), apiclient.Route(apiclient.WhatLeftDownload.Of),
+	apiclient.Route(apiclient.TimelineDownload.Of), apiclient.Route(apiclient.BlastRadiusDownload.Of),
+	apiclient.Route(apiclient.WhatLeftDownload.Of),
 }
 
 // download describes the route that serves an operation's whole answer as a file.
@@ -119,22 +123,22 @@ func schemaOf(t reflect.Type) *jsonschema.Schema {
 	if err != nil {
 		panic(err) // The types are ours, and a test builds the document.
 	}
-	open(schema)
+	allowUnknown(schema)
 	return schema
 }
 
-// open allows unknown properties at every depth, so that a client which
+// allowUnknown allows unknown properties at every depth, so that a client which
 // validates against this release's document accepts a later release's answers.
-func open(schema *jsonschema.Schema) {
+func allowUnknown(schema *jsonschema.Schema) {
 	if schema == nil {
 		return
 	}
 	if schema.AdditionalProperties != nil && schema.AdditionalProperties.Not != nil {
 		schema.AdditionalProperties = nil
 	}
-	open(schema.Items)
-	open(schema.AdditionalProperties)
+	allowUnknown(schema.Items)
+	allowUnknown(schema.AdditionalProperties)
 	for _, property := range schema.Properties {
-		open(property)
+		allowUnknown(property)
 	}
 }

@@ -84,7 +84,8 @@ func (c content) check(t *testing.T, text string) {
 
 func TestEveryRouteAnswersAsTheOpenAPIDocumentSays(t *testing.T) {
 	handler, m := serverWith(t, &record.Span{
-		Ref: record.Ref{Trace: record.TraceID{9}, Span: record.SpanID{1}}, Kind: record.KindTool, Service: "d", Start: time.Now(), End: time.Now(),
+		Ref: record.Ref{Trace: record.TraceID{9}, Span: record.SpanID{1}}, Kind: record.KindTool, Service: "d", Start: time.Now(),
+		End:    time.Now(),
 		Report: record.Report{Tool: record.Tool{Name: "read"}, Digest: "new", PinnedDigest: "approved"},
 	})
 	drift := slices.IndexFunc(m.Firing(), func(a record.Alert) bool { return a.Detector == "definition_drift" })
@@ -180,8 +181,10 @@ func TestListsPageAndBadRequestsSayWhy(t *testing.T) {
 		assert.Equal(t, 4, response.Code/100, target)
 		assert.Contains(t, response.Body.String(), want, target)
 	}
-	assert.Contains(t, fetch(handler, "GET", "/api/v1/summary?from=0001-01-01T00:00:00+02:00&to=9999-01-01T00:00:00Z", "").Body.String(), `"tasks":3`)
-	assert.Contains(t, fetch(handler, "POST", "/api/v1/incidents/"+alerts[0].Incident+"/actions", `{"kind":"note","note":"x"}`).Body.String(), "who is acting")
+	assert.Contains(t, fetch(handler, "GET", "/api/v1/summary?from=0001-01-01T00:00:00+02:00&to=9999-01-01T00:00:00Z", "").Body.String(),
+		`"tasks":3`)
+	assert.Contains(t, fetch(handler, "POST", "/api/v1/incidents/"+alerts[0].Incident+"/actions",
+		`{"kind":"note","note":"x"}`).Body.String(), "who is acting")
 }
 
 func TestMetricsParseAndKeepNamesAsText(t *testing.T) {
@@ -214,7 +217,8 @@ func TestAPreviewCountsWhatABlockWouldStopAndTheIncidentSaysWhoEnforcesIt(t *tes
 		assert.Equal(t, []uint64{want, 3}, []uint64{preview.Calls, preview.AllCalls}, "%+v", target)
 	}
 
-	block, err := apiclient.PlaceBlock.Call(ctx, client, apiclient.PlaceBlockRequest{Target: record.Target{Tool: canaryName}, Reason: "test", By: "on-call"})
+	block, err := apiclient.PlaceBlock.Call(ctx, client,
+		apiclient.PlaceBlockRequest{Target: record.Target{Tool: canaryName}, Reason: "test", By: "on-call"})
 	require.NoError(t, err)
 	for id, enforcing := range map[string][]string{"quick": {block.ID}, "slow": nil} {
 		request := apiclient.SyncRequest{Enforcing: enforcing}

@@ -14,8 +14,9 @@ import (
 // forwardedHeader marks a request that a standby passed on, so that none goes round in a circle.
 const forwardedHeader = "Toolvigil-Forwarded"
 
-// probes serves what every role does. The options need no Monitor.
-func probes(opts Options, readyz func(*server, http.ResponseWriter, *http.Request), rest http.Handler) http.Handler {
+// withProbes serves /healthz, /readyz and /metrics, which every role has, and passes other requests to rest. It needs no
+// Monitor.
+func withProbes(opts Options, readyz func(*server, http.ResponseWriter, *http.Request), rest http.Handler) http.Handler {
 	s, mux := &server{Options: opts}, http.NewServeMux()
 	mux.HandleFunc("GET /healthz", healthz)
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { readyz(s, w, r) })
@@ -34,7 +35,7 @@ func NewCollector(opts Options) http.Handler {
 		}
 		fmt.Fprintln(w, "ready")
 	}
-	return probes(opts, readyz, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	return withProbes(opts, readyz, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		refuse(w, http.StatusNotFound, "this is a collector, which serves only /healthz, /readyz and /metrics: ask a detector")
 	}))
 }
@@ -83,7 +84,7 @@ func NewStandby(opts Options, active func() (*url.URL, error)) http.Handler {
 		s.readyz(w, r)
 	}
 	// Any of the tokens passes here. The active detector asks for the right one.
-	return probes(opts, readyz, opts.Access.require(apiclient.Guard, http.HandlerFunc(forward)))
+	return withProbes(opts, readyz, opts.Access.require(apiclient.Guard, http.HandlerFunc(forward)))
 }
 
 func unavailable(w http.ResponseWriter, message string) {

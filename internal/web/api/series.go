@@ -12,16 +12,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-func (s *server) seriesRoutes() []route {
-	return []route{
-		handle(apiclient.TimeSeries, s.series),
-		handle(apiclient.Tools, s.tools),
-		handle(apiclient.Definitions, s.definitions),
-	}
-}
-
-// wholeMinutes returns the minutes that a range touches, as [from, to). A missing
-// end is the monitor's, and a missing start lies as far before it as usual.
+// wholeMinutes widens a range to whole minutes, as [from, to). The monitor's default period supplies a missing end, and the
+// length if the start is missing.
 func (s *server) wholeMinutes(r apiclient.Range) (from, to time.Time, err error) {
 	usual := s.Monitor.Span()
 	if to = r.To; to.IsZero() {
@@ -42,9 +34,9 @@ func (s *server) wholeMinutes(r apiclient.Range) (from, to time.Time, err error)
 // roundSteps are the steps that a widened one is rounded up to, in minutes. Longer ones are whole days.
 var roundSteps = []int64{1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720}
 
-// grid returns the start of each step. Steps are counted from the epoch where
-// that fits, so that a chart keeps its shape as its period slides.
-func grid(from, to time.Time, leastSeconds, maxPoints int) ([]time.Time, time.Duration) {
+// stepTimes divides a period into at most maxPoints steps, and returns their starts and their length. Steps are aligned to the
+// epoch where that fits, so that a chart keeps its shape as its period slides.
+func stepTimes(from, to time.Time, leastSeconds, maxPoints int) ([]time.Time, time.Duration) {
 	const day = 24 * 60
 	first, end := from.Unix()/60, max(to.Unix()/60, from.Unix()/60+1)
 	over := func(a, b int64) int64 { return (a + b - 1) / b }
@@ -109,7 +101,7 @@ func (s *server) series(ctx context.Context, r apiclient.SeriesRequest) (respons
 	if q.From, q.To, err = s.wholeMinutes(r.Range); err != nil {
 		return response, err
 	}
-	times, step := grid(q.From, q.To, r.Step, cmp.Or(r.MaxPoints, apiclient.DefaultPoints))
+	times, step := stepTimes(q.From, q.To, r.Step, cmp.Or(r.MaxPoints, apiclient.DefaultPoints))
 	q.Origin, q.Step = times[0], step
 
 	groups, total, err := s.Store.Series(ctx, q)
@@ -140,7 +132,7 @@ func (s *server) series(ctx context.Context, r apiclient.SeriesRequest) (respons
 	return response, nil
 }
 
-// divideByTasks makes each sample's whole the tasks of the group's agent, or of all the selected.
+// divideByTasks sets each sample's denominator to the number of tasks of the group's agent, or of all the selected agents.
 func (s *server) divideByTasks(ctx context.Context, q store.SeriesQuery, groups []store.Group) error {
 	if len(groups) == 0 {
 		return nil

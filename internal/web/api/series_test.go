@@ -44,7 +44,8 @@ func chartedFleet(t *testing.T) *apiclient.Client {
 	}
 	send := func(decision record.Decision) record.Call {
 		return record.Call{Reached: []string{"a.example"}, Report: record.Report{
-			Tool: record.Tool{Name: commaTool}, Destinations: []string{"a.example", "b.example"}, ArgumentBytes: record.Known(40), Decision: decision}}
+			Tool: record.Tool{Name: commaTool}, Destinations: []string{"a.example", "b.example"}, ArgumentBytes: record.Known(40),
+			Decision: decision}}
 	}
 	task(-30, "a", record.Yes, record.Known(10), search(0, 100))
 	task(-20, "a", record.Yes, record.Known(10))
@@ -71,33 +72,39 @@ func TestSeries(t *testing.T) {
 		want    string
 		omitted int
 	}{
-		"tasks":                  {request: request{Metric: "tasks"}, want: `[[{}, [2,0,2], null]]`},
-		"a wider step":           {request: request{Metric: "tasks", Step: 100}, want: `[[{}, [2,2], null]]`},
-		"success":                {request: request{Metric: "success_rate"}, want: `[[{}, [0.5,null,1], 1]]`},
-		"tokens":                 {request: request{Metric: "tokens", Selection: only("a")}, want: `[[{}, [60,0,10], null]]`},
-		"input":                  {request: request{Metric: "input_tokens"}, want: `[[{}, [30,0,5], null]]`},
-		"unreported tokens":      {request: request{Metric: "output_tokens", Selection: only(commaAgent)}, want: `[[{}, [null,null,null], null]]`},
-		"failures cost too":      {request: request{Metric: "token_cost"}, want: `[[{}, [180,null,30], 60]]`},
-		"hit rate":               {request: request{Metric: "hit_rate"}, want: `[[{}, [0.5,null,1], 0]]`},
-		"mean size":              {request: request{Metric: "return_bytes_mean"}, want: `[[{}, [200,null,50], 100]]`},
-		"largest size":           {request: request{Metric: "return_bytes_max"}, want: `[[{}, [300,null,50], null]]`},
-		"unreported errors":      {request: request{Metric: "tool_errors", Selection: only(commaAgent)}, want: `[[{}, [null,null,null], null]]`},
-		"no errors":              {request: request{Metric: "tool_errors", Selection: only("a")}, want: `[[{}, [0,0,0], null]]`},
-		"no canaries":            {request: request{Metric: "canary_calls"}, want: `[[{}, [0,0,0], null]]`},
-		"no trips":               {request: request{Metric: "budget_trips"}, want: `[[{}, [0,0,0], null]]`},
-		"denials":                {request: request{Metric: "denials", Selection: only("nobody", commaAgent)}, want: `[[{}, [0,0,1], null]]`},
-		"the empty environment":  {request: request{Metric: "tasks", Selection: apiclient.Selection{Environments: []string{""}}}, want: `[[{}, [2,0,2], null]]`},
-		"some other environment": {request: request{Metric: "tasks", Selection: apiclient.Selection{Environments: []string{"prod"}}}, want: `[[{}, [0,0,0], null]]`},
-		"a tool with a comma":    {request: request{Metric: "invocations", Selection: apiclient.Selection{Tools: []string{commaTool}}}, want: `[[{}, [0,0,2], null]]`},
+		"tasks":        {request: request{Metric: "tasks"}, want: `[[{}, [2,0,2], null]]`},
+		"a wider step": {request: request{Metric: "tasks", Step: 100}, want: `[[{}, [2,2], null]]`},
+		"success":      {request: request{Metric: "success_rate"}, want: `[[{}, [0.5,null,1], 1]]`},
+		"tokens":       {request: request{Metric: "tokens", Selection: only("a")}, want: `[[{}, [60,0,10], null]]`},
+		"input":        {request: request{Metric: "input_tokens"}, want: `[[{}, [30,0,5], null]]`},
+		"unreported tokens": {request: request{Metric: "output_tokens", Selection: only(commaAgent)},
+			want: `[[{}, [null,null,null], null]]`},
+		"failures cost too": {request: request{Metric: "token_cost"}, want: `[[{}, [180,null,30], 60]]`},
+		"hit rate":          {request: request{Metric: "hit_rate"}, want: `[[{}, [0.5,null,1], 0]]`},
+		"mean size":         {request: request{Metric: "return_bytes_mean"}, want: `[[{}, [200,null,50], 100]]`},
+		"largest size":      {request: request{Metric: "return_bytes_max"}, want: `[[{}, [300,null,50], null]]`},
+		"unreported errors": {request: request{Metric: "tool_errors", Selection: only(commaAgent)}, want: `[[{}, [null,null,null], null]]`},
+		"no errors":         {request: request{Metric: "tool_errors", Selection: only("a")}, want: `[[{}, [0,0,0], null]]`},
+		"no canaries":       {request: request{Metric: "canary_calls"}, want: `[[{}, [0,0,0], null]]`},
+		"no trips":          {request: request{Metric: "budget_trips"}, want: `[[{}, [0,0,0], null]]`},
+		"denials":           {request: request{Metric: "denials", Selection: only("nobody", commaAgent)}, want: `[[{}, [0,0,1], null]]`},
+		"the empty environment": {request: request{Metric: "tasks", Selection: apiclient.Selection{Environments: []string{""}}},
+			want: `[[{}, [2,0,2], null]]`},
+		"some other environment": {request: request{Metric: "tasks", Selection: apiclient.Selection{Environments: []string{"prod"}}},
+			want: `[[{}, [0,0,0], null]]`},
+		"a tool with a comma": {request: request{Metric: "invocations", Selection: apiclient.Selection{Tools: []string{commaTool}}},
+			want: `[[{}, [0,0,2], null]]`},
 		"the top tool": {request: request{Metric: "invocations", GroupBy: []string{"tool"}, MaxSeries: 1}, omitted: 1,
 			want: `[[{"server":"web","tool":"search"}, [2,0,1], null]]`},
 		"share of the fleet": {request: request{Metric: "share", Selection: apiclient.Selection{Tools: []string{"web/search"}}},
 			want: `[[{"server":"web","tool":"search"}, [0.5,null,0.5], 0.5]]`},
-		"share of each agent": {request: request{Metric: "share", GroupBy: []string{"agent"}, Selection: apiclient.Selection{Tools: []string{"search"}}},
+		"share of each agent": {request: request{Metric: "share", GroupBy: []string{"agent"},
+			Selection: apiclient.Selection{Tools: []string{"search"}}},
 			want: `[[{"agent":"a","environment":"","server":"web","tool":"search"}, [0.5,null,1], 0.5]]`},
 		"egress calls": {request: request{Metric: "egress_calls"},
 			want: `[[{"destination":"a.example"}, [0,0,1], null], [{"destination":"b.example"}, [0,0,1], null]]`},
-		"egress bytes": {request: request{Metric: "egress_bytes", MaxSeries: 1}, omitted: 1, want: `[[{"destination":"a.example"}, [0,0,40], null]]`},
+		"egress bytes": {request: request{Metric: "egress_bytes", MaxSeries: 1}, omitted: 1,
+			want: `[[{"destination":"a.example"}, [0,0,40], null]]`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c.request.Range = period
@@ -147,8 +154,9 @@ func TestSeries(t *testing.T) {
 		last := chartStart.Add(2 * time.Minute)
 		assert.Equal(t, []apiclient.ToolEntry{{
 			Tool: record.Tool{Server: "web", Name: "search"}, Agents: []record.Agent{{Name: "a"}}, Tasks: 2, Invocations: 3,
-			Errors: record.Known(0), Hits: record.Known(2), HitRate: new(2.0 / 3), MeanReturnBytes: record.Known(150), MaxReturnBytes: record.Known(300),
-			Rules: []string{}, FirstSeen: chartStart.Add(-30 * time.Minute), LastSeen: last,
+			Errors: record.Known(0), Hits: record.Known(2), HitRate: new(2.0 / 3), MeanReturnBytes: record.Known(150),
+			MaxReturnBytes: record.Known(300),
+			Rules:          []string{}, FirstSeen: chartStart.Add(-30 * time.Minute), LastSeen: last,
 		}, {
 			Tool: record.Tool{Name: commaTool}, Agents: []record.Agent{{Name: commaAgent}}, Tasks: 1, Invocations: 2, Denials: 1,
 			Rules: []string{}, FirstSeen: last, LastSeen: last,
@@ -222,7 +230,7 @@ func TestGridCoversThePeriodWithinItsPoints(t *testing.T) {
 		from := chartStart.Add(time.Duration(random.IntN(1e4)) * time.Minute)
 		to := from.Add(time.Duration(random.IntN(1<<random.IntN(22))) * time.Minute)
 		least, most := random.IntN(1<<random.IntN(16)), 1+random.IntN(1<<random.IntN(10))
-		times, step := grid(from, to, least, most)
+		times, step := stepTimes(from, to, least, most)
 		require.LessOrEqual(t, len(times), most)
 		require.GreaterOrEqual(t, step.Seconds(), float64(least))
 		require.False(t, times[0].After(from))

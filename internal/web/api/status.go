@@ -10,8 +10,18 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// wholeStatus adds to the status the spans that never arrived: those of refused senders, and those that guards lost.
-func (s *server) wholeStatus(ctx context.Context, request struct{}) (record.Status, error) {
+func (s *server) status(ctx context.Context, _ struct{}) (record.Status, error) {
+	status, err := s.Monitor.Status(ctx)
+	for _, r := range s.receivers() {
+		if r.LastError != "" {
+			status.Problems = append(status.Problems, fmt.Sprintf("%s is not taking notifications: %s", r.Receiver, r.LastError))
+		}
+	}
+	return status, err
+}
+
+// statusWithLosses adds to the status the spans that never arrived: those of refused senders, and those that guards lost.
+func (s *server) statusWithLosses(ctx context.Context, request struct{}) (record.Status, error) {
 	status, err := s.status(ctx, request)
 	if err != nil {
 		return status, err

@@ -14,8 +14,8 @@ import (
 // nameCookie spares an operator from typing their name for each action.
 const nameCookie = "toolvigil_name"
 
-// responseForm is the state of a form that acts.
-type responseForm struct {
+// actionForm is the state of a form that acts on an incident, a block or an exception.
+type actionForm struct {
 	// Offered is set if the visitor may act, and SignIn if another token would let them.
 	Offered, SignIn bool
 	By, Note        string
@@ -23,10 +23,10 @@ type responseForm struct {
 }
 
 // Stale reports whether the form was refused because its incident had changed since it was shown.
-func (f responseForm) Stale() bool { return statusOf(f.Refusal) == http.StatusConflict }
+func (f actionForm) Stale() bool { return statusOf(f.Refusal) == http.StatusConflict }
 
-func (v *visit) responseForm(refusal error) responseForm {
-	form := responseForm{By: v.r.PostForm.Get("by"), Note: v.r.PostForm.Get("note"), Refusal: refusal}
+func (v *pageRequest) actionForm(refusal error) actionForm {
+	form := actionForm{By: v.r.PostForm.Get("by"), Note: v.r.PostForm.Get("note"), Refusal: refusal}
 	if !v.Recording && v.MayAct != nil {
 		form.Offered = v.MayAct(v.r)
 		form.SignIn = !form.Offered
@@ -41,11 +41,11 @@ func (v *visit) responseForm(refusal error) responseForm {
 }
 
 // signature reads a form's name and note. A browser sends each line break as two characters, where the visitor typed one.
-func (v *visit) signature() apiclient.Signature {
+func (v *pageRequest) signature() apiclient.Signature {
 	return apiclient.Signature{By: v.param("by"), Note: strings.ReplaceAll(v.param("note"), "\r\n", "\n")}
 }
 
-func respond(v *visit) error {
+func actOnIncident(v *pageRequest) error {
 	request := apiclient.ActionRequest{
 		ID: v.r.PathValue("id"), Kind: record.ActionKind(v.param("kind")),
 		Signature: v.signature(), Revision: v.param("revision"),
@@ -54,7 +54,7 @@ func respond(v *visit) error {
 	if length, err := time.ParseDuration(v.param("for")); err == nil && request.Kind == record.ActSnooze {
 		request.Until = v.now.Add(length)
 	}
-	if err := ask(v, apiclient.ActOnIncident, request).Err; err != nil {
+	if err := callAPI(v, apiclient.ActOnIncident, request).Err; err != nil {
 		v.status = statusOf(err)
 		return showIncident(v, err)
 	}
@@ -63,7 +63,8 @@ func respond(v *visit) error {
 	return nil
 }
 
-func (v *visit) rememberName(name string) {
+func (v *pageRequest) rememberName(name string) {
 	const year = 365 * 24 * 3600
-	http.SetCookie(v.w, &http.Cookie{Name: nameCookie, Value: url.QueryEscape(name), Path: "/", MaxAge: year, HttpOnly: true, SameSite: http.SameSiteLaxMode})
+	http.SetCookie(v.w, &http.Cookie{Name: nameCookie, Value: url.QueryEscape(name), Path: "/", MaxAge: year, HttpOnly: true,
+		SameSite: http.SameSiteLaxMode})
 }

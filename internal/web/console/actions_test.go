@@ -32,7 +32,8 @@ func TestResponding(t *testing.T) {
 	tokens := s.behind(api.Access{ReadToken: "reader", ActToken: "actor"})
 
 	t.Run("another site cannot act", func(t *testing.T) {
-		for _, headers := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"}, {"Origin", "https://evil.example"}} {
+		for _, headers := range [][]string{{"Sec-Fetch-Site", "cross-site"}, {"Sec-Fetch-Site", "same-site"},
+			{"Origin", "https://evil.example"}} {
 			assert.Equal(t, http.StatusForbidden, fetch(open, page, action("resolve"), headers...).Code)
 			assert.Equal(t, http.StatusForbidden, fetch(tokens, page, action("resolve"), append(headers, password("actor")...)...).Code)
 		}

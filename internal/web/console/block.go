@@ -9,16 +9,16 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A block's target travels in the query, as a form's field would have its line breaks changed.
+// blockPage previews a block. The target is passed in the query, because a browser changes the line breaks in a form's field.
 
 type blockPage struct {
 	Target  record.Target
-	Preview answer[apiclient.BlockPreview]
-	Form    responseForm
+	Preview result[apiclient.BlockPreview]
+	Form    actionForm
 }
 
 // blockLink leads to the preview of a block on behalf of an incident, or is "" if there is no target.
-func (v *visit) blockLink(target record.Target, incident string) string {
+func (v *pageRequest) blockLink(target record.Target, incident string) string {
 	if blocking.Check(target) != nil {
 		return ""
 	}
@@ -29,28 +29,28 @@ func (v *visit) blockLink(target record.Target, incident string) string {
 	return v.link("block", pairs...)
 }
 
-func (v *visit) target() (target record.Target) {
+func (v *pageRequest) target() (target record.Target) {
 	for _, field := range blocking.Flags(&target) {
 		*field.Value = v.param(field.Name)
 	}
 	return target
 }
 
-func previewBlock(v *visit) error { return showPreview(v, nil) }
+func previewBlock(v *pageRequest) error { return showPreview(v, nil) }
 
-func showPreview(v *visit, refusal error) error {
-	page := blockPage{Target: v.target(), Form: v.responseForm(refusal)}
+func showPreview(v *pageRequest, refusal error) error {
+	page := blockPage{Target: v.target(), Form: v.actionForm(refusal)}
 	if err := blocking.Check(page.Target); err != nil {
 		return invalid(err.Error())
 	}
 	if id := v.param("incident"); id != "" && refusal == nil {
 		page.Form.Note = "incident " + id
 	}
-	page.Preview = ask(v, apiclient.PreviewBlock, page.Target)
+	page.Preview = callAPI(v, apiclient.PreviewBlock, page.Target)
 	return v.render("block", "Block "+page.Target.String(), page)
 }
 
-func placeBlock(v *visit) error {
+func placeBlock(v *pageRequest) error {
 	request := apiclient.PlaceBlockRequest{Target: v.target(), Reason: v.param("note"), By: v.param("by")}
 	if lasts := v.param("for"); lasts != "" {
 		length, err := time.ParseDuration(lasts)
@@ -59,7 +59,7 @@ func placeBlock(v *visit) error {
 		}
 		request.Seconds = int(length / time.Second)
 	}
-	if err := ask(v, apiclient.PlaceBlock, request).Err; err != nil {
+	if err := callAPI(v, apiclient.PlaceBlock, request).Err; err != nil {
 		v.status = statusOf(err)
 		return showPreview(v, err)
 	}
@@ -67,18 +67,18 @@ func placeBlock(v *visit) error {
 	return nil
 }
 
-func liftBlock(v *visit) error {
+func liftBlock(v *pageRequest) error {
 	request := apiclient.LiftBlocksRequest{ID: v.param("lift"), Signature: v.signature()}
 	// A block that is not found has been lifted or has expired, which is what the visitor wanted.
-	if err := ask(v, apiclient.LiftBlocks, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
+	if err := callAPI(v, apiclient.LiftBlocks, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
 		return err
 	}
 	v.afterBlock(request.By)
 	return nil
 }
 
-// afterBlock goes back to where the guards' confirmations show.
-func (v *visit) afterBlock(by string) {
+// afterBlock redirects to a page that shows which guards have confirmed the change.
+func (v *pageRequest) afterBlock(by string) {
 	v.rememberName(by)
 	if id := v.param("incident"); id != "" {
 		v.redirect(v.incidentLink(id))
@@ -87,22 +87,23 @@ func (v *visit) afterBlock(by string) {
 	}
 }
 
-// standingBlocks is what the shared template of that name shows.
-type standingBlocks struct {
+// activeBlocks is the data of the shared template that lists the blocks in force.
+type activeBlocks struct {
 	Blocks   []apiclient.BlockStatus
-	Form     responseForm
+	Form     actionForm
 	Incident string
 }
 
-func blocks(v *visit) error {
+func blocks(v *pageRequest) error {
 	const perPage = 10 // Each costs a query.
-	found := ask(v, apiclient.Blocks, apiclient.BlocksRequest{Active: true, Page: apiclient.Page{Limit: perPage, Cursor: v.param("cursor")}})
+	found := callAPI(v, apiclient.Blocks,
+		apiclient.BlocksRequest{Active: true, Page: apiclient.Page{Limit: perPage, Cursor: v.param("cursor")}})
 	if found.Err != nil {
 		return found.Err
 	}
-	standing := standingBlocks{Form: v.responseForm(nil)}
+	standing := activeBlocks{Form: v.actionForm(nil)}
 	for _, b := range found.Is.Blocks {
-		status := ask(v, apiclient.Block, apiclient.ByID{ID: b.ID})
+		status := callAPI(v, apiclient.Block, apiclient.ByID{ID: b.ID})
 		if status.Err != nil {
 			return status.Err
 		}

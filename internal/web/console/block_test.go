@@ -135,7 +135,8 @@ func TestTheReviewQueue(t *testing.T) {
 	require.GreaterOrEqual(t, i, 0)
 	words, err := exec.Command("sh", "-c", `toolvigil() { printf '%s\n' "$@"; }; `+lines[i]).Output()
 	require.NoError(t, err)
-	assert.Equal(t, []string{"pin", "--encoded", "--server", url.QueryEscape(server), "--tool", url.QueryEscape(hostile("read")), "--digest", digest,
+	assert.Equal(t, []string{"pin", "--encoded", "--server", url.QueryEscape(server), "--tool", url.QueryEscape(hostile("read")),
+		"--digest", digest,
 		"toolvigil.withheld/" + catalogue.WithheldFile(server)}, strings.Fields(strings.ReplaceAll(string(words), "%20", "+")))
 	if *screenshots != "" {
 		b := newBrowser(t)

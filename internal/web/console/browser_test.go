@@ -39,7 +39,8 @@ func newBrowser(t *testing.T) browser {
 	options := append(slices.Clone(chromedp.DefaultExecAllocatorOptions[:]),
 		chromedp.ExecPath(testenv.Program(t, "chromium", "chromium-browser", "google-chrome")),
 		chromedp.Flag("no-sandbox", os.Getuid() == 0), chromedp.WSURLReadTimeout(patience))
-	for _, name := range []string{"disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync"} {
+	for _, name := range []string{"disable-gpu", "disable-quic", "no-first-run", "disable-background-networking",
+		"disable-component-update", "disable-sync"} {
 		options = append(options, chromedp.Flag(name, true))
 	}
 	ctx, cancel := chromedp.NewExecAllocator(context.Background(), options...)
@@ -140,7 +141,8 @@ func TestFromPageToAnswerInABrowser(t *testing.T) {
 	require.NoError(t, s.Monitor.Checkpoint(t.Context()))
 
 	b.load(chromedp.Click(chromedp.CSS(".button.primary")))
-	assert.Equal(t, "8px", evaluate[string](b, `getComputedStyle(document.querySelector(".card")).borderRadius`), "the style sheet passes the security policy")
+	assert.Equal(t, "8px", evaluate[string](b, `getComputedStyle(document.querySelector(".card")).borderRadius`),
+		"the style sheet passes the security policy")
 	b.unfold(".agent:last-of-type")
 	assert.Contains(t, b.text(".agent[open]"), "share_shift")
 	b.fits("overview")

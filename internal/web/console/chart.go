@@ -48,10 +48,10 @@ var unitFormats = map[apiclient.Unit]func(float64) string{
 var expectedBases = map[string]string{apiclient.PreviousDay: "the day before", apiclient.FirstHalf: "the first half"}
 
 // chart draws the first series of a request. The onset may be zero.
-func (v *visit) chart(request apiclient.SeriesRequest, onset time.Time) chart {
+func (v *pageRequest) chart(request apiclient.SeriesRequest, onset time.Time) chart {
 	info, _ := request.Metric.Info()
 	request.MaxPoints, request.MaxSeries = chartPoints, 1
-	got := ask(v, apiclient.TimeSeries, request)
+	got := callAPI(v, apiclient.TimeSeries, request)
 	c := chart{Title: info.Title, Doc: info.Doc, Err: got.Err}
 	if len(got.Is.Series) > 0 {
 		c.draw(got.Is, onset)
@@ -86,7 +86,7 @@ func (c *chart) draw(r apiclient.SeriesResponse, onset time.Time) {
 		if value == nil {
 			continue
 		}
-		// A zero keeps a sliver, which tells it from an unknown.
+		// A zero is drawn as a thin column, so that it differs from an unknown value.
 		height, at := max(100-y(*value), 1), r.Times[i]
 		c.Columns = append(c.Columns, column{
 			X: x(at) + width/8, Y: 100 - height, Width: width * 3 / 4, Height: height,

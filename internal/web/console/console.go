@@ -18,7 +18,7 @@ type Options struct {
 	// API is called with each visitor's own credentials, so a page can do no more than its visitor.
 	API http.Handler
 	Now func() time.Time
-	// Recording is set where the clock stands still and nothing can be acted on.
+	// Recording is set when a replay is shown: the clock stands still and nothing can be acted on.
 	Recording bool
 	// MayAct reports whether a request may act. It is nil if none can.
 	MayAct func(*http.Request) bool
@@ -37,12 +37,12 @@ type Route struct {
 var pages = []struct {
 	pattern string
 	access  apiclient.Access
-	serve   func(*visit) error
+	serve   func(*pageRequest) error
 }{
 	{"GET /{$}", apiclient.Read, overview},
 	{"GET /incidents", apiclient.Read, incidents},
 	{"GET /incidents/{id}", apiclient.Read, incident},
-	{"POST /incidents/{id}", apiclient.Act, respond},
+	{"POST /incidents/{id}", apiclient.Act, actOnIncident},
 	{"GET /block", apiclient.Read, previewBlock},
 	{"POST /block", apiclient.Act, placeBlock},
 	{"POST /blocks", apiclient.Act, liftBlock},
@@ -64,7 +64,7 @@ var pages = []struct {
 	// Any token opens this one, so that a browser with the wrong one can be asked for another.
 	{"GET " + signInPath, apiclient.Guard, signIn},
 	{"GET /static/{name}", apiclient.Read, static},
-	{"/", apiclient.Read, func(*visit) error { return errNoPage }},
+	{"/", apiclient.Read, func(*pageRequest) error { return errNoPage }},
 }
 
 // securityPolicy allows no script at all, and nothing from another origin.
@@ -85,7 +85,7 @@ func Routes(opts Options) []Route {
 	for i, page := range pages {
 		routes[i] = Route{page.pattern, page.access, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("Content-Security-Policy", securityPolicy)
-			v := newVisit(opts, w, r)
+			v := newPageRequest(opts, w, r)
 			r.Body = http.MaxBytesReader(w, r.Body, maxFormBytes)
 			err := r.ParseForm()
 			if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
@@ -103,27 +103,26 @@ func Routes(opts Options) []Route {
 	return routes
 }
 
-// A visit is one request for a page.
-type visit struct {
+// A pageRequest is one request for a page, with its response writer and an API client that has the visitor's credentials.
+type pageRequest struct {
 	Options
 	w      http.ResponseWriter
 	r      *http.Request
 	client *apiclient.Client
 	now    time.Time
 	status int
-	// root leads from the page to the console's top. Links are relative, so that
-	// they hold behind a proxy that adds a path.
+	// root is the relative path from the page to the console's root. Relative links still work behind a proxy that adds a prefix.
 	root string
-	// standalone is set for a page whose visitor may be refused the style sheet and the icon too.
+	// standalone is set if the visitor may be denied the static files too, so that the page must embed its style sheet.
 	standalone bool
 }
 
-func newVisit(opts Options, w http.ResponseWriter, r *http.Request) *visit {
+func newPageRequest(opts Options, w http.ResponseWriter, r *http.Request) *pageRequest {
 	asVisitor := http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
 		call.Header.Set("Authorization", r.Header.Get("Authorization"))
 		opts.API.ServeHTTP(w, call)
 	})
-	return &visit{Options: opts, w: w, r: r, client: apiclient.Local(asVisitor), now: opts.Now(), status: http.StatusOK, root: rootOf(r)}
+	return &pageRequest{Options: opts, w: w, r: r, client: apiclient.Local(asVisitor), now: opts.Now(), status: http.StatusOK, root: rootOf(r)}
 }
 
 func rootOf(r *http.Request) string {
@@ -131,24 +130,26 @@ func rootOf(r *http.Request) string {
 }
 
 // param returns a value from the query or the form.
-func (v *visit) param(name string) string { return v.r.Form.Get(name) }
+func (v *pageRequest) param(name string) string { return v.r.Form.Get(name) }
 
-// An answer is the API's response, or why there is none. A page shows the
-// failure of one section in its place, and the other sections as usual.
-type answer[R any] struct {
+// A result is the API's response or its error. A page shows the error of one section in that section's place, and the other
+// sections as usual.
+type result[R any] struct {
 	Is  R
 	Err error
 }
 
-func ask[Q, R any](v *visit, e apiclient.Endpoint[Q, R], request Q) answer[R] {
+func callAPI[Q, R any](v *pageRequest, e apiclient.Endpoint[Q, R], request Q) result[R] {
 	response, err := e.Call(v.r.Context(), v.client, request)
-	return answer[R]{response, err}
+	return result[R]{response, err}
 }
 
 // redirect does not use http.Redirect, which would make the link absolute.
-func (v *visit) redirect(link string) {
+func (v *pageRequest) redirect(link string) {
 	v.w.Header().Set("Location", link)
 	v.w.WriteHeader(http.StatusSeeOther)
 }
 
-func (v *visit) incidentLink(id string) string { return v.link("incidents/" + url.PathEscape(id)) }
+func (v *pageRequest) incidentLink(id string) string {
+	return v.link("incidents/" + url.PathEscape(id))
+}

@@ -20,10 +20,10 @@ import (
 type errorPage struct {
 	Heading string
 	Err     error
-	Ways    []way
+	Ways    []recoveryLink
 }
 
-type way struct{ Label, Link string }
+type recoveryLink struct{ Label, Link string }
 
 func statusOf(err error) int {
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok {
@@ -32,13 +32,13 @@ func statusOf(err error) int {
 	return http.StatusInternalServerError
 }
 
-func (v *visit) fail(err error) {
+func (v *pageRequest) fail(err error) {
 	v.status = statusOf(err)
-	v.showError(err, v.waysForward())
+	v.showError(err, v.recoveryLinks())
 }
 
-func (v *visit) showError(err error, ways []way) {
-	page := errorPage{"This page cannot be shown", err, ways}
+func (v *pageRequest) showError(err error, links []recoveryLink) {
+	page := errorPage{"This page cannot be shown", err, links}
 	if v.status == http.StatusUnauthorized {
 		page.Heading = "Sign in with any name, and a token as the password"
 	} else if v.r.Method == http.MethodPost {
@@ -49,37 +49,38 @@ func (v *visit) showError(err error, ways []way) {
 	}
 }
 
-// waysForward relies on every form being posted to an address that is also a page.
-func (v *visit) waysForward() (ways []way) {
+// recoveryLinks returns the links that an error page offers. It relies on every form being posted to an address that is also a
+// page.
+func (v *pageRequest) recoveryLinks() (links []recoveryLink) {
 	switch {
 	case v.status == http.StatusUnauthorized:
-		ways = append(ways, way{"Sign in", v.here()})
+		links = append(links, recoveryLink{"Sign in", v.here()})
 	case v.status == http.StatusForbidden && v.r.Header.Get("Authorization") != "":
-		ways = append(ways, way{"Sign in with another token", v.signInLink()})
+		links = append(links, recoveryLink{"Sign in with another token", v.signInLink()})
 	case v.status >= http.StatusInternalServerError && v.r.Method == http.MethodGet:
-		ways = append(ways, way{"Try again", v.here()})
+		links = append(links, recoveryLink{"Try again", v.here()})
 	}
 	switch incident := v.r.URL.Query().Get("incident"); {
 	case v.r.URL.Path == signInPath:
-		ways = append(ways, way{"Back to the page", v.afterSignIn()})
+		links = append(links, recoveryLink{"Back to the page", v.afterSignIn()})
 	case incident != "" && v.status != http.StatusNotFound:
-		ways = append(ways, way{"Back to the incident", v.incidentLink(incident)})
+		links = append(links, recoveryLink{"Back to the incident", v.incidentLink(incident)})
 	case v.r.Method == http.MethodPost && v.status != http.StatusNotFound && v.status != http.StatusMethodNotAllowed:
-		ways = append(ways, way{"Back to the form", v.here()})
+		links = append(links, recoveryLink{"Back to the form", v.here()})
 	}
-	return append(ways, way{"Back to the fleet", v.link("")})
+	return append(links, recoveryLink{"Back to the fleet", v.link("")})
 }
 
-// Refusals makes a page of each refusal that next gives to a browser as JSON or
-// plain text. knownHost reports whether the server answers to a Host header.
-func Refusals(next http.Handler, knownHost func(string) bool) http.Handler {
+// ErrorPages turns each JSON or plain-text error that next sends to a browser into an HTML page. knownHost reports whether the
+// server accepts a Host header.
+func ErrorPages(next http.Handler, knownHost func(string) bool) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		forPrograms := strings.HasPrefix(r.URL.Path, "/api/") || slices.Contains([]string{"/metrics", "/healthz", "/readyz"}, r.URL.Path)
 		if forPrograms && !strings.Contains(r.Header.Get("Accept"), "text/html") {
 			next.ServeHTTP(w, r)
 			return
 		}
-		held := &refusalWriter{ResponseWriter: w}
+		held := &errorRecorder{ResponseWriter: w}
 		if next.ServeHTTP(held, r); held.status == 0 {
 			return
 		}
@@ -89,30 +90,30 @@ func Refusals(next http.Handler, knownHost func(string) bool) http.Handler {
 		}
 		refusal.Message = cmp.Or(refusal.Message, http.StatusText(held.status))
 
-		v := &visit{w: w, r: r, status: held.status, root: rootOf(r), standalone: true}
+		v := &pageRequest{w: w, r: r, status: held.status, root: rootOf(r), standalone: true}
 		sum := sha256.Sum256([]byte(styleSheet()))
 		w.Header().Set("Content-Security-Policy",
 			strings.Replace(securityPolicy, "style-src 'self'", "style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:])+"'", 1))
 		w.Header().Del("Content-Length")
-		ways := v.waysForward()
+		links := v.recoveryLinks()
 		// Under a name that is refused, every relative link would be refused too.
 		if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok && !knownHost(r.Host) {
 			direct := url.URL{Scheme: "http", Host: local.String(), Path: r.URL.Path, RawQuery: r.URL.RawQuery}
-			ways = []way{{"Open it at " + direct.Host, direct.String()}}
+			links = []recoveryLink{{"Open it at " + direct.Host, direct.String()}}
 		}
-		v.showError(refusal, ways)
+		v.showError(refusal, links)
 	})
 }
 
-// A refusalWriter holds back a refusal that is not a page, and passes on any other response.
-type refusalWriter struct {
+// An errorRecorder buffers an error response that is not HTML, and passes any other response on.
+type errorRecorder struct {
 	http.ResponseWriter
 	// status is zero unless a refusal is held.
 	status int
 	body   bytes.Buffer
 }
 
-func (w *refusalWriter) WriteHeader(status int) {
+func (w *errorRecorder) WriteHeader(status int) {
 	if status >= http.StatusBadRequest && !strings.HasPrefix(w.Header().Get("Content-Type"), "text/html") {
 		w.status = status
 		return
@@ -120,7 +121,7 @@ func (w *refusalWriter) WriteHeader(status int) {
 	w.ResponseWriter.WriteHeader(status)
 }
 
-func (w *refusalWriter) Write(p []byte) (int, error) {
+func (w *errorRecorder) Write(p []byte) (int, error) {
 	if w.status != 0 {
 		return w.body.Write(p)
 	}

@@ -31,12 +31,12 @@ func TestEveryRefusalInABrowserIsAPage(t *testing.T) {
 	bearer := func(token string) []string { return []string{"Authorization", "Bearer " + token} }
 
 	for name, c := range map[string]struct {
-		handler   http.Handler
-		path      string
-		form      url.Values
-		headers   []string
-		status    int
-		says, way string
+		handler            http.Handler
+		path               string
+		form               url.Values
+		headers            []string
+		status             int
+		says, recoveryLink string
 	}{
 		"no token": {tokens, "/incidents/x?a=b", nil, nil, 401, "needs the reading token", "./../incidents/x?a=b"},
 		"the reading token": {tokens, "/incidents/x", form, bearer("reader"), 403,
@@ -64,8 +64,8 @@ func TestEveryRefusalInABrowserIsAPage(t *testing.T) {
 			assert.Contains(t, page, strings.NewReplacer("<", "&lt;", ">", "&gt;").Replace(c.says))
 			assert.NotContains(t, page, "<pwn")
 			assert.False(t, strings.ContainsFunc(page, func(r rune) bool { return r != '\n' && safetext.Invisible(r) }))
-			_, ways, _ := strings.Cut(page, `<p class="ways">`)
-			assert.Contains(t, ways, `href="`+c.way+`"`)
+			_, links, _ := strings.Cut(page, `<p class="ways">`)
+			assert.Contains(t, links, `href="`+c.recoveryLink+`"`)
 		})
 	}
 

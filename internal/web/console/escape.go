@@ -32,7 +32,7 @@ func text(value any) template.HTML {
 // blankLines matches enough empty lines to push what follows out of sight.
 var blankLines = regexp.MustCompile(`\n(?: *\n){2,}`)
 
-// lines is text for something that keeps its line breaks.
+// lines escapes a string and keeps its line breaks. Long runs of blank lines are shown as code points.
 func lines(s string) template.HTML {
 	s = blankLines.ReplaceAllStringFunc(s, func(run string) string {
 		return strings.Repeat("<U+000A>", strings.Count(run, "\n")-1) + "\n"
@@ -59,8 +59,8 @@ var marked = regexp.MustCompile(`\[-.+?-\]|\{\+.+?\+\}`)
 
 var markElements = map[string]string{"[-": "del", "{+": "ins"}
 
-// difference shows a change's detail. Only in prose are the marks around words
-// the catalogue's own: anywhere else they could be a forgery.
+// difference renders the detail of a change, with deleted and inserted words marked up. Only a diff of prose gets that markup:
+// in any other kind, the [-…-] and {+…+} marks could have come from an attacker.
 func difference(d apiclient.Difference) template.HTML {
 	shown := lines(strings.Join(d.Detail, "\n"))
 	if d.Kind != string(catalogue.KindProse) {

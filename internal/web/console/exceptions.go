@@ -13,13 +13,13 @@ type exceptionsPage struct {
 	apiclient.ExceptionsResponse
 	Total int
 	Next  string
-	Form  responseForm
+	Form  actionForm
 }
 
-func exceptions(v *visit) error { return showExceptions(v, nil) }
+func exceptions(v *pageRequest) error { return showExceptions(v, nil) }
 
-func showExceptions(v *visit, refusal error) error {
-	found := ask(v, apiclient.Exceptions, apiclient.ExceptionsRequest{Incident: v.param("incident")})
+func showExceptions(v *pageRequest, refusal error) error {
+	found := callAPI(v, apiclient.Exceptions, apiclient.ExceptionsRequest{Incident: v.param("incident")})
 	if found.Err != nil {
 		return found.Err
 	}
@@ -27,20 +27,20 @@ func showExceptions(v *visit, refusal error) error {
 	if v.param("cursor") != "" && (err != nil || first < 0) {
 		return invalid("cursor must come from the link to the next page")
 	}
-	page := exceptionsPage{Total: len(found.Is.Exceptions), Form: v.responseForm(refusal)}
+	page := exceptionsPage{Total: len(found.Is.Exceptions), Form: v.actionForm(refusal)}
 	if page.Exceptions = found.Is.Exceptions[min(first, page.Total):]; len(page.Exceptions) > exceptionsPerPage {
 		page.Exceptions, page.Next = page.Exceptions[:exceptionsPerPage], strconv.Itoa(first+exceptionsPerPage)
 	}
 	return v.render("exceptions", "Exceptions", page)
 }
 
-func withdrawException(v *visit) error {
+func withdrawException(v *pageRequest) error {
 	request := apiclient.WithdrawRequest{ID: v.param("withdraw"), Signature: v.signature()}
 	if request.ID == "" {
 		return invalid("withdraw must name an exception")
 	}
 	// One that is not found has been withdrawn already, which is what the visitor wanted.
-	if err := ask(v, apiclient.WithdrawException, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
+	if err := callAPI(v, apiclient.WithdrawException, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
 		v.status = statusOf(err)
 		return showExceptions(v, err)
 	}

@@ -9,7 +9,7 @@ type exposurePage struct {
 	Export export
 }
 
-func exposure(v *visit) error {
+func exposure(v *pageRequest) error {
 	span, err := v.period()
 	if err != nil {
 		return err
@@ -17,7 +17,7 @@ func exposure(v *visit) error {
 	request := apiclient.BlastRadiusRequest{Incident: v.param("incident"), Digest: v.param("digest"), Tool: v.param("tool"), Range: span}
 	download := exportOf("Export", apiclient.BlastRadiusDownload, request)
 	request.Page = apiclient.Page{Limit: tasksPerPage, Cursor: v.param("cursor")}
-	found := ask(v, apiclient.BlastRadius, request)
+	found := callAPI(v, apiclient.BlastRadius, request)
 	if found.Err != nil {
 		return found.Err
 	}

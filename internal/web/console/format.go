@@ -10,13 +10,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// formats are the template functions that are the same for every visit. Any
-// string from the API goes through one of the first five.
+// formats holds the template functions that are the same for every request. Every string from the API must go through one of the
+// first five, which escape it.
 var formats = template.FuncMap{
 	"text":       text,
 	"plain":      func(value any) string { return safetext.Visible(fmt.Sprint(value)) }, // for titles and attributes
@@ -58,13 +60,7 @@ func figure(n any, format func(float64) string) string {
 	return format(value.Convert(reflect.TypeFor[float64]()).Float())
 }
 
-func grouped(n float64) string {
-	digits := strconv.FormatFloat(n, 'f', 0, 64)
-	for i := len(digits) - 3; i > 0 && digits[i-1] != '-'; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func grouped(n float64) string { return humanize.Commaf(math.RoundToEven(n)) }
 
 // scaled writes n to three figures, in the first of the units in which it is below 1000.
 func scaled(n float64, units ...string) string {
@@ -112,8 +108,8 @@ func timeTag(t time.Time, label string) template.HTML {
 	return template.HTML(fmt.Sprintf(`<time datetime="%s" title="%[1]s">%s</time>`, t.UTC().Format(time.RFC3339), label))
 }
 
-// ago says how long ago something was. A recording has no present, so there it gives the time.
-func (v *visit) ago(t time.Time) template.HTML {
+// ago renders how long ago a time was. In a replay it renders the time itself.
+func (v *pageRequest) ago(t time.Time) template.HTML {
 	switch since := v.now.Sub(t); {
 	case v.Recording || since < -time.Minute:
 		return timeTag(t, t.UTC().Format("2 Jan 15:04"))
@@ -149,9 +145,10 @@ type period struct {
 }
 
 // periods has an empty value for the API's default, which in a recording is all of it.
-var periods = []period{{"1 hour", "1h", time.Hour}, {"24 hours", "", 0}, {"7 days", "7d", 7 * 24 * time.Hour}, {"30 days", "30d", 30 * 24 * time.Hour}}
+var periods = []period{{"1 hour", "1h", time.Hour}, {"24 hours", "", 0}, {"7 days", "7d", 7 * 24 * time.Hour},
+	{"30 days", "30d", 30 * 24 * time.Hour}}
 
-func (v *visit) period() (apiclient.Range, error) {
+func (v *pageRequest) period() (apiclient.Range, error) {
 	i := slices.IndexFunc(periods, func(p period) bool { return p.Value == v.param("period") })
 	switch {
 	case i < 0:

@@ -13,21 +13,15 @@ import (
 type incidentPage struct {
 	record.Incident
 	Charts   []chart
-	Timeline answer[apiclient.TimelineResponse]
-	Left     answer[apiclient.WhatLeftResponse]
-	Radius   answer[apiclient.BlastRadiusResponse]
-	Taught   answer[apiclient.ExceptionsResponse]
+	Timeline result[apiclient.TimelineResponse]
+	Left     result[apiclient.WhatLeftResponse]
+	Radius   result[apiclient.BlastRadiusResponse]
+	Taught   result[apiclient.ExceptionsResponse]
 	Exports  []export
-	Form     responseForm
-	Standing standingBlocks
-	// BlockLink leads to the block that would contain the incident, unless that stands already.
+	Form     actionForm
+	Standing activeBlocks
+	// BlockLink leads to the block that would contain the incident. It is empty if that block is already in force.
 	BlockLink string
-}
-
-// Unsorted returns the destinations that are listed under no outcome.
-func (p incidentPage) Unsorted() []string {
-	sorted := slices.Concat(p.Impact.DeliveredTo.Names, p.Impact.DeniedTo.Names, p.Impact.FailedTo.Names)
-	return slices.DeleteFunc(slices.Clone(p.Impact.Destinations), func(d string) bool { return slices.Contains(sorted, d) })
 }
 
 // The page shows the start of each long list, and links to the rest.
@@ -37,41 +31,43 @@ const (
 	incidentCharts = 2
 )
 
-func incident(v *visit) error { return showIncident(v, nil) }
+func incident(v *pageRequest) error { return showIncident(v, nil) }
 
 // showIncident shows the page, with the refusal of an action if there was one.
-func showIncident(v *visit, refusal error) error {
-	found := ask(v, apiclient.Incident, apiclient.ByID{ID: v.r.PathValue("id")})
+func showIncident(v *pageRequest, refusal error) error {
+	found := callAPI(v, apiclient.Incident, apiclient.ByID{ID: v.r.PathValue("id")})
 	if found.Err != nil {
 		return found.Err
 	}
 	inc := found.Is.Incident
-	events, left, radius := apiclient.TimelineRequest{Incident: inc.ID}, apiclient.WhatLeftRequest{Incident: inc.ID}, apiclient.BlastRadiusRequest{Incident: inc.ID}
+	events, left := apiclient.TimelineRequest{Incident: inc.ID}, apiclient.WhatLeftRequest{Incident: inc.ID}
+	radius := apiclient.BlastRadiusRequest{Incident: inc.ID}
 	page := incidentPage{
-		Incident: inc, Charts: v.incidentCharts(&inc), Form: v.responseForm(refusal),
+		Incident: inc, Charts: v.incidentCharts(&inc), Form: v.actionForm(refusal),
 		Exports: []export{exportOf("Timeline", apiclient.TimelineDownload, events), exportOf("What left", apiclient.WhatLeftDownload, left)},
 	}
-	page.Standing = standingBlocks{found.Is.Blocks, page.Form, inc.ID}
-	if target := cases.Target(&inc); !v.Recording && !slices.ContainsFunc(found.Is.Blocks, func(s apiclient.BlockStatus) bool { return s.Block.Target == target }) {
+	page.Standing = activeBlocks{found.Is.Blocks, page.Form, inc.ID}
+	target := cases.Target(&inc)
+	if !v.Recording && !slices.ContainsFunc(found.Is.Blocks, func(s apiclient.BlockStatus) bool { return s.Block.Target == target }) {
 		page.BlockLink = v.blockLink(target, inc.ID)
 	}
 	if inc.Suspect.Name != "" {
 		page.Exports = append(page.Exports, exportOf("Blast radius", apiclient.BlastRadiusDownload, radius))
 		radius.Limit = 1 // The totals cover every task all the same.
-		page.Radius = ask(v, apiclient.BlastRadius, radius)
+		page.Radius = callAPI(v, apiclient.BlastRadius, radius)
 	}
-	page.Taught = ask(v, apiclient.Exceptions, apiclient.ExceptionsRequest{Incident: inc.ID})
+	page.Taught = callAPI(v, apiclient.Exceptions, apiclient.ExceptionsRequest{Incident: inc.ID})
 	events.Limit, left.Limit = incidentEvents, incidentFlows
-	page.Timeline, page.Left = ask(v, apiclient.Timeline, events), ask(v, apiclient.WhatLeft, left)
+	page.Timeline, page.Left = callAPI(v, apiclient.Timeline, events), callAPI(v, apiclient.WhatLeft, left)
 	return v.render("incident", inc.Title, page)
 }
 
-func (v *visit) incidentCharts(inc *record.Incident) []chart {
+func (v *pageRequest) incidentCharts(inc *record.Incident) []chart {
 	end := v.now
 	if inc.ResolvedAt != nil {
 		end = slices.MinFunc([]time.Time{end, inc.ResolvedAt.Add(15 * time.Minute)}, time.Time.Compare)
 	}
-	// As much again, and half as much more, shows what was usual.
+	// The chart starts before the onset by one and a half times the incident's length, to show what was usual.
 	span := apiclient.Range{From: inc.Onset.Add(-max(end.Sub(inc.Onset)*3/2, 30*time.Minute)), To: end}
 
 	var charts []chart
@@ -100,7 +96,7 @@ func (v *visit) incidentCharts(inc *record.Incident) []chart {
 		}
 	}
 	addAlerts(true)
-	// A fact has no ratio of its own, but it helps to see whether the suspect gained calls.
+	// An event detector has no metric to chart, but the suspect's share of tasks shows whether it gained calls.
 	if len(charts) == 0 && len(inc.Agents) > 0 && inc.Suspect.Name != "" {
 		add(apiclient.MetricShare, inc.Agents[0], inc.Suspect)
 	}

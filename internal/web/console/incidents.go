@@ -3,8 +3,8 @@ package console
 import (
 	"strings"
 
-	"github.com/toolvigil/toolvigil/detectors"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/detector"
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
@@ -16,14 +16,14 @@ type incidentsPage struct {
 	Filtered  bool
 }
 
-func incidents(v *visit) error {
+func incidents(v *pageRequest) error {
 	filter := apiclient.ListRequest{
 		Active: v.param("active") != "", Severity: record.Severity(v.param("severity")), Detector: v.param("detector"),
 		Agent: strings.TrimSpace(v.param("agent")), Tool: strings.TrimSpace(v.param("tool")),
 	}
-	page := incidentsPage{Detectors: detectors.Names(), Filtered: filter != apiclient.ListRequest{}}
+	page := incidentsPage{Detectors: detector.Names(), Filtered: filter != apiclient.ListRequest{}}
 	filter.Page = apiclient.Page{Limit: incidentsPerPage, Cursor: v.param("cursor")}
-	found := ask(v, apiclient.Incidents, filter)
+	found := callAPI(v, apiclient.Incidents, filter)
 	if found.Err != nil {
 		return found.Err
 	}

@@ -10,10 +10,11 @@ const matchesShown = 200
 
 // lookup takes the value only in a POST, and never shows it again: it may be a
 // secret, and must stay out of logs, history and screenshots.
-func lookup(v *visit) error {
-	var found *answer[apiclient.LookupResponse]
+func lookup(v *pageRequest) error {
+	var found *result[apiclient.LookupResponse]
 	if v.r.Method == http.MethodPost {
-		found = new(ask(v, apiclient.Lookup, apiclient.LookupRequest{Value: v.r.PostForm.Get("value"), Page: apiclient.Page{Limit: matchesShown}}))
+		found = new(callAPI(v, apiclient.Lookup,
+			apiclient.LookupRequest{Value: v.r.PostForm.Get("value"), Page: apiclient.Page{Limit: matchesShown}}))
 		if found.Err != nil {
 			v.status = statusOf(found.Err)
 		}

@@ -23,10 +23,10 @@ var markdown = goldmark.New(
 	goldmark.WithParserOptions(parser.WithAutoHeadingID()),
 )
 
-func runbook(v *visit) error { return showManual(v, "runbooks/"+v.r.PathValue("name")+".md") }
+func runbook(v *pageRequest) error { return showManual(v, "runbooks/"+v.r.PathValue("name")+".md") }
 
 // manual shows a page by its name alone, so that its address does not depend on the folder that it is in.
-func manual(v *visit) error {
+func manual(v *pageRequest) error {
 	var found string
 	err := fs.WalkDir(docs.Pages, ".", func(file string, _ fs.DirEntry, err error) error {
 		if path.Base(file) == v.r.PathValue("name")+".md" {
@@ -40,7 +40,7 @@ func manual(v *visit) error {
 	return showManual(v, found)
 }
 
-func showManual(v *visit, file string) error {
+func showManual(v *pageRequest, file string) error {
 	source, err := docs.Pages.ReadFile(file)
 	if err != nil {
 		return errNoPage
@@ -63,7 +63,7 @@ func toHTML(source []byte, node ast.Node) (template.HTML, error) {
 
 // relink points the links between the manual's files at their pages. A link to
 // any other file of the repository becomes its text, and an image goes.
-func (v *visit) relink(parent ast.Node, dir string) {
+func (v *pageRequest) relink(parent ast.Node, dir string) {
 	for node := parent.FirstChild(); node != nil; {
 		next := node.NextSibling()
 		switch n := node.(type) {
@@ -85,7 +85,7 @@ func (v *visit) relink(parent ast.Node, dir string) {
 	}
 }
 
-func (v *visit) manualLink(dir, target string) (string, bool) {
+func (v *pageRequest) manualLink(dir, target string) (string, bool) {
 	u, err := url.Parse(target)
 	if err != nil || u.IsAbs() || u.Path == "" {
 		return target, err == nil
@@ -106,7 +106,7 @@ type runbookEntry struct {
 }
 
 // runbooks lists each detector with its runbook's opening paragraph.
-func runbooks(v *visit) error {
+func runbooks(v *pageRequest) error {
 	var entries []runbookEntry
 	for _, name := range detectors.Names() {
 		source, err := docs.Pages.ReadFile("runbooks/" + name + ".md")

@@ -11,8 +11,8 @@ import (
 type overviewPage struct {
 	Status    record.Status
 	Agents    []agentRow
-	Active    answer[apiclient.IncidentsResponse]
-	Changes   answer[apiclient.DefinitionsResponse]
+	Active    result[apiclient.IncidentsResponse]
+	Changes   result[apiclient.DefinitionsResponse]
 	Charts    []chart
 	Readiness readiness
 }
@@ -40,11 +40,11 @@ func (r *readiness) add(detectors []record.Readiness) {
 // overviewRows bounds each of the overview's short lists.
 const overviewRows = 8
 
-func overview(v *visit) error {
+func overview(v *pageRequest) error {
 	if v.param("follow") != "" {
 		v.w.Header().Set("Refresh", "15")
 	}
-	status := ask(v, apiclient.Status, struct{}{})
+	status := callAPI(v, apiclient.Status, struct{}{})
 	if status.Err != nil {
 		return status.Err
 	}
@@ -59,7 +59,8 @@ func overview(v *visit) error {
 		page.Agents = append(page.Agents, row)
 	}
 	span := apiclient.Range{From: status.Is.From, To: status.Is.To}
-	page.Changes = ask(v, apiclient.Definitions, apiclient.DefinitionsRequest{Range: span, Changed: true, Page: apiclient.Page{Limit: overviewRows}})
+	page.Changes = callAPI(v, apiclient.Definitions,
+		apiclient.DefinitionsRequest{Range: span, Changed: true, Page: apiclient.Page{Limit: overviewRows}})
 	for _, metric := range []apiclient.Metric{apiclient.MetricTasks, apiclient.MetricTokenCost, apiclient.MetricHitRate} {
 		page.Charts = append(page.Charts, v.chart(apiclient.SeriesRequest{Metric: metric, Range: span}, time.Time{}))
 	}
@@ -67,15 +68,15 @@ func overview(v *visit) error {
 }
 
 // activeIncidents returns the latest of the critical ones, and then of the warnings.
-func (v *visit) activeIncidents() answer[apiclient.IncidentsResponse] {
-	// A recording has no present, so all its incidents matter.
+func (v *pageRequest) activeIncidents() result[apiclient.IncidentsResponse] {
+	// A replay has no current time, so all its incidents are listed.
 	request := apiclient.ListRequest{Active: !v.Recording, Severity: record.Warning, Page: apiclient.Page{Limit: overviewRows}}
-	latest := ask(v, apiclient.Incidents, request)
+	latest := callAPI(v, apiclient.Incidents, request)
 	all := latest.Is.Incidents
 	// A storm of warnings must not push a page off the list.
 	if latest.Is.Next != "" {
 		request.Severity = record.Critical
-		critical := ask(v, apiclient.Incidents, request)
+		critical := callAPI(v, apiclient.Incidents, request)
 		latest.Err = critical.Err
 		all = append(critical.Is.Incidents, slices.DeleteFunc(all, func(i record.Incident) bool { return i.Severity == record.Critical })...)
 	}

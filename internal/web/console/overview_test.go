@@ -18,7 +18,8 @@ func TestWithNoDataItSaysHowToConnect(t *testing.T) {
 	name, text, _ := inspect(t, "/", fetch(handler, "/", nil))
 	assert.Equal(t, "welcome", name)
 	assert.Contains(t, text, "OTEL_EXPORTER_OTLP_ENDPOINT")
-	for path, want := range map[string]string{"/incidents": "There has been no incident.", "/tools": "No tool matches", "/manual/connecting": "Frameworks"} {
+	for path, want := range map[string]string{"/incidents": "There has been no incident.", "/tools": "No tool matches",
+		"/manual/connecting": "Frameworks"} {
 		assert.Contains(t, fetch(handler, path, nil).Body.String(), want)
 	}
 }
@@ -26,9 +27,11 @@ func TestWithNoDataItSaysHowToConnect(t *testing.T) {
 func TestAStormOfWarningsDoesNotHideAPage(t *testing.T) {
 	now := time.Now()
 	s := newSite(t, "canaries: [decoy]", now)
-	all := []record.Incident{{ID: "old", Title: "The old critical one", Severity: record.Critical, Status: record.Open, OpenedAt: now.Add(-time.Hour)}}
+	all := []record.Incident{{ID: "old", Title: "The old critical one", Severity: record.Critical, Status: record.Open,
+		OpenedAt: now.Add(-time.Hour)}}
 	for i := range 60 {
-		all = append(all, record.Incident{ID: fmt.Sprint("w", i), Title: "A warning", Severity: record.Warning, Status: record.Open, OpenedAt: now})
+		all = append(all, record.Incident{ID: fmt.Sprint("w", i), Title: "A warning", Severity: record.Warning, Status: record.Open,
+			OpenedAt: now})
 	}
 	require.NoError(t, s.Store.WriteIncidents(t.Context(), all))
 	handler := s.handler()

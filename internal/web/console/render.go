@@ -19,11 +19,13 @@ var files embed.FS
 
 // templates holds each page with the layout and the shared parts, by the page's name.
 var templates = sync.OnceValue(func() map[string]*template.Template {
-	shared := template.Must(template.New("layout.html").Funcs(formats).Funcs(new(visit).funcs()).ParseFS(files, "templates/shared/*.html"))
+	shared := template.New("layout.html").Funcs(formats).Funcs(new(pageRequest).funcs())
+	template.Must(shared.ParseFS(files, "templates/shared/*.html"))
 	names, _ := fs.Glob(files, "templates/*.html") // It fails only on a bad pattern.
 	all := map[string]*template.Template{}
 	for _, name := range names {
-		all[strings.TrimSuffix(strings.TrimPrefix(name, "templates/"), ".html")] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
+		page := strings.TrimSuffix(strings.TrimPrefix(name, "templates/"), ".html")
+		all[page] = template.Must(template.Must(shared.Clone()).ParseFS(files, name))
 	}
 	return all
 })
@@ -46,7 +48,7 @@ var tabs = []tab{
 }
 
 // render writes a whole page, or nothing.
-func (v *visit) render(name, title string, page any) error {
+func (v *pageRequest) render(name, title string, page any) error {
 	t, err := templates()[name].Clone()
 	if err != nil {
 		return err
@@ -65,8 +67,8 @@ func (v *visit) render(name, title string, page any) error {
 	return nil
 }
 
-// funcs are the template functions that depend on the visit.
-func (v *visit) funcs() template.FuncMap {
+// funcs returns the template functions that depend on the request.
+func (v *pageRequest) funcs() template.FuncMap {
 	return template.FuncMap{
 		"link":         v.link,
 		"incidentLink": v.incidentLink,
@@ -83,12 +85,12 @@ func (v *visit) funcs() template.FuncMap {
 
 // link returns the address of a path, with pairs of names and values as its
 // query. It leaves out empty values.
-func (v *visit) link(path string, pairs ...any) string {
+func (v *pageRequest) link(path string, pairs ...any) string {
 	return v.root + strings.TrimPrefix(path, "/") + query(url.Values{}, pairs)
 }
 
 // here returns the address of this page, with some of its query replaced.
-func (v *visit) here(pairs ...any) string {
+func (v *pageRequest) here(pairs ...any) string {
 	return v.link(v.r.URL.EscapedPath()) + query(v.r.URL.Query(), pairs)
 }
 
@@ -116,7 +118,7 @@ var styleVersion = sync.OnceValue(func() string {
 	return fmt.Sprintf("%x", sum[:6])
 })
 
-func static(v *visit) error {
+func static(v *pageRequest) error {
 	name := "static/" + v.r.PathValue("name")
 	content, err := files.ReadFile(name)
 	if err != nil {

@@ -18,16 +18,17 @@ type reviewed struct {
 	Command string
 }
 
-func review(v *visit) error {
-	found := ask(v, apiclient.Definitions, apiclient.DefinitionsRequest{
-		Unapproved: true, Range: apiclient.Range{From: v.now.Add(-reviewSpan)}, Page: apiclient.Page{Limit: versionsPerPage, Cursor: v.param("cursor")}})
+func review(v *pageRequest) error {
+	found := callAPI(v, apiclient.Definitions, apiclient.DefinitionsRequest{
+		Unapproved: true, Range: apiclient.Range{From: v.now.Add(-reviewSpan)},
+		Page: apiclient.Page{Limit: versionsPerPage, Cursor: v.param("cursor")}})
 	if found.Err != nil {
 		return found.Err
 	}
 	var queue []reviewed
 	for _, d := range found.Is.Definitions {
 		entry := reviewed{DefinitionVersion: d}
-		// A framework's copy is reshaped, so its digest is not one that a lock could hold.
+		// A framework reshapes the definitions that it reports, so their digests cannot be pinned.
 		if d.Source == record.SourceList && d.Server != "" && catalogue.IsTool(d.Name) {
 			entry.Command = blocking.PinCommand(d.Tool, d.Digest, catalogue.WithheldDir+"/"+catalogue.WithheldFile(d.Server))
 		}

@@ -14,13 +14,13 @@ const Challenge = `Basic realm="Toolvigil: any name, and a token as the password
 
 const signInPath = "/sign-in"
 
-// signIn makes the browser ask for a token until it has the one that may do the
-// most. Left alone, a browser that holds a lesser token would never ask again.
-func signIn(v *visit) error {
+// signIn makes the browser ask for a token until it has the most privileged one. Without this page, a browser that holds a
+// lesser token would never ask again.
+func signIn(v *pageRequest) error {
 	needed := ""
 	if v.MayAct != nil && !v.MayAct(v.r) {
 		needed = "acting"
-	} else if statusOf(ask(v, apiclient.Blocks, apiclient.BlocksRequest{Page: apiclient.Page{Limit: 1}}).Err) == http.StatusForbidden {
+	} else if statusOf(callAPI(v, apiclient.Blocks, apiclient.BlocksRequest{Page: apiclient.Page{Limit: 1}}).Err) == http.StatusForbidden {
 		needed = "reading"
 	}
 	if needed != "" {
@@ -32,11 +32,11 @@ func signIn(v *visit) error {
 }
 
 // signInLink leads to signing in, and from there back to this page.
-func (v *visit) signInLink() string { return v.link(signInPath, "next", v.r.URL.RequestURI()) }
+func (v *pageRequest) signInLink() string { return v.link(signInPath, "next", v.r.URL.RequestURI()) }
 
-// afterSignIn returns the page to go back to. Anybody can write a link that
-// names it, so only a clean path under the console's top and a query are kept.
-func (v *visit) afterSignIn() string {
+// afterSignIn returns the page to go back to. The "next" parameter is untrusted, so only a clean path under the console's root
+// and its query are kept.
+func (v *pageRequest) afterSignIn() string {
 	next, err := url.Parse(v.r.URL.Query().Get("next"))
 	if err != nil {
 		return v.link("")

@@ -23,7 +23,7 @@ type step struct {
 	X, Width   percentage
 }
 
-func task(v *visit) error {
+func task(v *pageRequest) error {
 	request := apiclient.TaskRequest{ID: v.param("id"), Agent: v.param("agent")}
 	// A time within the task tells it from others that reuse its id.
 	if at := v.param("at"); at != "" {
@@ -33,11 +33,11 @@ func task(v *visit) error {
 		}
 		request.Range = apiclient.Range{From: t.Truncate(time.Second), To: t}
 	}
-	found := ask(v, apiclient.Task, request)
+	found := callAPI(v, apiclient.Task, request)
 	// An alert's time may lie after its task.
 	if statusOf(found.Err) == http.StatusNotFound && !request.To.IsZero() {
 		request.Range = apiclient.Range{}
-		found = ask(v, apiclient.Task, request)
+		found = callAPI(v, apiclient.Task, request)
 	}
 	if found.Err != nil {
 		return found.Err

@@ -9,15 +9,16 @@ type timelinePage struct {
 	Export export
 }
 
-func timeline(v *visit) error {
+func timeline(v *pageRequest) error {
 	span, err := v.period()
 	if err != nil {
 		return err
 	}
-	request := apiclient.TimelineRequest{Incident: v.param("incident"), Task: v.param("task"), Tool: v.param("tool"), Agent: v.param("agent"), Range: span}
+	request := apiclient.TimelineRequest{Incident: v.param("incident"), Task: v.param("task"), Tool: v.param("tool"),
+		Agent: v.param("agent"), Range: span}
 	download := exportOf("Export", apiclient.TimelineDownload, request)
 	request.Page = apiclient.Page{Limit: eventsPerPage, Cursor: v.param("cursor")}
-	found := ask(v, apiclient.Timeline, request)
+	found := callAPI(v, apiclient.Timeline, request)
 	if found.Err != nil {
 		return found.Err
 	}

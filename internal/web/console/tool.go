@@ -17,24 +17,24 @@ type toolPage struct {
 	// Entries has more than one where a bare name is on several servers.
 	Entries   []apiclient.ToolEntry
 	Charts    []chart
-	Incidents answer[apiclient.IncidentsResponse]
-	History   answer[apiclient.DefinitionsResponse]
+	Incidents result[apiclient.IncidentsResponse]
+	History   result[apiclient.DefinitionsResponse]
 }
 
-func tool(v *visit) error {
+func tool(v *pageRequest) error {
 	span, err := v.period()
 	if err != nil {
 		return err
 	}
 	name := v.param("name")
 	selection := apiclient.Selection{Tools: []string{name}}
-	found := ask(v, apiclient.Tools, apiclient.ToolsRequest{Range: span, Selection: selection})
+	found := callAPI(v, apiclient.Tools, apiclient.ToolsRequest{Range: span, Selection: selection})
 	if found.Err != nil {
 		return found.Err
 	}
 	page := toolPage{Name: name, Entries: found.Is.Tools}
 	if len(page.Entries) == 0 {
-		ever := ask(v, apiclient.Tools, apiclient.ToolsRequest{Range: apiclient.Range{From: time.Unix(0, 0)}, Selection: selection})
+		ever := callAPI(v, apiclient.Tools, apiclient.ToolsRequest{Range: apiclient.Range{From: time.Unix(0, 0)}, Selection: selection})
 		if ever.Err == nil && len(ever.Is.Tools) == 0 {
 			return &apiclient.Error{Status: http.StatusNotFound, Message: "no agent has called or been offered a tool named " + name}
 		}
@@ -48,8 +48,8 @@ func tool(v *visit) error {
 			page.Charts = append(page.Charts, v.chart(request, time.Time{}))
 		}
 	}
-	page.Incidents = ask(v, apiclient.Incidents, apiclient.ListRequest{Tool: name, Page: apiclient.Page{Limit: toolIncidents}})
-	page.History = ask(v, apiclient.Definitions, apiclient.DefinitionsRequest{
+	page.Incidents = callAPI(v, apiclient.Incidents, apiclient.ListRequest{Tool: name, Page: apiclient.Page{Limit: toolIncidents}})
+	page.History = callAPI(v, apiclient.Definitions, apiclient.DefinitionsRequest{
 		Selection: selection, Page: apiclient.Page{Limit: versionsPerPage, Cursor: v.param("cursor")}})
 	return v.render("tool", name, page)
 }

@@ -20,7 +20,7 @@ type connection struct {
 	NeedsToken bool
 }
 
-func (v *visit) connection() connection {
+func (v *pageRequest) connection() connection {
 	c := connection{Endpoint: v.reachable(v.Ingest.HTTP), Protocol: "http/protobuf", GRPC: v.reachable(v.Ingest.GRPC)}
 	c.NeedsToken = v.IngestNeedsToken
 	if c.Endpoint == "" && c.GRPC != "" {
@@ -29,8 +29,8 @@ func (v *visit) connection() connection {
 	return c
 }
 
-// reachable gives a listener on every interface the name by which the visitor reached this server.
-func (v *visit) reachable(listener string) string {
+// reachable returns a listener's URL. If it listens on every interface, the host is the one by which the visitor reached us.
+func (v *pageRequest) reachable(listener string) string {
 	u, err := url.Parse(listener)
 	if err != nil || u.Host == "" {
 		return ""

@@ -37,13 +37,13 @@ shares AS (
     ) AS a USING (one{{range .AgentLabels}}, {{.}}{{end}})
 ){{end}}
 {{if eq .Format "number"}}
-SELECT {{.Spelt .Labels}}toFloat64(overall) AS value
+SELECT {{.Escaped .Labels}}toFloat64(overall) AS value
 FROM {{if $share}}shares{{else}}series{{end}} AS p
 {{if .Labels}}ORDER BY value DESC, {{$labels}}
 LIMIT {{.Limit}}{{end}}
 {{else}}
 SELECT step.1 AS time, {{range .Labels}}{{.}}, {{end}}toFloat64(step.2 / nullIf(step.3, 0)) AS value{{if .Expected}}, before AS expected{{end}}
-FROM (SELECT {{.Spelt .Labels}}steps, before FROM {{if $share}}shares{{else}}series{{end}} AS p)
+FROM (SELECT {{.Escaped .Labels}}steps, before FROM {{if $share}}shares{{else}}series{{end}} AS p)
 ARRAY JOIN steps AS step
 WHERE time > 0
 ORDER BY time
