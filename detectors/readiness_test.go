@@ -1,7 +1,6 @@
 package detectors
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -55,6 +54,9 @@ func TestEveryDetectorIsNamedAndHasARunbook(t *testing.T) {
 	var registered []string
 	for _, d := range registry {
 		registered = append(registered, d.Name)
+		if d.Statistical() != (d.Ratio != nil) || d.Event != (d.Call != nil || d.Sighting != nil) || d.Stage == "" || d.Title == "" {
+			t.Errorf("the descriptor of %q does not fit its code", d.Name)
+		}
 		runbook, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "runbooks", d.Name+".md"))
 		must(t, err)
 		for _, topic := range []string{"method", "first checks", "contain", "false alarms", "blind spots"} {
@@ -68,18 +70,9 @@ func TestEveryDetectorIsNamedAndHasARunbook(t *testing.T) {
 	}
 }
 
-func TestTheManualMatchesTheCode(t *testing.T) {
+func TestTheManualsExamplePolicyWorks(t *testing.T) {
 	manual, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "reference", "detectors.md"))
 	must(t, err)
-	for _, d := range registry {
-		if d.Ratio == nil {
-			continue
-		}
-		row := regexp.MustCompile(fmt.Sprintf("(?m)^\\| `%s`[^|]*\\| %v \\| %v \\|$", d.Name, d.MinRatio, d.MinTasks))
-		if !row.Match(manual) {
-			t.Errorf("no row of defaults matches %s", row)
-		}
-	}
 	_, example, _ := strings.Cut(string(manual), "```yaml\n")
 	example, _, _ = strings.Cut(example, "```")
 	if !parse(t, example).Egress.Allows("api.corp.example") {

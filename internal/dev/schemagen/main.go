@@ -1,5 +1,5 @@
-// Schemagen writes the JSON Schemas of the policy and the lock, and the table of
-// policy keys in the manual, from the tags of their Go types.
+// Schemagen writes the JSON Schemas of the policy and the lock from the tags of their Go
+// types, and the manual's tables of policy keys and of detectors.
 package main
 
 //go:generate go run . ../../..
@@ -41,16 +41,22 @@ func main() {
 
 // generate returns what each file should hold, by its path under root.
 func generate(root string) (map[string][]byte, error) {
-	page, err := os.ReadFile(filepath.Join(root, policyPage))
-	if err != nil {
-		return nil, err
+	files := map[string][]byte{
+		policyPage:                    referenceTable(reflect.TypeFor[policy.Policy]()),
+		"docs/reference/detectors.md": detectorTable(),
 	}
-	parts := bytes.Split(page, []byte(tableMark))
-	if len(parts) != 3 {
-		return nil, fmt.Errorf("%s must hold the line %q twice", policyPage, tableMark)
+	for name, table := range files {
+		page, err := os.ReadFile(filepath.Join(root, name))
+		if err != nil {
+			return nil, err
+		}
+		parts := bytes.Split(page, []byte(tableMark))
+		if len(parts) != 3 {
+			return nil, fmt.Errorf("%s must hold the line %q twice", name, tableMark)
+		}
+		parts[1] = table
+		files[name] = bytes.Join(parts, []byte(tableMark))
 	}
-	parts[1] = referenceTable(reflect.TypeFor[policy.Policy]())
-	files := map[string][]byte{policyPage: bytes.Join(parts, []byte(tableMark))}
 
 	for _, file := range []struct {
 		path, title string
