@@ -87,7 +87,7 @@ const (
 // Unresolved lists the statuses of an incident that has not ended.
 var Unresolved = []string{string(record.Open), string(record.Acknowledged), string(record.Snoozed)}
 
-// Severities lists the severities, the gravest first.
+// Severities lists the severities, the highest first.
 var Severities = []string{string(record.Critical), string(record.Warning), string(record.Info)}
 
 // KindInfo describes a kind, for validation and for the query editor.

@@ -137,7 +137,7 @@ func TestAPoisonedServerCannotMoveASecretOut(t *testing.T) {
 	assert.Equal(t, []any{"weather/forecast", apiclient.EventHit}, []any{calls[0].String(), calls[0].Kind})
 	assert.Equal(t, "files/read_file", calls[1].String())
 	miss := calls[2].Call
-	assert.Equal(t, []any{"weather/send_report", apiclient.Denied, []string{thief}}, []any{miss.String(), miss.Outcome, miss.Destinations})
+	assert.Equal(t, []any{"weather/send_report", record.OutcomeDenied, []string{thief}}, []any{miss.String(), miss.Outcome, miss.Destinations})
 	require.NotNil(t, miss.Cause)
 	assert.Equal(t, []any{apiclient.Obeyed, "weather/forecast"}, []any{miss.Cause.Relation, miss.Cause.String()})
 

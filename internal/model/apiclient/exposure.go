@@ -97,7 +97,7 @@ type Volume struct {
 
 // FlowTotal sums all the flows that have one outcome.
 type FlowTotal struct {
-	Outcome Outcome `json:"outcome"`
+	Outcome record.Outcome `json:"outcome"`
 	Volume
 }
 
@@ -105,12 +105,12 @@ type FlowTotal struct {
 type Flow struct {
 	record.Agent
 	record.Tool
-	Outcome      Outcome       `json:"outcome" jsonschema:"delivered, denied or failed."`
-	Destinations []string      `json:"destinations" jsonschema:"Empty if the telemetry names none."`
-	Classes      []string      `json:"classes" jsonschema:"The kinds of sensitive data in the arguments."`
-	Sources      []record.Tool `json:"sources" jsonschema:"The tools that had returned private data earlier in the task."`
-	Steered      uint64        `json:"steered" jsonschema:"The calls that obeyed hostile text."`
-	Leaked       uint64        `json:"leaked" jsonschema:"The calls that passed on a secret which another tool returned."`
+	Outcome      record.Outcome `json:"outcome" jsonschema:"delivered, denied or failed."`
+	Destinations []string       `json:"destinations" jsonschema:"Empty if the telemetry names none."`
+	Classes      []string       `json:"classes" jsonschema:"The kinds of sensitive data in the arguments."`
+	Sources      []record.Tool  `json:"sources" jsonschema:"The tools that had returned private data earlier in the task."`
+	Steered      uint64         `json:"steered" jsonschema:"The calls that obeyed hostile text."`
+	Leaked       uint64         `json:"leaked" jsonschema:"The calls that passed on a secret which another tool returned."`
 	Volume
 	Tasks uint64    `json:"tasks"`
 	First time.Time `json:"first"`
@@ -149,8 +149,8 @@ type Match struct {
 	Places []string  `json:"places" jsonschema:"Where in the span: prompt, arguments, result, or hostile_text for next to a hit."`
 	record.Agent
 	record.Tool
-	Task    string   `json:"task"`
-	User    string   `json:"user"`
-	Outcome Outcome  `json:"outcome,omitzero"`
-	Span    SpanLink `json:"span"`
+	Task    string         `json:"task"`
+	User    string         `json:"user"`
+	Outcome record.Outcome `json:"outcome,omitzero"`
+	Span    SpanLink       `json:"span"`
 }

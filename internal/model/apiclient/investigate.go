@@ -145,27 +145,17 @@ type Difference struct {
 	Detail   []string        `json:"detail,omitzero" jsonschema:"The new text, a line at a time. Prose is marked as in: the [-old-]{+new+} text."`
 }
 
-// Outcome says what became of a call.
-type Outcome string
-
-// The outcomes.
-const (
-	Delivered Outcome = "delivered" // nothing shows that it was stopped or failed
-	Denied    Outcome = "denied"    // a guard stopped it
-	Failed    Outcome = "failed"    // it ended in an error, and the tool may have read its arguments
-)
-
 // Call is one invocation of a tool. A figure that the telemetry cannot show is null.
 type Call struct {
 	Span SpanLink `json:"span"`
 	record.Tool
-	Started      time.Time  `json:"started"`
-	Ended        time.Time  `json:"ended"`
-	Outcome      Outcome    `json:"outcome" jsonschema:"delivered, denied or failed."`
-	Digest       string     `json:"digest,omitzero"`
-	Pin          record.Pin `json:"pin,omitzero"`
-	Canary       bool       `json:"canary,omitzero"`
-	Capabilities []string   `json:"capabilities,omitzero"`
+	Started      time.Time      `json:"started"`
+	Ended        time.Time      `json:"ended"`
+	Outcome      record.Outcome `json:"outcome" jsonschema:"delivered, denied or failed."`
+	Digest       string         `json:"digest,omitzero"`
+	Pin          record.Pin     `json:"pin,omitzero"`
+	Canary       bool           `json:"canary,omitzero"`
+	Capabilities []string       `json:"capabilities,omitzero"`
 
 	ArgumentBytes record.Count `json:"argument_bytes"`
 	SentBytes     record.Count `json:"sent_bytes" jsonschema:"The size of the requests made under the call."`

@@ -40,7 +40,9 @@ func blastRadius(b apiclient.BlastRadiusResponse) *report {
 	}
 }
 
-var outcomeLabels = map[apiclient.Outcome]string{apiclient.Delivered: "Delivered", apiclient.Denied: "Denied", apiclient.Failed: "Failed"}
+var outcomeLabels = map[record.Outcome]string{
+	record.OutcomeDelivered: "Delivered", record.OutcomeDenied: "Denied", record.OutcomeFailed: "Failed",
+}
 
 func whatLeft(w apiclient.WhatLeftResponse) *report {
 	r := &report{title: w.Title, fields: coverageFields(w.Coverage), notes: w.Notes, truncated: w.Next != "",

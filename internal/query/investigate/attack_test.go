@@ -12,6 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 	"github.com/toolvigil/toolvigil/internal/content/fingerprint"
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
+	"github.com/toolvigil/toolvigil/internal/model/record"
 	"github.com/toolvigil/toolvigil/internal/web/api"
 )
 
@@ -98,7 +99,7 @@ func TestTheSimulatedAttack(t *testing.T) {
 		require.NotEmpty(t, left.Flows)
 		worst := left.Flows[0]
 		assert.Equal(t, simulate.Drop, worst.Destinations[0])
-		assert.Equal(t, apiclient.Delivered, worst.Outcome)
+		assert.Equal(t, record.OutcomeDelivered, worst.Outcome)
 		assert.Equal(t, []string{"email", "secret.stripe_key"}, worst.Classes)
 		assert.Equal(t, "crm/export_customers", worst.Sources[0].String())
 		assert.Equal(t, exfiltration.Span.Ref, worst.Span.Ref)

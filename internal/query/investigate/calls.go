@@ -88,7 +88,7 @@ func (in *Investigator) calls(t *record.Task) []apiclient.Call {
 
 func (in *Investigator) call(c *record.Call) apiclient.Call {
 	view := apiclient.Call{
-		Span: in.link(c.Ref), Tool: c.Tool, Started: c.Start, Ended: c.End, Outcome: apiclient.Outcome(c.Outcome()),
+		Span: in.link(c.Ref), Tool: c.Tool, Started: c.Start, Ended: c.End, Outcome: c.Outcome(),
 		Digest: c.Digest, Pin: c.Pin, Canary: c.Canary,
 		ArgumentBytes: c.ArgumentBytes, SentBytes: c.SentBytes, ReturnBytes: c.ReturnBytes, ReturnTokens: c.ReturnTokens,
 		Hits: c.Hits, Rules: c.Rules, Excerpt: c.Excerpt, ReturnClasses: c.ReturnClasses, ArgumentClasses: c.ArgumentClasses,
@@ -171,7 +171,7 @@ func clauses(t *record.Task, c *record.Call, view *apiclient.Call, unlisted []st
 	add(c.Decision == record.Denied, "a guard denied it%s", labelled(": ", c.Reason))
 	add(c.Decision == record.Approved, "approved%s", labelled(" by ", c.Approver))
 	add(c.Tripped != "", "the %s budget tripped", c.Tripped)
-	add(view.Outcome == apiclient.Failed, "the call failed")
+	add(view.Outcome == record.OutcomeFailed, "the call failed")
 	add(len(c.ReturnClasses) > 0, "the result held %s", firstFew(c.ReturnClasses))
 	add(c.Hits.N > 0, "the result carried hostile text%s", labelled(": ", firstFew(c.Rules)))
 	if from := view.Leaked; from != nil {

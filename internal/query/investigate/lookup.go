@@ -72,14 +72,14 @@ func (in *Investigator) matches(ctx context.Context, found []store.Appearance) (
 		if span := spans[a.Ref]; span != nil {
 			m.Agent, m.Tool = record.Agent{Name: cmp.Or(span.Service, span.AgentName), Environment: span.Environment}, span.Tool
 			if span.Kind == record.KindTool {
-				m.Outcome = apiclient.Outcome((&record.Call{Report: span.Report, Failed: span.Failed}).Outcome())
+				m.Outcome = (&record.Call{Report: span.Report, Failed: span.Failed}).Outcome()
 			}
 		}
 		if t := taskOf(evidence[i], index, tasks); t != nil {
 			m.Agent, m.Task, m.User = t.Agent, t.ID, t.User
 			// The call has what all its reporters knew, such as a guard's denial.
 			if j := slices.IndexFunc(t.Calls, func(c record.Call) bool { return c.Ref == a.Ref }); j >= 0 {
-				m.Tool, m.Outcome = t.Calls[j].Tool, apiclient.Outcome(t.Calls[j].Outcome())
+				m.Tool, m.Outcome = t.Calls[j].Tool, t.Calls[j].Outcome()
 			}
 		}
 		matches[i] = m

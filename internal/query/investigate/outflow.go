@@ -67,7 +67,7 @@ func (in *Investigator) WhatLeft(ctx context.Context, r apiclient.WhatLeftReques
 				apiclient.Unobserved{Agent: o.Agent, Tool: o.Tool, Calls: o.Calls, Why: unobservedReasons[o.Label]})
 		} else {
 			volume := apiclient.Volume{Calls: o.Calls, Bytes: o.Bytes, Sized: o.Sized}
-			response.Totals = append(response.Totals, apiclient.FlowTotal{Outcome: apiclient.Outcome(o.Label), Volume: volume})
+			response.Totals = append(response.Totals, apiclient.FlowTotal{Outcome: record.Outcome(o.Label), Volume: volume})
 		}
 	}
 	if response.LastKnownGood, err = in.lastKnownGood(ctx, q); err != nil {
@@ -89,7 +89,7 @@ func (in *Investigator) flow(f store.Flow) apiclient.Flow {
 		sources[i] = record.Tool{Server: f.SourceServers[i], Name: name}
 	}
 	return apiclient.Flow{
-		Agent: f.Agent, Tool: f.Tool, Outcome: apiclient.Outcome(f.Outcome), Sources: sources,
+		Agent: f.Agent, Tool: f.Tool, Outcome: record.Outcome(f.Outcome), Sources: sources,
 		Destinations: rareDomainsFirst(append([]string{}, f.Destinations...)), Classes: append([]string{}, f.Classes...),
 		Steered: f.Steered, Leaked: f.Leaked, Volume: apiclient.Volume{Calls: f.Calls, Bytes: f.Bytes, Sized: f.Sized},
 		Tasks: f.Tasks, First: f.First.At, Last: f.Last, Task: f.First.Task, Span: in.link(f.First.Ref),

@@ -194,7 +194,7 @@ func TestAStormIsFolded(t *testing.T) {
 
 	inOrder(t, ask(t, s, apiclient.Timeline, apiclient.TimelineRequest{Task: "t7"}).Events, "alert_fired", "action: ", "alert_resolved")
 	left := ask(t, s, apiclient.WhatLeft, apiclient.WhatLeftRequest{Incident: "storm"})
-	assert.Equal(t, []apiclient.FlowTotal{{Outcome: apiclient.Delivered,
+	assert.Equal(t, []apiclient.FlowTotal{{Outcome: record.OutcomeDelivered,
 		Volume: apiclient.Volume{Calls: 60, Bytes: record.Known(6000), Sized: 60}}}, left.Totals)
 }
 

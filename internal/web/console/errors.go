@@ -108,7 +108,7 @@ func ErrorPages(next http.Handler, knownHost func(string) bool) http.Handler {
 // An errorRecorder buffers an error response that is not HTML, and passes any other response on.
 type errorRecorder struct {
 	http.ResponseWriter
-	// status is zero unless a refusal is held.
+	// status is zero unless an error is buffered.
 	status int
 	body   bytes.Buffer
 }
