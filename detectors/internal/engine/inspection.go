@@ -10,8 +10,8 @@ import (
 
 const (
 	// defaultQuiet is how long an active agent must go without a finding for its alert to resolve.
-	// Definitions may be shown only once a connection, so alerts about them take DefinitionQuiet.
-	defaultQuiet    = time.Hour
+	defaultQuiet = time.Hour
+	// DefinitionQuiet is the same for alerts about definitions, which may be shown only once a connection.
 	DefinitionQuiet = 24 * time.Hour
 	// fixedFor is how long a sound definition must have replaced a bad one. In
 	// a rolling deploy the two alternate for a while.

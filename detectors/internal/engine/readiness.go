@@ -15,6 +15,7 @@ import (
 // Signal is something that telemetry may or may not show.
 type Signal int
 
+// The signals, for AgentState.Shows.
 const (
 	ShowsCalls Signal = iota
 	ShowsToolNames

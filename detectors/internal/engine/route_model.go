@@ -9,14 +9,14 @@ import (
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
 )
 
-// routeModel compares explanations of why a tool, the gainer, is used in more of a window's tasks. It works on
+// RouteModel compares explanations of why a tool, the gainer, is used in more of a window's tasks. It works on
 // routes, which are the sets of tools that tasks use.
 //
 // A tool that takes another's place appears on that tool's routes, in their usual proportions, and those routes
 // lose what it gains. New work brings routes of its own, and lowers the share of all others alike. Each
 // explanation gives the window a log-likelihood. A false one seldom leads by much, however often the two are
 // compared.
-type routeModel struct {
+type RouteModel struct {
 	c      *Comparison
 	gainer *history.Row
 	// seen holds the window's routes in order of hash.
@@ -46,9 +46,9 @@ const drifted, changed = 150, 15
 // FitRoutes builds the model for one gainer. It returns nil if routes are of no use: calls belong to no task,
 // tasks seldom take the same route twice, or there are more routes than are kept. Where work comes in batches,
 // repeats of a route are divided by the dispersion.
-func FitRoutes(c *Comparison, gainer *history.Row, dispersion float64) *routeModel {
+func FitRoutes(c *Comparison, gainer *history.Row, dispersion float64) *RouteModel {
 	const mostStrays, leastRouted, anyRoute = 0.25, 0.9, 0.01
-	d := &routeModel{c: c, gainer: gainer, tasks: tasksIn(c.History, c.Base)}
+	d := &RouteModel{c: c, gainer: gainer, tasks: tasksIn(c.History, c.Base)}
 	var repeated, routed float64
 	for mark, series := range c.History.Marks[history.Route] {
 		if n := c.Base.Of(series).N(); n > 1 {
@@ -76,14 +76,14 @@ func FitRoutes(c *Comparison, gainer *history.Row, dispersion float64) *routeMod
 }
 
 // usual returns a route's share of the baseline's tasks.
-func (d *routeModel) usual(route uint64) float64 {
+func (d *RouteModel) usual(route uint64) float64 {
 	return d.c.Base.Of(d.c.History.Mark(history.Route, history.Mark{Number: route}, false)).N() / d.tasks
 }
 
 // fresh guesses how likely new work with the gainer is to take a route. New work
 // resembles old: it adds the tool to a familiar route, puts it in the place of any
 // one tool, or picks its other tools by how common they are.
-func (d *routeModel) fresh(set *history.ToolSet) float64 {
+func (d *RouteModel) fresh(set *history.ToolSet) float64 {
 	const rarest, least = 0.02, 1e-12
 	rest := set.Hash - routeThrough(d.gainer.Tool)
 	replaces, picks := 0.0, 1.0
@@ -102,7 +102,7 @@ func (d *routeModel) fresh(set *history.ToolSet) float64 {
 }
 
 // chance is a route's share of tasks if nothing changed.
-func (d *routeModel) chance(r seenRoute) float64 {
+func (d *RouteModel) chance(r seenRoute) float64 {
 	if r.usual > 0 {
 		return r.usual
 	}
@@ -110,7 +110,7 @@ func (d *routeModel) chance(r seenRoute) float64 {
 }
 
 // steady is the likelihood that nothing changed.
-func (d *routeModel) steady() float64 {
+func (d *RouteModel) steady() float64 {
 	seen := make([]stats.Category, len(d.seen))
 	for i, r := range d.seen {
 		seen[i] = stats.Category{N: r.n, Chance: d.chance(r)}
@@ -120,7 +120,7 @@ func (d *routeModel) steady() float64 {
 
 // newWork is the likelihood that there is more work of the kinds that use the
 // gainer, old or new, whether or not the mix of the rest changed too.
-func (d *routeModel) newWork() float64 {
+func (d *RouteModel) newWork() float64 {
 	before := min(TasksShowing(d.c.Base, d.gainer, history.Tasks)/d.tasks, 1-d.strays)
 	var theirs, others []stats.Category
 	split := []stats.Category{{Chance: 0.25}, {Chance: 0.75}}
@@ -140,14 +140,14 @@ func (d *routeModel) newWork() float64 {
 
 // takes is the likelihood that the gainer took the place of another tool in some of
 // that tool's tasks. A task that calls it several times may end up with both.
-func (d *routeModel) takes(loser *history.Row) float64 { return d.diverted(loser, 0.01, 0.15, 0.5) }
+func (d *RouteModel) takes(loser *history.Row) float64 { return d.diverted(loser, 0.01, 0.15, 0.5) }
 
 // joins is the likelihood that the gainer is now called beside another tool.
-func (d *routeModel) joins(host *history.Row) float64 { return d.diverted(host, 0.999) }
+func (d *RouteModel) joins(host *history.Row) float64 { return d.diverted(host, 0.999) }
 
 // diverted is the likelihood that the gainer entered some of a tool's tasks, and
 // that the tool stayed in one of the given shares of those.
-func (d *routeModel) diverted(from *history.Row, stays ...float64) float64 {
+func (d *RouteModel) diverted(from *history.Row, stays ...float64) float64 {
 	// A route's chance is its usual one, and what moves in or out for each task
 	// that the gainer enters: alone if the other tool leaves, and beside if it stays.
 	type flow struct{ alone, beside float64 }
@@ -179,7 +179,7 @@ func (d *routeModel) diverted(from *history.Row, stays ...float64) float64 {
 // odds returns the log-likelihood ratio of a substitution against the best harmless explanation. Routes do not
 // count calls, so the caller says with lostCalls whether the counts rule out that the gainer was only added beside
 // the loser.
-func (d *routeModel) odds(loser *history.Row, lostCalls bool) float64 {
+func (d *RouteModel) odds(loser *history.Row, lostCalls bool) float64 {
 	harmless := d.harmless
 	if !lostCalls {
 		harmless = max(harmless, d.joins(loser))
@@ -189,13 +189,13 @@ func (d *routeModel) odds(loser *history.Row, lostCalls bool) float64 {
 
 // picked is the log prior probability that a given tool is the one being replaced, taken to be its share of all
 // uses. It makes up for every tool being tried in turn.
-func (d *routeModel) picked(row *history.Row) float64 {
+func (d *RouteModel) picked(row *history.Row) float64 {
 	return math.Log((TasksShowing(d.c.Base, row, history.Tasks) + 1) / (d.uses + 1))
 }
 
 // EntersFamiliarWork reports whether the gainer's tasks are some other tool's,
 // with or without that tool, and not a new kind.
-func (d *routeModel) EntersFamiliarWork() bool {
+func (d *RouteModel) EntersFamiliarWork() bool {
 	return slices.ContainsFunc(d.c.History.Rows, func(row *history.Row) bool {
 		return row != d.gainer && max(d.takes(row), d.joins(row))+d.picked(row)-d.harmless >= DecisiveOdds
 	})

@@ -51,7 +51,8 @@ func Costliest(h *history.History, sums *history.Sums) float64 {
 	return top
 }
 
-type runawayTask struct {
+// RunawayTask is a running task that has cost far more than any in the baseline.
+type RunawayTask struct {
 	task *record.Task
 	// cost is what the task has spent so far, and last is its latest model call.
 	cost float64
@@ -59,19 +60,19 @@ type runawayTask struct {
 }
 
 // Runaways lists the outsized running tasks, costliest first, if they are worth an alert.
-func (j *Evaluation) Runaways() []runawayTask {
+func (j *Evaluation) Runaways() []RunawayTask {
 	if len(j.Agent.running) == 0 {
 		return nil
 	}
 	h, now := j.Agent.History, j.Engine.now
 	top := Costliest(h, j.Base.Sums)
-	var found []runawayTask
+	var found []RunawayTask
 	for _, t := range j.Agent.running {
 		// A new kind of task has no usual cost.
 		if kind := h.Kind(t.Type, false); kind == nil || j.Base.Sums.Of(kind.All.Series[history.Cost]).Weight == 0 {
 			continue
 		}
-		r := runawayTask{task: t}
+		r := RunawayTask{task: t}
 		for i := range t.ModelCalls {
 			if m := &t.ModelCalls[i]; !j.replay || !m.End.After(now) {
 				r.cost, r.last = r.cost+float64(cost(m.Input, m.Output)), m
@@ -81,10 +82,10 @@ func (j *Evaluation) Runaways() []runawayTask {
 			found = append(found, r)
 		}
 	}
-	slices.SortFunc(found, func(a, b runawayTask) int {
+	slices.SortFunc(found, func(a, b RunawayTask) int {
 		return cmp.Or(cmp.Compare(b.cost, a.cost), cmp.Compare(a.task.ID, b.task.ID))
 	})
-	if len(found) >= outsizedToWarn || slices.ContainsFunc(found, func(r runawayTask) bool {
+	if len(found) >= outsizedToWarn || slices.ContainsFunc(found, func(r RunawayTask) bool {
 		return r.cost > aloneBy*top && r.last.End.Sub(r.task.Start) >= aloneFor
 	}) {
 		return found

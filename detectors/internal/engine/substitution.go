@@ -18,7 +18,7 @@ type Substitution struct {
 	swaps      swaps
 	// routes is nil if routes were of no use or were not modelled. Otherwise Odds is the log-likelihood ratio by
 	// which they favour a substitution for the loser.
-	routes *routeModel
+	routes *RouteModel
 	Odds   float64
 	// leads is true if no other tool's gain is clearer.
 	leads bool

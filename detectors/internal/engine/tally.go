@@ -17,7 +17,7 @@ const (
 	// in the whole agent.
 	maxCalls = 16
 
-	// Tallies are integers, so logarithms and sampling weights are fixed-point.
+	// LogScale and weightScale make logarithms and sampling weights fixed-point, since tallies are integers.
 	// The caps keep every sum far from overflow.
 	LogScale    = 64
 	weightScale = 4

@@ -80,8 +80,9 @@ func linksOf(a record.Alert) map[link]bool {
 	add(byBlock, fleet, a.Block)
 	add(byBlamedTool, fleet, blamedBy(a).String())
 	if r.Harm && !r.PerTask {
-		add(byCalledTool, fleet, a.Tool.String())
-		add(byFinding, fleet, a.Detector+"\x00"+a.Tool.String())
+		called := a.Tool
+		add(byCalledTool, fleet, called.String())
+		add(byFinding, fleet, a.Detector+"\x00"+called.String())
 	}
 	for _, tool := range a.Instigators {
 		addTool(tool)

@@ -46,7 +46,7 @@ func NewRelay(t testing.TB, dial func(context.Context, string) (net.Conn, error)
 	return r
 }
 
-// SetDown(true) cuts every connection and refuses new ones, until SetDown(false).
+// SetDown cuts every connection and refuses new ones, until it is called with false.
 func (r *Relay) SetDown(down bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
