@@ -1,46 +1,53 @@
 package store
 
 import (
-	"math"
+	"fmt"
+	"slices"
 	"time"
+
+	"github.com/ClickHouse/ch-go/proto"
 
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A column ties a ClickHouse column to a field of the row type R, in both
+// A column converts between a ClickHouse column and a field of the row type R. It holds both
 // directions, so that what is written and what is read cannot drift apart.
 type column[R any] struct {
 	name string
-	put  func(*vector, *R)
-	// length is set for a column of a Nested structure.
-	length func(*R) int
+	// appender returns the function that writes a row's value as the item with the given index, after defaults for
+	// any items that were skipped. For a nil row it writes only the defaults. ok is false if the types do not match.
+	appender func(to encoder) (put func(row *R, index int), ok bool)
 	// scanner returns a destination for Scan, and the function that moves its value into a row.
 	scanner func() (dest any, store func(*R))
-}
-
-// A field is a column that can also lie in a Nested structure, where each row
-// holds a list of R.
-type field[R any] struct {
-	column[R]
+	// listScanner is scanner for a column of a Nested structure, where each row of the table holds a list of R.
 	listScanner func() (dest any, store func(*[]R))
 }
 
-// define makes a field from its two conversions. V is the type that the driver scans.
-func define[R, V any](name string, put func(*vector, *R), set func(*R, V)) field[R] {
-	return field[R]{
-		column: column[R]{
-			name: name,
-			put:  put,
-			scanner: func() (any, func(*R)) {
-				dest := new(V)
-				return dest, func(row *R) {
-					set(row, *dest)
-					*dest = *new(V) // The driver leaves a destination alone on NULL.
+// newColumn makes a column from its two conversions. W is the type that ch-go appends, and S the one that the driver scans.
+func newColumn[R, W, S any](get func(*R) W, set func(*R, S)) column[R] {
+	return column[R]{
+		appender: func(to encoder) (func(*R, int), bool) {
+			typed, ok := to.(interface{ Append(W) })
+			items := 0
+			return func(row *R, index int) {
+				for ; items < index; items++ {
+					typed.Append(*new(W))
 				}
-			},
+				if row != nil {
+					typed.Append(get(row))
+					items++
+				}
+			}, ok
+		},
+		scanner: func() (any, func(*R)) {
+			dest := new(S)
+			return dest, func(row *R) {
+				set(row, *dest)
+				*dest = *new(S) // The driver leaves a destination alone on NULL.
+			}
 		},
 		listScanner: func() (any, func(*[]R)) {
-			dest := new([]V)
+			dest := new([]S)
 			return dest, func(list *[]R) {
 				if len(*list) != len(*dest) {
 					*list = make([]R, len(*dest))
@@ -53,83 +60,83 @@ func define[R, V any](name string, put func(*vector, *R), set func(*R, V)) field
 	}
 }
 
-func flat[R any](fields ...field[R]) []column[R] {
-	columns := make([]column[R], len(fields))
-	for i, f := range fields {
-		columns[i] = f.column
-	}
-	return columns
+// convert makes the column of a field whose Go type is T.
+func convert[R, T, W, S any](f *record.Field[R], write func(*T) W, read func(S) T) column[R] {
+	return newColumn(func(r *R) W { return write(f.In(r).(*T)) }, func(r *R, v S) { *f.In(r).(*T) = read(v) })
 }
 
-func nested[R, E any](name string, list func(*R) *[]E, fields ...field[E]) []column[R] {
-	columns := make([]column[R], len(fields))
-	for i, f := range fields {
-		columns[i] = column[R]{
-			name: name + "." + f.name,
-			put: func(v *vector, row *R) {
-				items := *list(row)
-				for i := range items {
-					f.put(v, &items[i])
-				}
-			},
-			length: func(row *R) int { return len(*list(row)) },
-			scanner: func() (any, func(*R)) {
-				dest, store := f.listScanner()
-				return dest, func(row *R) { store(list(row)) }
-			},
+// verbatim makes the column of a field that needs no conversion.
+func verbatim[T, R any](f *record.Field[R]) column[R] {
+	return newColumn(func(r *R) T { return *f.In(r).(*T) }, func(r *R, v T) { *f.In(r).(*T) = v })
+}
+
+// array makes the column of a list. It reads an empty array as nil, so that a row equals what was written.
+func array[T, R any](f *record.Field[R]) column[R] {
+	return convert(f, func(items *[]T) []T { return *items }, func(items []T) []T {
+		if len(items) == 0 {
+			return nil
 		}
+		return items
+	})
+}
+
+// columnOf chooses the conversions of a declared field by its Go type.
+func columnOf[R any](all *record.Fields[R], f *record.Field[R]) column[R] {
+	switch f.At.(type) {
+	case *string:
+		return verbatim[string](f)
+	case *bool:
+		return verbatim[bool](f)
+	case *uint8:
+		return verbatim[uint8](f)
+	case *uint32:
+		return verbatim[uint32](f)
+	case *uint64:
+		return verbatim[uint64](f)
+	case *int64:
+		return verbatim[int64](f)
+	case *float32:
+		return verbatim[float32](f)
+	case *[]string:
+		return array[string](f)
+	case *[]uint64:
+		return array[uint64](f)
+	case *[]time.Time:
+		return array[time.Time](f)
+	case *record.Count:
+		return convert(f, func(c *record.Count) proto.Nullable[int64] { return proto.NewNullable(c.N) }, countOf)
+	case *record.Flag:
+		return convert(f, func(v *record.Flag) proto.Nullable[bool] { return proto.NewNullable(*v == record.Yes) }, flagOf)
+	case *record.SpanID:
+		return convert(f, func(id *record.SpanID) [8]byte { return *id }, func(s string) record.SpanID { return record.SpanID([]byte(s)) })
+	case *record.TraceID:
+		return convert(f, func(id *record.TraceID) [16]byte { return *id }, traceIDOf)
+	case *[]record.TraceID:
+		return convert(f,
+			func(ids *[]record.TraceID) [][16]byte {
+				return mapped(*ids, func(id record.TraceID) [16]byte { return id })
+			},
+			func(ids []string) []record.TraceID { return mapped(ids, traceIDOf) })
+	case **record.Toolset: // Only the id is stored. Store.Hydrate puts the content back.
+		return convert(f, func(t **record.Toolset) string { return (*t).ID }, toolsetOf)
+	case *time.Time:
+		if f.Column == "duration_us" {
+			return durationColumn(all, f)
+		}
+		return convert(f, func(t *time.Time) time.Time { return record.Later(*t, beginningOfTime) }, timeOf)
 	}
-	return columns
+	panic(fmt.Sprintf("column %s cannot hold a %T", f.Column, f.At))
 }
 
-func plain[R any, V bool | uint8 | uint64 | float32](name string, at func(*R) *V) field[R] {
-	var put func(*vector, *R)
-	switch at := any(at).(type) {
-	case func(*R) *bool:
-		put = func(v *vector, r *R) { v.putNumber(oneIf(*at(r))) }
-	case func(*R) *uint8:
-		put = func(v *vector, r *R) { v.putNumber(uint64(*at(r))) }
-	case func(*R) *uint64:
-		put = func(v *vector, r *R) { v.putNumber(*at(r)) }
-	case func(*R) *float32:
-		put = func(v *vector, r *R) { v.putNumber(uint64(math.Float32bits(*at(r)))) }
-	}
-	return define(name, put, func(r *R, v V) { *at(r) = v })
-}
-
-func text[R any, T ~string](name string, at func(*R) *T) field[R] {
-	return define(name, func(v *vector, r *R) { v.putString(string(*at(r))) }, func(r *R, v string) { *at(r) = T(v) })
-}
-
-// list reads an empty array as nil, so that a row equals what was written.
-func list[R any, V string | uint64](name string, at func(*R) *[]V) field[R] {
-	return define(name,
-		func(v *vector, r *R) {
-			items := *at(r)
-			v.beginList(len(items))
-			for i := range items {
-				switch item := any(&items[i]).(type) {
-				case *string:
-					v.putString(*item)
-				case *uint64:
-					v.putNumber(*item)
-				}
-			}
-		},
-		func(r *R, v []V) {
-			if len(v) > 0 {
-				*at(r) = v
-			}
+// durationColumn stores a start as the time from it to the column "ended", which compresses better than a second
+// timestamp. The end must be declared first, so that it has been read by then.
+func durationColumn[R any](all *record.Fields[R], start *record.Field[R]) column[R] {
+	end := &all.All[slices.IndexFunc(all.All, func(f record.Field[R]) bool { return f.Column == "ended" })]
+	return newColumn(
+		func(r *R) int64 { return end.In(r).(*time.Time).UnixMicro() - start.In(r).(*time.Time).UnixMicro() },
+		func(r *R, us int64) {
+			*start.In(r).(*time.Time) = time.UnixMicro(end.In(r).(*time.Time).UnixMicro() - us).UTC()
 		})
-}
-
-func count[R any](name string, at func(*R) *record.Count) field[R] {
-	return define(name,
-		func(v *vector, r *R) {
-			c := at(r)
-			v.putNullable(uint64(c.N), c.Known)
-		},
-		func(r *R, v *int64) { *at(r) = countOf(v) })
 }
 
 func countOf(nullable *int64) record.Count {
@@ -139,85 +146,35 @@ func countOf(nullable *int64) record.Count {
 	return record.Known(*nullable)
 }
 
-func flag[R any](name string, at func(*R) *record.Flag) field[R] {
-	return define(name,
-		func(v *vector, r *R) {
-			f := *at(r)
-			v.putNullable(oneIf(f == record.Yes), f != record.Unknown)
-		},
-		func(r *R, v *bool) {
-			if v != nil {
-				*at(r) = record.FlagOf(*v)
-			}
-		})
-}
-
-// instant stores the zero time as the epoch.
-func instant[R any](name string, at func(*R) *time.Time) field[R] {
-	return define(name,
-		func(v *vector, r *R) { v.putTime(*at(r)) },
-		func(r *R, v time.Time) {
-			if v.After(beginningOfTime) {
-				*at(r) = v.UTC()
-			}
-		})
-}
-
-// period stores an end and a duration, which compresses better than two times.
-func period[R any](start, end func(*R) *time.Time) []field[R] {
-	return []field[R]{
-		instant("ended", end),
-		define("duration_us",
-			func(v *vector, r *R) { v.putNumber(uint64(end(r).UnixMicro() - start(r).UnixMicro())) },
-			func(r *R, v int64) { *start(r) = time.UnixMicro(end(r).UnixMicro() - v).UTC() }),
+func flagOf(nullable *bool) record.Flag {
+	if nullable == nil {
+		return record.Unknown
 	}
+	return record.FlagOf(*nullable)
 }
 
-func traceID[R any](name string, at func(*R) *record.TraceID) field[R] {
-	return define(name, func(v *vector, r *R) { v.putID(at(r)[:]) }, func(r *R, v string) { copy(at(r)[:], v) })
-}
-
-func spanID[R any](name string, at func(*R) *record.SpanID) field[R] {
-	return define(name, func(v *vector, r *R) { v.putID(at(r)[:]) }, func(r *R, v string) { copy(at(r)[:], v) })
-}
-
-func traceIDs[R any](name string, at func(*R) *[]record.TraceID) field[R] {
-	return define(name,
-		func(v *vector, r *R) {
-			ids := *at(r)
-			v.beginList(len(ids))
-			for i := range ids {
-				v.putID(ids[i][:])
-			}
-		},
-		func(r *R, v []string) {
-			*at(r) = make([]record.TraceID, len(v))
-			for i, id := range v {
-				copy((*at(r))[i][:], id)
-			}
-		})
-}
-
-func ref[R any](prefix string, at func(*R) *record.Ref) []field[R] {
-	return []field[R]{
-		traceID(prefix+"trace_id", func(r *R) *record.TraceID { return &at(r).Trace }),
-		spanID(prefix+"span_id", func(r *R) *record.SpanID { return &at(r).Span }),
+// timeOf reads the epoch, which is a time column's default, as the zero time.
+func timeOf(t time.Time) time.Time {
+	if !t.After(beginningOfTime) {
+		return time.Time{}
 	}
+	return t.UTC()
 }
 
-// toolset stores only the id. Store.Hydrate puts the content back.
-func toolset[R any](at func(*R) **record.Toolset) field[R] {
-	return define("toolset",
-		func(v *vector, r *R) {
-			id := ""
-			if t := *at(r); t != nil {
-				id = t.ID
-			}
-			v.putString(id)
-		},
-		func(r *R, id string) {
-			if id != "" {
-				*at(r) = &record.Toolset{ID: id}
-			}
-		})
+func traceIDOf(fixed string) record.TraceID { return record.TraceID([]byte(fixed)) }
+
+func toolsetOf(id string) *record.Toolset {
+	if id == "" {
+		return nil
+	}
+	return &record.Toolset{ID: id}
+}
+
+// mapped returns the result of f for each item.
+func mapped[A, B any](items []A, f func(A) B) []B {
+	results := make([]B, len(items))
+	for i, item := range items {
+		results[i] = f(item)
+	}
+	return results
 }

@@ -9,34 +9,61 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-var setAsideTable = table[span]{name: "raw_set_aside", columns: flat(append(
-	slices.Clone(spanRef),
-	nanoseconds("start_ns", func(s *span) time.Time { return s.Start }),
-	nanoseconds("end_ns", func(s *span) time.Time { return s.End }),
-	text("why", func(s *span) *string { return &s.Reason }),
-	text("service", func(s *span) *string { return &s.Service }),
-	text("kind", func(s *span) *record.Kind { return &s.Kind }),
-	text("server", func(s *span) *string { return &s.Tool.Server }),
-	text("tool", func(s *span) *string { return &s.Tool.Name }),
-)...)}
+type span = record.Span
 
-func nanoseconds(name string, of func(*span) time.Time) field[span] {
-	return define[span, int64](name, func(v *vector, s *span) { v.putNumber(uint64(of(s).UnixNano())) }, nil)
+// whole makes record.Borrow take every field of a record.
+func whole[R any](r *R) *R { return r }
+
+// spanTable returns a table of spans, with their ids and the declared fields that keep selects.
+func spanTable(name string, keep func(column string, isFingerprints bool) bool) *table[span] {
+	return newTable(name, flat(record.Declare(func(s *span) []record.Field[span] {
+		fields := slices.DeleteFunc(record.Borrow[span](record.SpanFields, whole, s), func(f record.Field[span]) bool {
+			_, isFingerprints := f.At.(*[]uint64)
+			return !keep(f.Column, isFingerprints)
+		})
+		return append(fields, record.Field[span]{At: &s.Trace, Column: "trace_id"}, record.Field[span]{At: &s.Span, Column: "span_id"})
+	})))
 }
 
-// Joined says that a trace carries a join during a period.
+var (
+	spansTable        = spanTable("raw_spans", func(_ string, isFingerprints bool) bool { return !isFingerprints })
+	fingerprintsTable = spanTable("raw_fingerprints", func(column string, isFingerprints bool) bool {
+		return isFingerprints || column == "ended" || column == "print_key"
+	})
+	linksTable = spanTable("raw_links", func(column string, _ bool) bool {
+		kept := []string{"parent_id", "ended", "duration_us", "received", "failed", "task_type", "argument_bytes", "destinations"}
+		return slices.Contains(kept, column)
+	})
+)
+
+// rejectedRow is a span that could not be used. Its times may be absurd, so they are stored as the nanoseconds that were sent.
+type rejectedRow struct {
+	span
+	start, end int64
+}
+
+var rejectedTable = newTable("raw_set_aside", flat(record.Declare(func(r *rejectedRow) []record.Field[rejectedRow] {
+	return []record.Field[rejectedRow]{
+		{At: &r.Trace, Column: "trace_id"}, {At: &r.Span, Column: "span_id"},
+		{At: &r.start, Column: "start_ns"}, {At: &r.end, Column: "end_ns"},
+		{At: &r.Reason, Column: "why"}, {At: &r.Service, Column: "service"}, {At: (*string)(&r.Kind), Column: "kind"},
+		{At: &r.Tool.Server, Column: "server"}, {At: &r.Tool.Name, Column: "tool"},
+	}
+})))
+
+// Joined is a row of raw_joins. It says that a trace carries a record.Join during a period.
 type Joined struct {
 	Key    uint64
 	Trace  record.TraceID
 	Period record.Period
 }
 
-var joinsTable = table[Joined]{name: "raw_joins", columns: flat(
-	plain("key", func(j *Joined) *uint64 { return &j.Key }),
-	traceID("trace_id", func(j *Joined) *record.TraceID { return &j.Trace }),
-	instant("started", func(j *Joined) *time.Time { return &j.Period.From }),
-	instant("ended", func(j *Joined) *time.Time { return &j.Period.To }),
-)}
+var joinsTable = newTable("raw_joins", flat(record.Declare(func(j *Joined) []record.Field[Joined] {
+	return []record.Field[Joined]{
+		{At: &j.Key, Column: "key"}, {At: &j.Trace, Column: "trace_id"},
+		{At: &j.Period.From, Column: "started"}, {At: &j.Period.To, Column: "ended"},
+	}
+})))
 
 // WriteSpans packs spans and stores them as one batch.
 func (s *Store) WriteSpans(ctx context.Context, spans []*record.Span) error {
@@ -53,7 +80,7 @@ func (s *Store) Write(ctx context.Context, parcels []*pack.Parcel) error {
 	if err := s.Prepared(); err != nil {
 		return err
 	}
-	b, err := s.sortOut(ctx, parcels)
+	b, err := s.splitByTable(ctx, parcels)
 	if err != nil {
 		return err
 	}
@@ -63,7 +90,7 @@ func (s *Store) Write(ctx context.Context, parcels []*pack.Parcel) error {
 		func(ctx context.Context) error { return s.writeToolsets(ctx, b.toolsets) },
 		b.prints.send,
 		func(ctx context.Context) error { return joinsTable.insert(ctx, s, b.joined()) },
-		b.agents.send, b.links.send, b.aside.send,
+		b.agents.send, b.links.send, b.rejected.send,
 		func(ctx context.Context) error { return s.logBatch(ctx, b) },
 	} {
 		if err := write(ctx); err != nil {
@@ -77,13 +104,14 @@ func (s *Store) Write(ctx context.Context, parcels []*pack.Parcel) error {
 	return nil
 }
 
-// sorted is a batch, sorted by where its parts go.
-type sorted struct {
-	agents, links, prints, aside *block[span]
+// A spanBatch is one batch of spans, split by the table that each part goes to.
+type spanBatch struct {
+	agents, links, prints *tableWriter[span]
+	rejected              *tableWriter[rejectedRow]
 
 	toolsets []*record.Toolset
 	packs    [][]byte
-	// order has the keys of touched as they came, in which their times compress well.
+	// order lists the keys of touched in order of arrival, because their times compress well in that order.
 	order   []record.TraceID
 	touched map[record.TraceID]seconds
 	joins   map[joinUse]seconds
@@ -109,13 +137,14 @@ func (p seconds) period() record.Period {
 	return record.Period{From: time.Unix(int64(p.from), 0), To: time.Unix(int64(p.to), 0)}
 }
 
-func (s *Store) sortOut(ctx context.Context, parcels []*pack.Parcel) (*sorted, error) {
+func (s *Store) splitByTable(ctx context.Context, parcels []*pack.Parcel) (*spanBatch, error) {
 	count := 0
 	for _, parcel := range parcels {
 		count += parcel.Count
 	}
-	b := &sorted{
-		agents: spansTable.block(s, count), links: linksTable.block(s, count), prints: fingerprintsTable.block(s, count), aside: setAsideTable.block(s, count),
+	b := &spanBatch{
+		agents: spansTable.writer(s, count), links: linksTable.writer(s, count),
+		prints: fingerprintsTable.writer(s, count), rejected: rejectedTable.writer(s, count),
 		touched: map[record.TraceID]seconds{}, joins: map[joinUse]seconds{},
 	}
 	var row span
@@ -130,7 +159,7 @@ func (s *Store) sortOut(ctx context.Context, parcels []*pack.Parcel) (*sorted, e
 		}
 		for r := range aside.Records() {
 			r.Span(&row)
-			b.aside.add(ctx, &row)
+			b.rejected.add(ctx, &rejectedRow{row, row.Start.UnixNano(), row.End.UnixNano()})
 		}
 		b.toolsets, b.packs = append(b.toolsets, parcel.Toolsets...), append(b.packs, parcel.Spans)
 		for r := range usable.Records() {
@@ -141,7 +170,7 @@ func (s *Store) sortOut(ctx context.Context, parcels []*pack.Parcel) (*sorted, e
 	return b, nil
 }
 
-func (b *sorted) add(ctx context.Context, s *span) {
+func (b *spanBatch) add(ctx context.Context, s *span) {
 	period, ok := b.touched[s.Trace]
 	if b.touched[s.Trace] = period.cover(s); !ok {
 		b.order = append(b.order, s.Trace)
@@ -160,7 +189,7 @@ func (b *sorted) add(ctx context.Context, s *span) {
 	}
 }
 
-func (b *sorted) joined() []*Joined {
+func (b *spanBatch) joined() []*Joined {
 	rows := make([]*Joined, 0, len(b.joins))
 	for use, p := range b.joins {
 		rows = append(rows, &Joined{Key: use.Key(), Trace: use.trace, Period: p.period()})

@@ -1,105 +1,91 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
 )
 
+// insert writes rows as one block.
 func (t *table[R]) insert(ctx context.Context, s *Store, rows []*R) error {
-	b := t.block(s, len(rows))
+	w := t.writer(s, len(rows))
+	w.expected = rows
 	for _, row := range rows {
-		b.measure(row)
+		w.add(ctx, row)
 	}
-	for _, row := range rows {
-		b.add(ctx, row)
+	return w.send(ctx)
+}
+
+// A tableWriter collects the rows of one insert.
+type tableWriter[R any] struct {
+	block
+	table *table[R]
+	// expected holds the rows to come, where they are known, to size the columns of Nested structures.
+	expected []*R
+	adders   []func(*R)
+}
+
+// writer returns a writer for at most the given number of rows.
+func (t *table[R]) writer(s *Store, capacity int) *tableWriter[R] {
+	return &tableWriter[R]{table: t, block: block{store: s, name: t.name, capacity: capacity}}
+}
+
+// add copies the row, so the caller may reuse it. An error is kept for send.
+func (w *tableWriter[R]) add(ctx context.Context, row *R) {
+	if w.rows++; w.rows == 1 {
+		w.types, w.err = w.store.typesOf(ctx, w.name)
+		w.adders = mapped(w.table.groups, func(g columnGroup[R]) func(*R) { return g.adder(&w.block, w.expected) })
 	}
-	return b.send(ctx)
-}
-
-// A block is the rows of one insert. It keeps its first error for send.
-type block[R any] struct {
-	*table[R]
-	store *Store
-	// rows have been added, and there will be at most room.
-	rows, room int
-	// structures holds the list ends of each Nested structure, under the index of its first column.
-	structures map[int]*listEnds
-	out        []outgoing
-	err        error
-}
-
-// outgoing is a column on its way.
-type outgoing struct {
-	name, columnType string
-	// structure is set for a column of a Nested structure.
-	structure *listEnds
-	*vector
-}
-
-func (t *table[R]) block(s *Store, room int) *block[R] {
-	b := &block[R]{table: t, store: s, room: room, structures: map[int]*listEnds{}}
-	last := ""
-	for i, c := range t.columns {
-		if structure, _, _ := strings.Cut(c.name, "."); c.length != nil && structure != last {
-			b.structures[i], last = &listEnds{}, structure
-		}
-	}
-	return b
-}
-
-// measure must see every row before add sees the first, if the table has a Nested structure.
-func (b *block[R]) measure(row *R) {
-	for i, ends := range b.structures {
-		ends.add(b.columns[i].length(row))
+	for _, add := range w.adders {
+		add(row)
 	}
 }
 
-// add keeps no reference to the row.
-func (b *block[R]) add(ctx context.Context, row *R) {
-	if b.rows++; b.rows == 1 {
-		b.err = b.begin(ctx)
-	}
-	if b.err != nil {
-		return
-	}
-	for i := range b.out {
-		b.columns[i].put(b.out[i].vector, row)
-	}
+// A block is the columns of one insert. Most columns get nothing but their default, so one joins the block only with its
+// first value, and the server fills in the others. Hence no column that is written this way may have a DEFAULT of its own.
+type block struct {
+	store          *Store
+	name           string
+	rows, capacity int
+	// types holds the ClickHouse type of each of the table's columns.
+	types   map[string]string
+	columns []blockColumn
+	err     error
 }
 
-func (b *block[R]) begin(ctx context.Context) error {
-	types, err := b.store.typesOf(ctx, b.name)
-	if err != nil {
-		return err
-	}
-	b.out = make([]outgoing, len(b.columns))
-	var structure *listEnds
-	for i, c := range b.columns {
-		out := &b.out[i]
-		out.name, out.columnType = c.name, types[c.name]
-		itemType, items := out.columnType, b.room
-		if structure = cmp.Or(b.structures[i], structure); c.length != nil {
-			out.structure, items = structure, int(structure.total)
-			itemType, _ = unwrap(itemType, "Array")
-		}
-		if out.vector, err = newVector(itemType, items); err != nil {
-			return fmt.Errorf("column %s: %w", c.name, err)
-		}
-		if i == 0 || b.structures[i] != nil {
-			out.wake() // The server learns from it how many defaults to fill in.
-		}
-	}
-	return nil
+type blockColumn struct {
+	name   string
+	values encoder
+	// offsets is set for a column of a Nested structure. It holds where each row's items end.
+	offsets *proto.ColUInt64
+	// finish appends the defaults that follow the last value.
+	finish func()
 }
 
-// send leaves out the columns that hold only defaults, for the server to fill
-// in. So no column that is written here may have a DEFAULT of its own.
-func (b *block[R]) send(ctx context.Context) error {
+// addColumn makes a column join the block, and returns the function that writes to it. By the time of sending,
+// items must count the rows, or for a Nested structure their items.
+func addColumn[R any](b *block, c *column[R], offsets *proto.ColUInt64, capacity int, items *int) (put func(*R, int)) {
+	itemType := b.types[c.name]
+	if offsets != nil {
+		itemType = strings.TrimSuffix(strings.TrimPrefix(itemType, "Array("), ")")
+	}
+	values := newEncoder(itemType, capacity)
+	put, ok := c.appender(values)
+	if !ok {
+		b.err = cmp.Or(b.err, fmt.Errorf("column %s has the type %q, which does not suit its field: is a migration missing?", c.name, itemType))
+		return func(*R, int) {}
+	}
+	b.columns = append(b.columns, blockColumn{c.name, values, offsets, func() { put(nil, *items) }})
+	return put
+}
+
+func (b *block) send(ctx context.Context) error {
 	if b.rows > 0 && b.err == nil {
-		b.err = b.store.send(ctx, b.name, slices.DeleteFunc(b.out, func(out outgoing) bool { return !out.awake }), b.rows)
+		b.err = b.sendColumns(ctx)
 	}
 	if b.err != nil {
 		b.store.columnTypes.Delete(b.name) // A newer Toolvigil may have changed one.
@@ -108,6 +94,38 @@ func (b *block[R]) send(ctx context.Context) error {
 	return nil
 }
 
+// sendColumns hands the columns to the driver. It has no way to take ch-go's columns, so each is
+// encoded, and the driver decodes it as if the server had sent it.
+func (b *block) sendColumns(ctx context.Context) error {
+	names := mapped(b.columns, func(c blockColumn) string { return c.name })
+	batch, err := b.store.conn.PrepareBatch(ctx, "INSERT INTO "+b.name+" ("+columnList(names)+")")
+	if err != nil {
+		return err
+	}
+	defer batch.Close()
+	var buffer proto.Buffer
+	var encoded bytes.Reader
+	decoder := proto.NewReader(&encoded)
+	for i, target := range batch.Columns() {
+		c := b.columns[i]
+		b.columns[i] = blockColumn{}
+		if string(target.Type()) != b.types[c.name] {
+			return fmt.Errorf("column %s has changed from %s to %s", c.name, b.types[c.name], target.Type())
+		}
+		c.finish()
+		if buffer.Reset(); c.offsets != nil {
+			c.offsets.EncodeColumn(&buffer)
+		}
+		c.values.EncodeColumn(&buffer)
+		encoded.Reset(buffer.Buf)
+		if err := target.Decode(decoder, b.rows); err != nil {
+			return fmt.Errorf("column %s: %w", c.name, err)
+		}
+	}
+	return batch.Send()
+}
+
+// typesOf returns the ClickHouse type of each column of a table. It asks the server only once.
 func (s *Store) typesOf(ctx context.Context, table string) (map[string]string, error) {
 	if types, ok := s.columnTypes.Load(table); ok {
 		return types.(map[string]string), nil
@@ -121,28 +139,4 @@ func (s *Store) typesOf(ctx context.Context, table string) (map[string]string, e
 		s.columnTypes.Store(table, types)
 	}
 	return types, err
-}
-
-func (s *Store) send(ctx context.Context, table string, columns []outgoing, rows int) error {
-	quoted := make([]string, len(columns))
-	for i, out := range columns {
-		quoted[i] = "`" + out.name + "`"
-	}
-	batch, err := s.conn.PrepareBatch(ctx, "INSERT INTO "+table+" ("+strings.Join(quoted, ", ")+")")
-	if err != nil {
-		return err
-	}
-	defer batch.Close()
-	var f feeder
-	for i, target := range batch.Columns() {
-		out := &columns[i]
-		if string(target.Type()) != out.columnType {
-			return fmt.Errorf("column %s has changed from %s to %s", out.name, out.columnType, target.Type())
-		}
-		if err := f.feed(out.structure, out.vector, target, rows); err != nil {
-			return fmt.Errorf("column %s: %w", out.name, err)
-		}
-		out.vector = nil
-	}
-	return batch.Send()
 }

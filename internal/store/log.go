@@ -20,48 +20,35 @@ type Batch struct {
 	Spans, Bytes int
 }
 
-// logEntry is a row of raw_batches as it is written.
+// logEntry is a row of raw_batches. started and ended give, for each trace, the period that its spans in the batch cover.
 type logEntry struct {
-	*sorted
-	id uint64
-	// handed is set if the packs went to the deriver in memory.
-	handed bool
+	id             uint64
+	spans, bytes   uint32
+	traces         []record.TraceID
+	started, ended []time.Time
+	packs          []string
 }
 
-var logTable = table[logEntry]{name: "raw_batches", columns: []column[logEntry]{
-	{name: "batch", put: func(v *vector, e *logEntry) { v.putNumber(e.id) }},
-	{name: "spans", put: func(v *vector, e *logEntry) { v.putNumber(uint64(e.agents.rows + e.links.rows)) }},
-	{name: "bytes", put: func(v *vector, e *logEntry) { v.putNumber(uint64(sizeOf(e.packs))) }},
-	traceIDs("traces", func(e *logEntry) *[]record.TraceID { return &e.order }).column,
-	eachTouched("started", func(p seconds) uint32 { return p.from }),
-	eachTouched("ended", func(p seconds) uint32 { return p.to }),
-	{name: "packs", put: func(v *vector, e *logEntry) {
-		packs := e.packs
-		if e.handed {
-			packs = nil
-		}
-		v.beginList(len(packs))
-		for _, p := range packs {
-			v.putString(string(p))
-		}
-	}},
-}}
+var logTable = newTable("raw_batches", flat(record.Declare(func(e *logEntry) []record.Field[logEntry] {
+	return []record.Field[logEntry]{
+		{At: &e.id, Column: "batch"}, {At: &e.spans, Column: "spans"}, {At: &e.bytes, Column: "bytes"}, {At: &e.traces, Column: "traces"},
+		{At: &e.started, Column: "started"}, {At: &e.ended, Column: "ended"}, {At: &e.packs, Column: "packs"},
+	}
+})))
 
-func eachTouched(name string, of func(seconds) uint32) column[logEntry] {
-	return column[logEntry]{name: name, put: func(v *vector, e *logEntry) {
-		v.beginList(len(e.order))
-		for _, trace := range e.order {
-			v.putNumber(uint64(of(e.touched[trace])))
-		}
-	}}
-}
-
-func (s *Store) logBatch(ctx context.Context, b *sorted) error {
+// logBatch tells the deriver of a batch that is stored. The entry holds the packs, unless they were handed over in memory.
+func (s *Store) logBatch(ctx context.Context, b *spanBatch) error {
 	if len(b.touched) == 0 {
 		return nil
 	}
-	e := &logEntry{sorted: b, id: rand.Uint64()}
-	e.handed = s.handover.offer(ctx, e.id, b.packs)
+	e := &logEntry{
+		id: rand.Uint64(), spans: uint32(b.agents.rows + b.links.rows), bytes: uint32(sizeOf(b.packs)), traces: b.order,
+		started: mapped(b.order, func(trace record.TraceID) time.Time { return b.touched[trace].period().From }),
+		ended:   mapped(b.order, func(trace record.TraceID) time.Time { return b.touched[trace].period().To }),
+	}
+	if !s.handover.offer(ctx, e.id, b.packs) {
+		e.packs = mapped(b.packs, func(p []byte) string { return string(p) })
+	}
 	err := logTable.insert(ctx, s, []*logEntry{e})
 	if err != nil {
 		s.handover.take(e.id)
@@ -88,10 +75,7 @@ func (s *Store) Batches(ctx context.Context, since time.Time) ([]Batch, error) {
 
 // inLog binds a query to some batches, which must be in the order that Batches gave.
 func inLog(ctx context.Context, batches []Batch) context.Context {
-	ids := make([]uint64, len(batches))
-	for i, b := range batches {
-		ids[i] = b.ID
-	}
+	ids := mapped(batches, func(b Batch) uint64 { return b.ID })
 	return with(ctx, args{"from": batches[0].Logged, "to": batches[len(batches)-1].Logged}, set("wanted", "UInt64", ids))
 }
 

@@ -24,7 +24,7 @@ const (
 // Spans returns the spans of the traces that overlap the window, with their
 // toolsets and fingerprints. A trace with no agent span costs only one look-up.
 func (s *Store) Spans(ctx context.Context, traces []record.TraceID, window record.Period, room *Room) (raw RawSpans, err error) {
-	if raw.Spans, err = s.distinct(ctx, &spansTable, traces, window, inWindow, nil, room); err != nil || len(raw.Spans) == 0 {
+	if raw.Spans, err = s.distinct(ctx, spansTable, traces, window, inWindow, nil, room); err != nil || len(raw.Spans) == 0 {
 		return raw, err
 	}
 	if raw.Links, err = s.links(ctx, raw.Spans, window, room); err != nil {
@@ -44,7 +44,7 @@ func (s *Store) SpansAfter(ctx context.Context, traces []record.TraceID, window 
 			", toFixedString(unhex({trace:String}), 16), {after:DateTime64(6, 'UTC')}, toFixedString(unhex({span:String}), 8)) ORDER BY " + order
 	)
 	position := args{"after": after.End, "trace": after.Trace.String(), "span": after.Span.String()}
-	spans, more := s.distinct(ctx, &spansTable, traces, window, inWindow+next, position, new(room))
+	spans, more := s.distinct(ctx, spansTable, traces, window, inWindow+next, position, new(room))
 	if len(spans) == 0 || more != nil && !errors.Is(more, ErrNoRoom) {
 		return raw, more
 	}
@@ -94,7 +94,7 @@ func tracesOf(spans []*span) (traces []record.TraceID, ends record.Period) {
 // links returns those in the traces of some spans.
 func (s *Store) links(ctx context.Context, spans []*span, window record.Period, room *Room) ([]*span, error) {
 	traces, _ := tracesOf(spans)
-	links, err := s.distinct(ctx, &linksTable, traces, window, inWindow, nil, room)
+	links, err := s.distinct(ctx, linksTable, traces, window, inWindow, nil, room)
 	for _, link := range links {
 		link.Kind = record.KindOther
 	}
@@ -149,11 +149,11 @@ func (s *Store) EachJoin(ctx context.Context, keys []uint64, window record.Perio
 func (s *Store) EachTrace(ctx context.Context, since time.Time, visit func(trace record.TraceID, link bool)) error {
 	var trace record.TraceID
 	var minute time.Time
-	for _, t := range []*table[span]{&spansTable, &linksTable} {
+	for _, t := range []*table[span]{spansTable, linksTable} {
 		// These two columns lead the sorting key, so DISTINCT needs no memory.
 		err := s.query(with(ctx, args{"since": since}),
 			"SELECT DISTINCT toStartOfMinute(ended), trace_id FROM "+t.name+" WHERE ended >= {since:DateTime64(6, 'UTC')}",
-			func() error { visit(trace, t == &linksTable); return nil }, &minute, idInto(trace[:]))
+			func() error { visit(trace, t == linksTable); return nil }, &minute, idInto(trace[:]))
 		if err != nil {
 			return err
 		}

@@ -2,85 +2,39 @@ package store
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// TaskRow is a task with the bookkeeping that the migration explains.
+// TaskRow is a row of derived_tasks: a task, and what is needed to replace it safely.
 type TaskRow struct {
 	record.Task
-	Version      uint64
-	Deleted      bool
-	Traces       []record.TraceID
+	// Version rises with each write of the row. Deleted marks a tombstone, which withdraws the earlier versions.
+	Version uint64
+	Deleted bool
+	// Traces lists every trace with a span in the task.
+	Traces []record.TraceID
+	// Since is when the first of its spans was received. Reach is the latest end of a span in any version of the row.
 	Since, Reach time.Time
 }
 
-type (
-	call      = record.Call
-	modelCall = record.ModelCall
-	sighting  = record.Sighting
+var tasksTable = newTable("derived_tasks",
+	flat(record.Declare(func(t *TaskRow) []record.Field[TaskRow] {
+		return append([]record.Field[TaskRow]{
+			{At: &t.Lead.Trace, Column: "trace_id"},
+			{At: &t.Lead.Span, Column: "span_id"},
+			{At: &t.Version, Column: "version"},
+			{At: &t.Deleted, Column: "deleted"},
+			{At: &t.Traces, Column: "traces"},
+			{At: &t.Since, Column: "since"},
+			{At: &t.Reach, Column: "reach"},
+		}, record.Borrow[TaskRow](record.TaskFields, whole, &t.Task)...)
+	})),
+	nested("calls", record.CallFields, func(t *TaskRow) *[]record.Call { return &t.Calls }),
+	nested("model_calls", record.ModelCallFields, func(t *TaskRow) *[]record.ModelCall { return &t.ModelCalls }),
+	nested("sightings", record.SightingFields, func(t *TaskRow) *[]record.Sighting { return &t.Sightings }),
 )
-
-var tasksTable = table[TaskRow]{name: "derived_tasks", columns: slices.Concat(
-	flat(ref("", func(t *TaskRow) *record.Ref { return &t.Lead })...),
-	flat(
-		instant("first_seen", func(t *TaskRow) *time.Time { return &t.FirstSeen }),
-		plain("version", func(t *TaskRow) *uint64 { return &t.Version }),
-		plain("deleted", func(t *TaskRow) *bool { return &t.Deleted }),
-		traceIDs("traces", func(t *TaskRow) *[]record.TraceID { return &t.Traces }),
-		instant("since", func(t *TaskRow) *time.Time { return &t.Since }),
-		instant("reach", func(t *TaskRow) *time.Time { return &t.Reach }),
-		text("task_id", func(t *TaskRow) *string { return &t.ID }),
-		text("basis", func(t *TaskRow) *record.Basis { return &t.Basis }),
-		text("agent", func(t *TaskRow) *string { return &t.Agent.Name }),
-		text("environment", func(t *TaskRow) *string { return &t.Agent.Environment }),
-		text("task_type", func(t *TaskRow) *string { return &t.Type }),
-		text("conversation", func(t *TaskRow) *string { return &t.Conversation }),
-		text("user", func(t *TaskRow) *string { return &t.User }),
-		text("dialect", func(t *TaskRow) *string { return &t.Dialect }),
-		text("service_version", func(t *TaskRow) *string { return &t.Task.Version }),
-		text("model", func(t *TaskRow) *string { return &t.Model }),
-		plain("weight", func(t *TaskRow) *float32 { return &t.Weight }),
-		instant("started", func(t *TaskRow) *time.Time { return &t.Start }),
-		instant("ended", func(t *TaskRow) *time.Time { return &t.End }),
-		instant("closed", func(t *TaskRow) *time.Time { return &t.Closed }),
-		flag("success", func(t *TaskRow) *record.Flag { return &t.Success }),
-		instant("judged", func(t *TaskRow) *time.Time { return &t.Judged }),
-		instant("prompted", func(t *TaskRow) *time.Time { return &t.Prompted }),
-		text("print_key", func(t *TaskRow) *string { return &t.Key }),
-	),
-	flat(usageFields(func(t *TaskRow) *record.Usage { return &t.Usage })...),
-	nested("calls", func(t *TaskRow) *[]call { return &t.Calls }, slices.Concat(
-		ref("", func(c *call) *record.Ref { return &c.Ref }),
-		period(func(c *call) *time.Time { return &c.Start }, func(c *call) *time.Time { return &c.End }),
-		reportFields(func(c *call) *record.Report { return &c.Report }),
-		ref("obeyed_", func(c *call) *record.Ref { return &c.Obeyed.Ref }),
-		ref("leaked_", func(c *call) *record.Ref { return &c.Leaked.Ref }),
-		[]field[call]{
-			text("agent", func(c *call) *string { return &c.Agent.Name }),
-			text("environment", func(c *call) *string { return &c.Agent.Environment }),
-			flag("failed", func(c *call) *record.Flag { return &c.Failed }),
-			list("reached", func(c *call) *[]string { return &c.Reached }),
-			count("sent_bytes", func(c *call) *record.Count { return &c.SentBytes }),
-			text("obeyed_digest", func(c *call) *string { return &c.Obeyed.Digest }),
-			plain("obeyed_value", func(c *call) *uint64 { return &c.ObeyedValue }),
-		})...),
-	nested("model_calls", func(t *TaskRow) *[]modelCall { return &t.ModelCalls }, append(
-		ref("", func(m *modelCall) *record.Ref { return &m.Ref }),
-		instant("ended", func(m *modelCall) *time.Time { return &m.End }),
-		flag("failed", func(m *modelCall) *record.Flag { return &m.Failed }),
-		text("finish", func(m *modelCall) *record.Finish { return &m.Finish }),
-		count("input_tokens", func(m *modelCall) *record.Count { return &m.Input }),
-		count("output_tokens", func(m *modelCall) *record.Count { return &m.Output }),
-	)...),
-	nested("sightings", func(t *TaskRow) *[]sighting { return &t.Sightings }, append(
-		ref("", func(s *sighting) *record.Ref { return &s.Ref }),
-		instant("seen", func(s *sighting) *time.Time { return &s.At }),
-		toolset(func(s *sighting) **record.Toolset { return &s.Toolset }),
-	)...),
-)}
 
 // WriteTasks stores new versions and tombstones. Writing them again is harmless.
 func (s *Store) WriteTasks(ctx context.Context, rows []*TaskRow) error {

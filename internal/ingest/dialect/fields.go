@@ -5,7 +5,8 @@ import (
 	"github.com/toolvigil/toolvigil/schemas"
 )
 
-// A field is one fact that a span or an event may state, under whatever key.
+// A field is one value that a span or an event may state under any of several keys. A value that has only one key and
+// needs no interpretation is not listed here: record.SpanFields declares it with FromSender.
 type field uint8
 
 const (
@@ -50,19 +51,10 @@ const (
 	fArgumentBytes
 	fReturnBytes
 	fReturnTokens
-	fTruncated
 
-	fDigest
-	fPinnedDigest
 	fCanary
-	fHits
-	fRules
-	fRunTokens
-	fToolTokens
 	fTripped
 	fDecision
-	fReason
-	fApprover
 
 	fHost
 	fURL
@@ -174,19 +166,10 @@ var vocabulary = [numFields]struct {
 	fArgumentBytes: {isCount, []string{schemas.AttrArgumentBytes}},
 	fReturnBytes:   {isCount, []string{schemas.AttrReturnBytes}},
 	fReturnTokens:  {isCount, []string{schemas.AttrReturnTokens}},
-	fTruncated:     {isFlag, []string{schemas.AttrReturnTruncated}},
 
-	fDigest:       {isName, []string{schemas.AttrToolDigest}},
-	fPinnedDigest: {isName, []string{schemas.AttrToolPinnedDigest}},
-	fCanary:       {isFlag, []string{schemas.AttrToolCanary}},
-	fHits:         {isCount, []string{schemas.AttrSanitiserHits}},
-	fRules:        {isContent, []string{schemas.AttrSanitiserRules}},
-	fRunTokens:    {isCount, []string{schemas.AttrBudgetRunTokens}},
-	fToolTokens:   {isCount, []string{schemas.AttrBudgetToolTokens}},
-	fTripped:      {isError, []string{schemas.AttrBudgetTripped}},
-	fDecision:     {isName, []string{schemas.AttrPolicyDecision}},
-	fReason:       {isName, []string{schemas.AttrPolicyReason}},
-	fApprover:     {isName, []string{schemas.AttrPolicyApprover}},
+	fCanary:   {isFlag, []string{schemas.AttrToolCanary}},
+	fTripped:  {isError, []string{schemas.AttrBudgetTripped}},
+	fDecision: {isName, []string{schemas.AttrPolicyDecision}},
 
 	fHost: {isName, []string{"server.address", "net.peer.name", "http.host"}},
 	fURL:  {isText, []string{"url.full", "http.url"}},

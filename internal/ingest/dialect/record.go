@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -27,6 +28,7 @@ type habits struct {
 func (v *view) readFields(h *habits, out *Span) {
 	out.AgentName, out.Conversation, out.User = v.name(fAgent), v.name(fConversation), v.name(fUser)
 	out.TaskID, out.TaskType, out.Success = v.name(fTaskID), v.name(fTaskType), v.flag(fTaskSuccess)
+	v.copyFields(&out.Span)
 	switch out.Kind {
 	case record.KindTool, record.KindEcho:
 		v.readCall(h, out)
@@ -42,6 +44,34 @@ func (v *view) readFields(h *habits, out *Span) {
 		out.Content.Prompt = v.prompt(out.Kind)
 	default:
 		out.Content.Prompt = v.text(fPrompt)
+	}
+}
+
+// copyFields sets the fields that are declared with FromSender. Of several values for one field, the first usable
+// one counts. A field of record.Report is set only on a span that reports a tool call.
+func (v *view) copyFields(out *record.Span) {
+	if len(v.copies) == 0 {
+		return
+	}
+	report := out.Report
+	for _, c := range v.copies {
+		switch to := c.to.In(out).(type) {
+		case *string:
+			*to = cmp.Or(*to, nameOf(c.value))
+		case *record.Count:
+			*to = cmp.Or(*to, countOf(c.value))
+		case *record.Flag:
+			*to = cmp.Or(*to, flagOf(c.value))
+		case *bool:
+			*to = *to || flagOf(c.value) == record.Yes
+		case *[]string:
+			if *to == nil && isContent(c.value) {
+				*to = listOf(c.value)
+			}
+		}
+	}
+	if out.Kind != record.KindTool && out.Kind != record.KindEcho {
+		out.Report = report
 	}
 }
 
@@ -74,7 +104,7 @@ func (v *view) readCall(h *habits, out *Span) {
 		out.Content.Result, out.HasResult = result.text, result.shown
 		out.ReturnBytes = v.size(fReturnBytes, result)
 	}
-	out.ReturnTokens, out.Truncated = v.count(fReturnTokens), v.flag(fTruncated)
+	out.ReturnTokens = v.count(fReturnTokens)
 	v.readGuard(&out.Report)
 }
 
@@ -112,14 +142,10 @@ const unnamedTier = "budget"
 
 // readGuard reads what only a guard, or an application's own checks, can state.
 func (v *view) readGuard(r *record.Report) {
-	r.Digest, r.PinnedDigest, r.Canary = v.name(fDigest), v.name(fPinnedDigest), v.flag(fCanary) == record.Yes
-	r.Hits, r.Rules = v.count(fHits), read(v, fRules, listOf)
-	r.RunTokens, r.ToolTokens, r.Tripped = v.count(fRunTokens), v.count(fToolTokens), v.name(fTripped)
+	r.Canary, r.Decision, r.Tripped = v.flag(fCanary) == record.Yes, record.Decision(v.word(fDecision)), v.name(fTripped)
 	if v.has(fTripped) && (r.Tripped == "" || strings.EqualFold(r.Tripped, "true")) {
 		r.Tripped = unnamedTier
 	}
-	r.Decision = record.Decision(v.word(fDecision))
-	r.Reason, r.Approver = v.name(fReason), v.name(fApprover)
 }
 
 // usage counts cached tokens inside input and reasoning inside output.

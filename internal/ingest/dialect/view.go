@@ -25,6 +25,8 @@ const (
 type meaning struct {
 	slots []slot
 	marks []mark
+	// copied is set if the key is the attribute of a field that is declared with FromSender.
+	copied *record.Field[record.Span]
 }
 
 type slot struct {
@@ -64,6 +66,11 @@ func newIndex(own keys) index {
 			at(key).slots = append(at(key).slots, slot{field(f), rankOwn + rank(i)})
 		}
 	}
+	for i, f := range record.SpanFields.All {
+		if f.FromSender {
+			at(f.Attr).copied = &record.SpanFields.All[i]
+		}
+	}
 	for i, d := range dialects {
 		for _, m := range d.marks {
 			key, value, _ := strings.Cut(m, "=")
@@ -83,10 +90,17 @@ type view struct {
 	ranks  [numFields]rank
 	values [numFields]pcommon.Value
 	keys   [numFields]string
+	copies []fieldCopy
+}
+
+// A fieldCopy is an attribute's value, and the span field that takes it without interpretation.
+type fieldCopy struct {
+	to    *record.Field[record.Span]
+	value pcommon.Value
 }
 
 func (v *view) reset(attrs pcommon.Map, span ptrace.Span) {
-	v.attrs, v.span, v.marked, v.ranks = attrs, span, 0, [numFields]rank{}
+	v.attrs, v.span, v.marked, v.ranks, v.copies = attrs, span, 0, [numFields]rank{}, v.copies[:0]
 }
 
 // absorb sorts attributes into fields.
@@ -98,6 +112,9 @@ func (v *view) absorb(x index, attrs pcommon.Map) {
 		}
 		for _, s := range m.slots {
 			v.offer(s, key, value)
+		}
+		if m.copied != nil {
+			v.copies = append(v.copies, fieldCopy{m.copied, value})
 		}
 		for _, mark := range m.marks {
 			if mark.value == "" || mark.value == value.Str() {

@@ -2,6 +2,7 @@ package pack
 
 import (
 	"encoding/binary"
+	"fmt"
 	"math"
 	"math/bits"
 	"time"
@@ -9,85 +10,113 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A coder writes or reads, so that one list of fields serves both ways. Reading
-// past the end gives zeroes.
+// A coder either writes or reads values. One type does both, so that the two directions cannot disagree about the
+// format. Reading past the end gives zeroes.
 type coder struct {
 	reading bool
 	// data is what has been written, or what is left to read.
-	data    []byte
+	data []byte
+	// strings is the pack's table of distinct strings. A record holds indexes into it.
 	strings []string
-	// numbers finds a string in strings. recent mostly does so sooner, by a weak hash.
-	numbers map[string]int
+	// indexes finds a string in strings. recent is a cache in front of it, keyed by a very cheap hash.
+	indexes map[string]int
 	recent  *[256]int32
+	// trace is the current record's trace id, and lastTime its previous time, which the next is stored relative to.
+	trace    record.TraceID
+	lastTime int64
 }
 
-// A group is up to 62 fields, after a mask that has a bit for each that is not
-// zero. Its top bit is always set, and the first field's comes next.
-type group struct {
-	*coder
-	// mask moves left at each field. That brings the field's bit to the top for a
-	// reader, and makes room for it at the bottom for a writer.
-	mask uint64
-	// start is where the mask goes.
-	start int
-	// last is the group's previous time, from which the next is counted.
-	last int64
+// fields codes the fields of r that have a value. Each run of record.FieldsPerWord declared fields takes a 64-bit mask
+// of those that are present, followed by their values. The mask's top bit is always set, and the first field's is next.
+// A reader ignores the fields that it does not know, which come last. What it reads into must be zero.
+func fields[R any](c *coder, declared *record.Fields[R], r *R) {
+	var known record.FieldSet
+	if !c.reading {
+		known = declared.Known(r)
+	}
+	for word := 0; word*record.FieldsPerWord < len(declared.All); word++ {
+		var present record.FieldSet
+		present[word] = bits.Reverse64(c.fixed(bits.Reverse64(known[word]<<1|1))) >> 1
+		for f := declared.Pop(&present); f != nil; f = declared.Pop(&present) {
+			c.value(f.In(r))
+		}
+	}
 }
 
-func (c *coder) group() group {
-	g := group{coder: c, start: len(c.data), mask: 1}
+// value codes what a pointer points to. While writing, it does not change the value, which others may be reading.
+func (c *coder) value(pointer any) {
+	switch v := pointer.(type) {
+	case *string:
+		c.string(v)
+	case *record.Count:
+		assign(c, v, record.Known(int64(c.number(uint64(v.N)))))
+	case *record.Flag:
+		assign(c, v, record.Flag(c.number(uint64(*v))))
+	case *bool:
+		assign(c, v, true) // Its bit in the mask says it all.
+	case *uint8:
+		assign(c, v, uint8(c.number(uint64(*v))))
+	case *uint64:
+		assign(c, v, c.number(*v))
+	case *float32:
+		assign(c, v, math.Float32frombits(uint32(c.number(uint64(math.Float32bits(*v))))))
+	case *time.Time:
+		c.time(v)
+	case *record.SpanID:
+		c.bytes(v[:])
+	case *record.TraceID:
+		// The spans of a task are nearly always in the trace of its lead, which then takes one byte.
+		if record.Flag(c.number(uint64(record.FlagOf(*v == c.trace)))) == record.Yes {
+			assign(c, v, c.trace)
+		} else {
+			c.bytes(v[:])
+		}
+	case **record.Toolset:
+		if c.reading {
+			*v = &record.Toolset{}
+		}
+		c.string(&(*v).ID)
+	case *[]string:
+		for i := range list(c, v) {
+			c.string(&(*v)[i])
+		}
+	case *[]uint64:
+		for i, item := range list(c, v) {
+			assign(c, &(*v)[i], c.fixed(item))
+		}
+	default:
+		panic(fmt.Sprintf("a pack cannot hold a %T", pointer))
+	}
+}
+
+// assign stores a value that was read. It does nothing while writing.
+func assign[T any](c *coder, to *T, value T) {
 	if c.reading {
-		g.mask = binary.LittleEndian.Uint64(c.take(8))
-	} else {
-		c.data = binary.LittleEndian.AppendUint64(c.data, 0)
-	}
-	return g
-}
-
-func (g *group) close() {
-	if !g.reading {
-		binary.LittleEndian.PutUint64(g.data[g.start:], g.mask<<bits.LeadingZeros64(g.mask))
+		*to = value
 	}
 }
 
-// has moves on to the next field, and reports whether it is there. What is read
-// into is zero, so set is then false.
-func (g *group) has(set bool) bool {
-	if g.mask <<= 1; set {
-		g.mask |= 1
+// list codes the length of a list, and returns the items for the caller to code. An empty list is read as nil.
+func list[T any](c *coder, items *[]T) []T {
+	if !c.reading {
+		c.number(uint64(len(*items)))
+	} else if n := c.length(); n > 0 {
+		*items = make([]T, n)
 	}
-	return set || int64(g.mask) < 0
+	return *items
 }
 
-// Most fields are absent texts and counts. These two spell has out, which keeps
-// them just small enough for the compiler to inline.
-
-func (g *group) text(s *string) {
-	if g.mask <<= 1; int64(g.mask) < 0 || *s != "" {
-		g.presentText(s)
-	}
-}
-
-func (g *group) count(c *record.Count) {
-	if g.mask <<= 1; int64(g.mask) < 0 || c.Known {
-		g.presentCount(c)
+func records[R any](c *coder, declared *record.Fields[R], items *[]R) {
+	for i := range list(c, items) {
+		fields(c, declared, &(*items)[i])
 	}
 }
 
-//go:noinline
-func (g *group) presentText(s *string) {
-	if !g.reading {
-		g.mask |= 1
-	}
-	g.string(s)
-}
-
-func (g *group) presentCount(c *record.Count) {
-	if n := g.number(uint64(c.N)); g.reading {
-		*c = record.Known(int64(n))
-	} else {
-		g.mask |= 1
-	}
+func (c *coder) task(t *record.Task) {
+	fields(c, record.TaskFields, t)
+	records(c, record.CallFields, &t.Calls)
+	records(c, record.ModelCallFields, &t.ModelCalls)
+	records(c, record.SightingFields, &t.Sightings)
 }
 
 func (c *coder) take(n int) []byte {
@@ -100,7 +129,7 @@ func (c *coder) take(n int) []byte {
 	return taken
 }
 
-// number writes n and returns it, or returns the one that it reads.
+// number writes n as a varint and returns it, or returns the one that it reads.
 func (c *coder) number(n uint64) uint64 {
 	if !c.reading {
 		c.data = binary.AppendUvarint(c.data, n)
@@ -111,7 +140,16 @@ func (c *coder) number(n uint64) uint64 {
 	return n
 }
 
-// length reads a count of things that each take at least a byte.
+// fixed is like number, for values that use all eight bytes.
+func (c *coder) fixed(n uint64) uint64 {
+	if c.reading {
+		return binary.LittleEndian.Uint64(c.take(8))
+	}
+	c.data = binary.LittleEndian.AppendUint64(c.data, n)
+	return n
+}
+
+// length reads a count of things that each take at least a byte, so damaged data cannot ask for a huge allocation.
 func (c *coder) length() int {
 	n := c.number(0)
 	return int(min(n, uint64(len(c.data))))
@@ -126,21 +164,14 @@ func (c *coder) bytes(b []byte) {
 }
 
 func (c *coder) string(s *string) {
-	var i uint64
-	switch {
-	case !c.reading:
+	if !c.reading {
 		c.data = binary.AppendUvarint(c.data, uint64(c.intern(*s)))
-		return
-	case len(c.data) > 0 && c.data[0] < 0x80:
-		i, c.data = uint64(c.data[0]), c.data[1:]
-	default:
-		i = c.number(0)
-	}
-	if i < uint64(len(c.strings)) {
+	} else if i := c.number(0); i < uint64(len(c.strings)) {
 		*s = c.strings[i]
 	}
 }
 
+// intern returns the index of s in the table of strings, and adds it if it is new.
 func (c *coder) intern(s string) int {
 	slot := &c.recent[0]
 	if s != "" {
@@ -149,102 +180,21 @@ func (c *coder) intern(s string) int {
 	if i := int(*slot); i < len(c.strings) && c.strings[i] == s {
 		return i
 	}
-	i, ok := c.numbers[s]
+	i, ok := c.indexes[s]
 	if !ok {
-		i, c.numbers[s], c.strings = len(c.strings), len(c.strings), append(c.strings, s)
+		i, c.indexes[s], c.strings = len(c.strings), len(c.strings), append(c.strings, s)
 	}
 	*slot = int32(i)
 	return i
 }
 
-func (g *group) boolean(b *bool) {
-	if g.has(*b) && g.reading {
-		*b = true
-	}
-}
-
-func (g *group) byte(b *uint8) {
-	if g.has(*b != 0) {
-		if n := g.number(uint64(*b)); g.reading {
-			*b = uint8(n)
-		}
-	}
-}
-
-func (g *group) flag(f *record.Flag) { g.byte((*uint8)(f)) }
-
-func (g *group) weight(w *float32) {
-	if g.has(*w != 0) {
-		if n := g.number(uint64(math.Float32bits(*w))); g.reading {
-			*w = math.Float32frombits(uint32(n))
-		}
-	}
-}
-
-// time holds what OTLP can: nanoseconds in 64 bits. It reads them as UTC.
-func (g *group) time(t *time.Time) {
-	if !g.has(!t.IsZero()) {
+// time codes a time with the range and precision of OTLP: nanoseconds in 64 bits. It reads times as UTC.
+func (c *coder) time(t *time.Time) {
+	if !c.reading {
+		c.data, c.lastTime = binary.AppendVarint(c.data, t.UnixNano()-c.lastTime), t.UnixNano()
 		return
 	}
-	if !g.reading {
-		g.data, g.last = binary.AppendVarint(g.data, t.UnixNano()-g.last), t.UnixNano()
-		return
-	}
-	step, size := binary.Varint(g.data)
-	g.data, g.last = g.data[max(size, 0):], g.last+step
-	*t = time.Unix(0, g.last).UTC()
-}
-
-func (g *group) spanID(id *record.SpanID) {
-	if g.has(*id != record.SpanID{}) {
-		g.bytes(id[:])
-	}
-}
-
-// ref leaves out the trace where it is the usual one.
-func (g *group) ref(r *record.Ref, usual record.TraceID) {
-	if g.has(!g.reading && r.Trace != usual) {
-		g.bytes(r.Trace[:])
-	} else if g.reading {
-		r.Trace = usual
-	}
-	g.spanID(&r.Span)
-}
-
-func (g *group) toolset(t **record.Toolset) {
-	if g.has(*t != nil) {
-		if g.reading {
-			*t = &record.Toolset{}
-		}
-		g.string(&(*t).ID)
-	}
-}
-
-// list codes the length of a list, and returns the items for the caller to code.
-// An empty list is read as nil.
-func list[T any](g *group, items *[]T) []T {
-	switch {
-	case !g.has(len(*items) > 0):
-	case g.reading:
-		*items = make([]T, g.length())
-	default:
-		g.number(uint64(len(*items)))
-	}
-	return *items
-}
-
-func (g *group) texts(items *[]string) {
-	for i := range list(g, items) {
-		g.string(&(*items)[i])
-	}
-}
-
-func (g *group) prints(items *[]uint64) {
-	for i, item := range list(g, items) {
-		if g.reading {
-			(*items)[i] = binary.LittleEndian.Uint64(g.take(8))
-		} else {
-			g.data = binary.LittleEndian.AppendUint64(g.data, item)
-		}
-	}
+	step, size := binary.Varint(c.data)
+	c.data, c.lastTime = c.data[max(size, 0):], c.lastTime+step
+	*t = time.Unix(0, c.lastTime).UTC()
 }

@@ -1,10 +1,10 @@
-// Package pack holds spans and tasks as compact bytes. A tool span takes about
-// 70 of them and no pointer, where a record.Span takes a thousand, so this is the
-// form in which they wait: in the queue, in the log of batches and in memory.
+// Package pack serialises spans and tasks compactly. A packed tool span takes about 70 bytes and has no pointers,
+// while a record.Span takes a thousand. So spans are kept packed wherever many of them wait: in the exporter's
+// queue, in the log of batches and in the deriver's cache.
 //
 // A pack is a version byte, a count of strings, the strings, the records, and a
 // CRC-32C of all that. A record is its length, a trace and a span id, and its
-// fields as fields.go lists them. Records do not depend on each other.
+// fields in the order of record.SpanFields. Each record can be read by itself.
 //
 // Packed spans outlive a release. A field is only ever added at the end of its
 // list, and any other change takes a new version, with the old one still read.
@@ -35,12 +35,14 @@ var (
 type Writer struct {
 	coder
 	records int
+	// lastStrings is how many strings the previous pack had, which sizes the index of the next.
+	lastStrings int
 }
 
 // Span adds a span. Of its toolset it keeps only the id.
 func (w *Writer) Span(s *record.Span) {
 	start := w.begin(s.Ref)
-	w.span(s)
+	fields(&w.coder, record.SpanFields, s)
 	w.end(start)
 }
 
@@ -52,18 +54,15 @@ func (w *Writer) Task(t *record.Task) {
 }
 
 func (w *Writer) begin(ref record.Ref) (start int) {
-	if w.numbers == nil {
-		w.numbers, w.recent = map[string]int{}, new([256]int32)
+	if w.indexes == nil {
+		w.indexes, w.recent = make(map[string]int, w.lastStrings), new([256]int32)
 	}
-	start = len(w.data)
+	start, w.trace, w.lastTime = len(w.data), ref.Trace, 0
 	w.data = append(append(append(w.data, make([]byte, lengthSize)...), ref.Trace[:]...), ref.Span[:]...)
 	return start
 }
 
 func (w *Writer) end(start int) {
-	if w.numbers == nil {
-		w.numbers, w.recent = map[string]int{}, new([256]int32)
-	}
 	binary.LittleEndian.PutUint32(w.data[start:], uint32(len(w.data)-start-lengthSize))
 	w.records++
 }
@@ -82,20 +81,23 @@ func (w *Writer) Finish() []byte {
 		out = append(binary.AppendUvarint(out, uint64(len(s))), s...)
 	}
 	out = append(out, w.data...)
-	if clear(w.numbers); len(w.strings) > 64 {
-		w.numbers = nil // Clearing a large map for each small pack would cost more than the pack.
+	if max(len(w.strings), w.lastStrings) > 64 {
+		w.indexes = nil // Clearing a large map for each small pack would cost more than the pack.
 	}
+	clear(w.indexes)
+	w.lastStrings = len(w.strings)
 	clear(w.strings)
 	w.data, w.strings, w.records = w.data[:0], w.strings[:0], 0
-	return seal(out)
+	return appendChecksum(out)
 }
 
-func seal(data []byte) []byte {
+// appendChecksum ends data with its CRC-32C.
+func appendChecksum(data []byte) []byte {
 	return binary.LittleEndian.AppendUint32(data, crc32.Checksum(data, castagnoli))
 }
 
-// unseal returns a reader of what lies between the version and the checksum.
-func unseal(data []byte) (coder, error) {
+// verify checks the checksum and the version, and returns a reader of what lies between them.
+func verify(data []byte) (coder, error) {
 	end := len(data) - sumSize
 	if end < 1 || crc32.Checksum(data[:end], castagnoli) != binary.LittleEndian.Uint32(data[end:]) {
 		return coder{}, errDamaged
@@ -114,7 +116,7 @@ type Pack struct {
 
 // Open checks a pack. The result refers to data, which must not change.
 func Open(data []byte) (*Pack, error) {
-	c, err := unseal(data)
+	c, err := verify(data)
 	if err != nil {
 		return nil, err
 	}
@@ -157,14 +159,14 @@ func (r Record) Trace() record.TraceID { return record.TraceID(r.data) }
 
 func (r Record) open() (record.Ref, coder) {
 	ref := record.Ref{Trace: r.Trace(), Span: record.SpanID(r.data[len(record.TraceID{}):])}
-	return ref, coder{reading: true, data: r.data[refSize:], strings: r.pack.strings}
+	return ref, coder{reading: true, data: r.data[refSize:], strings: r.pack.strings, trace: ref.Trace}
 }
 
 // Span replaces all of s.
 func (r Record) Span(s *record.Span) {
 	ref, c := r.open()
 	*s = record.Span{Ref: ref}
-	c.span(s)
+	fields(&c, record.SpanFields, s)
 }
 
 // Task replaces all of t.

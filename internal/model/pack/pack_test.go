@@ -3,18 +3,22 @@ package pack_test
 import (
 	"encoding/binary"
 	"encoding/hex"
+	"encoding/json"
 	"hash/crc32"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.opentelemetry.io/collector/pdata/pcommon"
 
 	"github.com/toolvigil/toolvigil/internal/dev/storetest"
 	"github.com/toolvigil/toolvigil/internal/model/pack"
 	"github.com/toolvigil/toolvigil/internal/model/record"
+	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
 var noon = time.Date(2026, 9, 22, 12, 0, 0, 0, time.UTC)
@@ -75,6 +79,28 @@ func TestTheFirstFormatIsStillRead(t *testing.T) {
 	var got record.Span
 	records(t, data)[0].Span(&got)
 	assert.Equal(t, want, got)
+}
+
+// The file holds a span with every field of release 0.1.0, and the pack and the attributes that this release made of it.
+func TestEveryFieldOfTheFirstReleaseKeepsItsPlaceAndItsAttribute(t *testing.T) {
+	text, err := os.ReadFile("testdata/span-0.1.0.json")
+	require.NoError(t, err)
+	var golden struct {
+		Span       record.Span
+		Pack       []byte
+		Attributes json.RawMessage
+	}
+	require.NoError(t, json.Unmarshal(text, &golden))
+	golden.Span.Toolset.ID = "toolset"
+	var got record.Span
+	records(t, golden.Pack)[0].Span(&got)
+	assert.Equal(t, golden.Span, got)
+
+	attrs := pcommon.NewMap()
+	spanattr.Encode(&got, attrs)
+	text, err = json.Marshal(attrs.AsRaw())
+	require.NoError(t, err)
+	assert.JSONEq(t, string(golden.Attributes), string(text))
 }
 
 func reseal(data []byte) {

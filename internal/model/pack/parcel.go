@@ -98,12 +98,12 @@ func Marshal(parcels []*Parcel) ([]byte, error) {
 			out = append(binary.AppendUvarint(out, uint64(len(part))), part...)
 		}
 	}
-	return seal(out), nil
+	return appendChecksum(out), nil
 }
 
 // Unmarshal reads what Marshal wrote. The result refers to data, which must not change.
 func Unmarshal(data []byte) ([]*Parcel, error) {
-	c, err := unseal(data)
+	c, err := verify(data)
 	var parcels []*Parcel
 	for err == nil && len(c.data) > 0 {
 		p := &Parcel{Count: c.length(), Spans: c.take(c.length()), Aside: c.take(c.length())}

@@ -1,6 +1,7 @@
 package spanattr
 
 import (
+	"cmp"
 	"encoding/binary"
 	"slices"
 	"unicode/utf8"
@@ -10,44 +11,49 @@ import (
 
 	"github.com/toolvigil/toolvigil/internal/base/safetext"
 	"github.com/toolvigil/toolvigil/internal/model/record"
-	"github.com/toolvigil/toolvigil/schemas"
 )
 
-// Encode puts every known field of s into attrs, within the limits. It leaves
-// other attributes alone. Ids, times, the resource and the Toolset are not
-// attributes of this kind, and are the caller's business.
-func Encode(s *record.Span, attrs pcommon.Map) {
-	for i := range fields {
-		fields[i].put(s, attrs)
+type field = record.Field[record.Span]
+
+// byAttr finds the field that an attribute carries.
+var byAttr = func() map[string]*field {
+	m := map[string]*field{}
+	for i, f := range record.SpanFields.All {
+		if f.Attr != "" {
+			m[f.Attr] = &record.SpanFields.All[i]
+		}
 	}
-}
+	return m
+}()
+
+// Encode puts every known field of s that has an attribute into attrs, within the limits. It leaves other attributes
+// alone. The caller sets the ids, the times, the resource and the Toolset.
+func Encode(s *record.Span, attrs pcommon.Map) { encode(s, record.SpanFields.Known(s), attrs) }
 
 // EncodeVerdicts is Encode for the few fields that the policy and the lock decide.
 func EncodeVerdicts(s *record.Span, attrs pcommon.Map) {
-	for _, f := range verdicts {
-		f.put(s, attrs)
-	}
+	known := record.SpanFields.Known(s)
+	encode(s, record.FieldSet{known[0] & verdicts[0], known[1] & verdicts[1]}, attrs)
 }
 
-var verdicts = []*field{byKey[schemas.AttrToolPinnedDigest], byKey[pin], byKey[schemas.AttrToolCanary], byKey[toolCapabilities]}
+// verdicts is the set of the fields that EncodeVerdicts writes.
+var verdicts = record.SpanFields.Known(&record.Span{
+	Report: record.Report{PinnedDigest: "any", Pin: record.Pinned, Canary: true, Capabilities: record.Declared},
+})
 
-// Replace makes attrs what Encode would make of an empty map. It keeps those that
-// are right already, which most of a conventional span's are.
+// Replace makes attrs what Encode would make of an empty map. To save allocations, it keeps the attributes
+// that are right already, which most of a conventional span's are.
 func Replace(s *record.Span, attrs pcommon.Map) {
-	var kept uint64
+	missing := record.SpanFields.Known(s)
 	attrs.RemoveIf(func(key string, value pcommon.Value) bool {
-		f := byKey[key]
-		if f == nil || f.holds == nil || kept&f.bit != 0 || !f.holds(s, value) {
+		f := byAttr[key]
+		if f == nil || !missing.Has(f.Number) || !alreadyEncoded(f, s, value) {
 			return true
 		}
-		kept |= f.bit
+		missing.Remove(f.Number)
 		return false
 	})
-	for i := range fields {
-		if f := &fields[i]; kept&f.bit == 0 {
-			f.put(s, attrs)
-		}
-	}
+	encode(s, missing, attrs)
 }
 
 // A Decoder reads the normalised spans of one resource.
@@ -68,8 +74,8 @@ func (d Decoder) Decode(in ptrace.Span, s *record.Span) (toolset string) {
 	s.Start, s.End = in.StartTimestamp().AsTime(), in.EndTimestamp().AsTime()
 	s.Service, s.Version, s.Environment = d.service, d.version, d.environment
 	for key, value := range in.Attributes().All() {
-		if f := byKey[key]; f != nil {
-			f.get(s, value)
+		if f := byAttr[key]; f != nil {
+			decode(f, s, value)
 		} else if key == Toolset {
 			toolset = value.Str()
 		}
@@ -91,181 +97,105 @@ func String(attrs pcommon.Map, key string) string {
 	return ""
 }
 
-type field struct {
-	key string
-	put func(*span, pcommon.Map)
-	get func(*span, pcommon.Value)
-	// holds, if set, reports whether put would write this very value.
-	holds func(*span, pcommon.Value) bool
-	bit   uint64
-}
+func validCount(n int64) bool { return n >= 0 && n <= MaxCount }
 
-var byKey = func() map[string]*field {
-	m := make(map[string]*field, len(fields))
-	for i := range fields {
-		fields[i].bit, m[fields[i].key] = 1<<i, &fields[i]
-	}
-	return m
-}()
-
-func name(key string, at func(*span) *string) field { return text(key, MaxNameBytes, at) }
-
-func text(key string, limit int, at func(*span) *string) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if v := *at(s); v != "" {
-				m.PutStr(key, safetext.Bound(v, limit))
+// encode writes some fields of s, which must all have a value.
+func encode(s *record.Span, fields record.FieldSet, attrs pcommon.Map) {
+	for f := record.SpanFields.Pop(&fields); f != nil; f = record.SpanFields.Pop(&fields) {
+		if f.Attr == "" {
+			continue
+		}
+		switch v := f.In(s).(type) {
+		case *string:
+			if f.OneOf == nil {
+				attrs.PutStr(f.Attr, safetext.Bound(*v, cmp.Or(f.MaxBytes, MaxNameBytes)))
+			} else if slices.Contains(f.OneOf, *v) {
+				attrs.PutStr(f.Attr, *v)
 			}
-		},
-		get: func(s *span, v pcommon.Value) { *at(s) = safetext.Bound(v.Str(), limit) },
-		holds: func(s *span, v pcommon.Value) bool {
-			text := v.Str()
-			return text != "" && text == *at(s) && len(text) <= limit && utf8.ValidString(text)
-		},
-	}
-}
-
-func oneOf[T ~string](key string, at func(*span) *T, valid ...T) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if v := *at(s); slices.Contains(valid, v) {
-				m.PutStr(key, string(v))
+		case *record.Count:
+			if validCount(v.N) {
+				attrs.PutInt(f.Attr, v.N)
 			}
-		},
-		get: func(s *span, v pcommon.Value) {
-			if i := slices.Index(valid, T(v.Str())); i >= 0 {
-				*at(s) = valid[i]
+		case *record.Flag:
+			attrs.PutBool(f.Attr, *v == record.Yes)
+		case *bool:
+			attrs.PutBool(f.Attr, true)
+		case *uint8:
+			attrs.PutInt(f.Attr, int64(*v))
+		case *float32:
+			if *v > 0 {
+				attrs.PutDouble(f.Attr, float64(*v))
 			}
-		},
-	}
-}
-
-func count(key string, at func(*span) *record.Count) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if c := *at(s); c.Known && c.N >= 0 && c.N <= MaxCount {
-				m.PutInt(key, c.N)
-			}
-		},
-		get: func(s *span, v pcommon.Value) {
-			if n := v.Int(); v.Type() == pcommon.ValueTypeInt && n >= 0 && n <= MaxCount {
-				*at(s) = record.Known(n)
-			}
-		},
-		holds: func(s *span, v pcommon.Value) bool {
-			n := v.Int()
-			return v.Type() == pcommon.ValueTypeInt && n >= 0 && n <= MaxCount && *at(s) == record.Known(n)
-		},
-	}
-}
-
-func flag(key string, at func(*span) *record.Flag) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if f := *at(s); f != record.Unknown {
-				m.PutBool(key, f == record.Yes)
-			}
-		},
-		get: func(s *span, v pcommon.Value) {
-			if v.Type() == pcommon.ValueTypeBool {
-				*at(s) = record.FlagOf(v.Bool())
-			}
-		},
-		holds: func(s *span, v pcommon.Value) bool {
-			return v.Type() == pcommon.ValueTypeBool && *at(s) == record.FlagOf(v.Bool())
-		},
-	}
-}
-
-func boolean(key string, at func(*span) *bool) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if *at(s) {
-				m.PutBool(key, true)
-			}
-		},
-		get: func(s *span, v pcommon.Value) { *at(s) = v.Bool() },
-	}
-}
-
-func weight(key string, at func(*span) *float32) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if w := *at(s); w > 0 {
-				m.PutDouble(key, float64(w))
-			}
-		},
-		get: func(s *span, v pcommon.Value) {
-			if w := v.Double(); w >= 1 && w <= MaxCount {
-				*at(s) = float32(w)
-			}
-		},
-	}
-}
-
-func capabilities(key string, at func(*span) *record.Capabilities) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			if c := *at(s); c != 0 {
-				m.PutInt(key, int64(c))
-			}
-		},
-		get: func(s *span, v pcommon.Value) { *at(s) = record.Capabilities(v.Int() & 0xff) },
-	}
-}
-
-func list(key string, at func(*span) *[]string) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			items := *at(s)
-			if len(items) == 0 {
-				return
-			}
-			out := m.PutEmptySlice(key)
-			for _, item := range items[:min(len(items), MaxListItems)] {
+		case *[]string:
+			out := attrs.PutEmptySlice(f.Attr)
+			for _, item := range (*v)[:min(len(*v), MaxListItems)] {
 				out.AppendEmpty().SetStr(safetext.Bound(item, MaxNameBytes))
 			}
-		},
-		get: func(s *span, v pcommon.Value) {
-			if v.Type() != pcommon.ValueTypeSlice {
-				return
-			}
-			var items []string
-			for _, item := range v.Slice().All() {
-				if item.Str() != "" && len(items) < MaxListItems {
-					items = append(items, safetext.Bound(item.Str(), MaxNameBytes))
-				}
-			}
-			*at(s) = items
-		},
-	}
-}
-
-// prints packs fingerprints into one byte string, which is far cheaper than a list.
-func prints(key string, at func(*span) *[]uint64) field {
-	return field{key: key,
-		put: func(s *span, m pcommon.Map) {
-			items := *at(s)
-			if len(items) == 0 {
-				return
-			}
-			items = items[:min(len(items), MaxPrints)]
+		case *[]uint64: // Fingerprints go into one byte string, which is far cheaper than a list.
+			items := (*v)[:min(len(*v), MaxPrints)]
 			packed := make([]byte, 0, 8*len(items))
 			for _, item := range items {
 				packed = binary.BigEndian.AppendUint64(packed, item)
 			}
-			m.PutEmptyBytes(key).FromRaw(packed)
-		},
-		get: func(s *span, v pcommon.Value) {
-			if v.Type() != pcommon.ValueTypeBytes {
-				return
+			attrs.PutEmptyBytes(f.Attr).FromRaw(packed)
+		}
+	}
+}
+
+// alreadyEncoded reports whether encode would write this very value for a field that is known. For the rarer
+// types it answers false, which only costs writing the value again.
+func alreadyEncoded(f *field, s *record.Span, value pcommon.Value) bool {
+	switch v := f.In(s).(type) {
+	case *string:
+		return f.OneOf == nil && value.Str() == *v && len(*v) <= cmp.Or(f.MaxBytes, MaxNameBytes) && utf8.ValidString(*v)
+	case *record.Count:
+		return value.Type() == pcommon.ValueTypeInt && value.Int() == v.N && validCount(v.N)
+	case *record.Flag:
+		return value.Type() == pcommon.ValueTypeBool && *v == record.FlagOf(value.Bool())
+	}
+	return false
+}
+
+func decode(f *field, s *record.Span, value pcommon.Value) {
+	switch v := f.In(s).(type) {
+	case *string:
+		if f.OneOf == nil {
+			*v = safetext.Bound(value.Str(), cmp.Or(f.MaxBytes, MaxNameBytes))
+		} else if i := slices.Index(f.OneOf, value.Str()); i >= 0 {
+			*v = f.OneOf[i]
+		}
+	case *record.Count:
+		if value.Type() == pcommon.ValueTypeInt && validCount(value.Int()) {
+			*v = record.Known(value.Int())
+		}
+	case *record.Flag:
+		if value.Type() == pcommon.ValueTypeBool {
+			*v = record.FlagOf(value.Bool())
+		}
+	case *bool:
+		*v = value.Bool()
+	case *uint8:
+		*v = uint8(value.Int())
+	case *float32: // The only one is a sampling weight, which is at least 1.
+		if w := value.Double(); w >= 1 && w <= MaxCount {
+			*v = float32(w)
+		}
+	case *[]string:
+		if value.Type() == pcommon.ValueTypeSlice {
+			*v = nil
+			for _, item := range value.Slice().All() {
+				if item.Str() != "" && len(*v) < MaxListItems {
+					*v = append(*v, safetext.Bound(item.Str(), MaxNameBytes))
+				}
 			}
-			packed := v.Bytes().AsRaw()
-			items := make([]uint64, min(len(packed)/8, MaxPrints))
-			for i := range items {
-				items[i] = binary.BigEndian.Uint64(packed[8*i:])
+		}
+	case *[]uint64:
+		if value.Type() == pcommon.ValueTypeBytes {
+			packed := value.Bytes().AsRaw()
+			*v = make([]uint64, min(len(packed)/8, MaxPrints))
+			for i := range *v {
+				(*v)[i] = binary.BigEndian.Uint64(packed[8*i:])
 			}
-			*at(s) = items
-		},
+		}
 	}
 }

@@ -1,11 +1,9 @@
 // Package spanattr carries a record.Span on an OpenTelemetry span, which is how
 // the processors hand it to each other and to the exporter.
-//
-// One release's collector may pass normalised spans to another's, so a key is
-// never renamed or reused.
+// The attribute of each field is declared in record.SpanFields.
 package spanattr
 
-import "github.com/toolvigil/toolvigil/schemas"
+import "github.com/toolvigil/toolvigil/internal/model/record"
 
 // Resource attributes. A normalised resource has no others.
 const (
@@ -16,25 +14,25 @@ const (
 
 // Kind marks a span as normalised, and holds its record.Kind. A span without it
 // has not been through the normalise processor.
-const Kind = "toolvigil.span.kind"
+const Kind = record.AttrKind
 
 // Attributes that more than one component reads directly.
 const (
-	ToolName     = "gen_ai.tool.name"
-	Destinations = "toolvigil.arguments.destinations"
+	ToolName     = record.AttrToolName
+	Destinations = record.AttrDestinations
 	// Toolset holds a record.Toolset as JSON.
 	Toolset = "toolvigil.toolset"
 )
 
-// The ids that tie spans together.
-const (
-	conversation = "gen_ai.conversation.id"
-	user         = "user.id"
-	callID       = "gen_ai.tool.call.id"
-)
-
 // IDs lists the attributes whose values must stay distinct, whatever is masked in them.
-var IDs = []string{conversation, user, callID, schemas.AttrTaskID, schemas.AttrToolDigest, schemas.AttrToolPinnedDigest}
+var IDs = func() (keys []string) {
+	for _, f := range record.SpanFields.All {
+		if f.IsID {
+			keys = append(keys, f.Attr)
+		}
+	}
+	return keys
+}()
 
 // Content, which the normalise processor unwraps and the inspect processor
 // removes. Each is a string, and absent where the telemetry has a placeholder.
@@ -49,12 +47,11 @@ const (
 	Prompt = "toolvigil.content.prompt"
 )
 
-// Limits on what is kept of a span. Longer text is cut at a character boundary
-// and ends in a hash of the whole, so that distinct names stay distinct.
+// Limits on what is kept of a span.
 const (
-	MaxNameBytes  = 256
-	MaxTextBytes  = 1024
-	MaxAuditBytes = 4096
+	MaxNameBytes  = record.MaxNameBytes
+	MaxTextBytes  = record.MaxTextBytes
+	MaxAuditBytes = record.MaxAuditBytes
 	MaxListItems  = 32
 	MaxPrints     = 512
 	// MaxCount is far above any real size or token count, and low enough that

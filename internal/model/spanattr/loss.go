@@ -14,8 +14,7 @@ func Loss(span ptrace.Span) (why string, spans int64) {
 	}
 	why = record.LossReasons[String(span.Attributes(), record.LossCause)]
 	if count, ok := span.Attributes().Get(record.LossCount); ok && why != "" && count.Int() > 0 {
-		const most = 1 << 40 // Sums of forged counts must not overflow.
-		return why, min(count.Int(), most)
+		return why, min(count.Int(), MaxCount)
 	}
 	return "", 0
 }

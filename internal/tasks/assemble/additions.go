@@ -58,7 +58,7 @@ func (call *invocation) addTo(stored *record.Call) {
 	both := invocation{reports: reports{
 		{Span: &record.Span{Report: seen.Report}}, {Span: &record.Span{Report: stored.Report}},
 	}}
-	stored.Report = both.merge()
+	both.merge(&stored.Report)
 	stored.Agent, stored.Tool, stored.Failed = seen.Agent, seen.Tool, max(stored.Failed, seen.Failed)
 	for _, host := range seen.Reached {
 		if !slices.Contains(stored.Reached, host) {

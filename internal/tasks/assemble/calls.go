@@ -2,6 +2,7 @@ package assemble
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -163,6 +164,11 @@ func union[T comparable](from reports, field func(*node) []T) []T {
 	for _, n := range from {
 		all = append(all, field(n)...)
 	}
+	return distinct(all)
+}
+
+// distinct removes repeats in place, and keeps the order.
+func distinct[T comparable](all []T) []T {
 	if len(all) < 2 {
 		return all
 	}
@@ -198,21 +204,6 @@ func (r reports) tool() (tool record.Tool) {
 	return tool
 }
 
-var (
-	decisions = []record.Decision{record.Denied, record.Approved, record.Allowed}
-	pins      = []record.Pin{record.Drifted, record.Pinned, record.Unpinned}
-)
-
-// gravest returns the first of the values that any report holds.
-func gravest[T comparable](from reports, values []T, field func(*node) T) (zero T) {
-	for _, v := range values {
-		if slices.ContainsFunc(from, func(n *node) bool { return field(n) == v }) {
-			return v
-		}
-	}
-	return zero
-}
-
 // call fills c with the best that each report knew.
 func (call *invocation) call(agent record.Agent, c *record.Call) {
 	head := call.reports[0]
@@ -227,47 +218,58 @@ func (call *invocation) call(agent record.Agent, c *record.Call) {
 	if len(call.reports) == 1 && len(head.Rules)+len(head.ReturnClasses)+len(head.ArgumentClasses)+len(head.Destinations) == 0 {
 		c.Report = head.Report
 	} else {
-		c.Report = call.merge()
+		call.merge(&c.Report)
 	}
 }
 
-func (call *invocation) merge() record.Report {
-	// A report that says whether the result was cut saw it before the cut, and one
-	// that scanned it knows its size better than a proxy that counted a response.
+// merge combines the reports field by field. The type of a field, and its declaration in record.SpanFields, decide how.
+func (call *invocation) merge(into *record.Report) {
+	// Where the first known value wins, the order of the reports matters. One that says whether the result was cut saw
+	// it before the cut, and one that scanned the result knows its size better than a proxy that counted a response.
 	r := slices.Clone(call.reports)
 	slices.SortStableFunc(r, func(a, b *node) int {
 		return cmp.Or(cmp.Compare(b.Truncated, a.Truncated), cmp.Compare(record.FlagOf(b.Hits.Known), record.FlagOf(a.Hits.Known)))
 	})
-	c := record.Report{
-		Tool:            call.tool(),
-		CallID:          call.callID(),
-		Digest:          outermost(r, func(n *node) string { return n.Digest }),
-		PinnedDigest:    outermost(r, func(n *node) string { return n.PinnedDigest }),
-		Pin:             gravest(r, pins, func(n *node) record.Pin { return n.Pin }),
-		ArgumentBytes:   outermost(r, func(n *node) record.Count { return n.ArgumentBytes }),
-		ReturnBytes:     outermost(r, func(n *node) record.Count { return n.ReturnBytes }),
-		ReturnTokens:    outermost(r, func(n *node) record.Count { return n.ReturnTokens }),
-		Truncated:       r[0].Truncated,
-		Rules:           union(r, func(n *node) []string { return n.Rules }),
-		Excerpt:         outermost(r, func(n *node) string { return n.Excerpt }),
-		ReturnClasses:   union(r, func(n *node) []string { return n.ReturnClasses }),
-		ArgumentClasses: union(r, func(n *node) []string { return n.ArgumentClasses }),
-		Destinations:    union(r, func(n *node) []string { return n.Destinations }),
-		Arguments:       outermost(r, func(n *node) string { return n.Arguments }),
-		RunTokens:       outermost(r, func(n *node) record.Count { return n.RunTokens }),
-		ToolTokens:      outermost(r, func(n *node) record.Count { return n.ToolTokens }),
-		Tripped:         outermost(r, func(n *node) string { return n.Tripped }),
-		Decision:        gravest(r, decisions, func(n *node) record.Decision { return n.Decision }),
-		Reason:          outermost(r, func(n *node) string { return n.Reason }),
-		Approver:        outermost(r, func(n *node) string { return n.Approver }),
-	}
+	*into = record.Report{}
 	for _, n := range r {
-		c.Canary, c.Capabilities = c.Canary || n.Canary, c.Capabilities|n.Capabilities
-		if n.Hits.Known {
-			c.Hits = record.Known(max(c.Hits.N, n.Hits.N))
+		known := record.ReportFields.Known(&n.Report)
+		for f := record.ReportFields.Pop(&known); f != nil; f = record.ReportFields.Pop(&known) {
+			mergeField(f, into, &n.Report)
 		}
 	}
-	return c
+	known := record.ReportFields.Known(into)
+	for f := record.ReportFields.Pop(&known); f != nil; f = record.ReportFields.Pop(&known) {
+		if list, ok := f.In(into).(*[]string); ok {
+			*list = distinct(*list)
+		}
+	}
+	into.Tool, into.CallID = call.tool(), call.callID()
+}
+
+// mergeField adds what one more report knows of a field.
+func mergeField(f *record.Field[record.Report], into, report *record.Report) {
+	switch value := f.In(report).(type) {
+	case *string:
+		held, rank := f.In(into).(*string), slices.Index(f.OneOf, *value)
+		if (f.OneOf == nil || rank >= 0) && (*held == "" || rank < slices.Index(f.OneOf, *held)) {
+			*held = *value
+		}
+	case *record.Count:
+		if held := f.In(into).(*record.Count); !held.Known || f.Largest && value.N > held.N {
+			*held = *value
+		}
+	case *record.Flag:
+		*f.In(into).(*record.Flag) = max(*f.In(into).(*record.Flag), *value)
+	case *bool:
+		*f.In(into).(*bool) = true
+	case *uint8:
+		*f.In(into).(*uint8) |= *value
+	case *[]string:
+		held := f.In(into).(*[]string)
+		*held = append(*held, *value...)
+	default:
+		panic(fmt.Sprintf("the reports of a call cannot merge a %T", value))
+	}
 }
 
 // prints pools the reports' fingerprints that share the first one's key.
