@@ -69,7 +69,7 @@ func (c *converter) convert(_ context.Context, traces ptrace.Traces) (xexporterh
 					span.StandFor(lost)
 					c.warnOnce(why)
 					packer.SetAside(&span, why)
-				} else if why := mend(&span, latest); why != "" {
+				} else if why := repairTimes(&span, latest); why != "" {
 					c.warnOnce(why)
 					packer.SetAside(&span, why)
 				} else {
@@ -94,7 +94,8 @@ func (c *converter) warnOnce(why string) {
 	})
 }
 
-// lossReport stands for a request that cannot be read. The same one is reported once.
+// lossReport returns a rejected row that represents a queued request which cannot be read. Its id is a hash of the
+// request, so a retry does not count it twice.
 func lossReport(request []byte) *pack.Parcel {
 	sum := sha256.Sum256(request)
 	var p pack.Packer
@@ -102,8 +103,8 @@ func lossReport(request []byte) *pack.Parcel {
 	return p.Finish()
 }
 
-// mend puts right what it can of a span's times, or says why the span cannot be used.
-func mend(s *record.Span, latest time.Time) (why string) {
+// repairTimes replaces an implausible start or end with the other, or says why the span must be rejected.
+func repairTimes(s *record.Span, latest time.Time) (why string) {
 	believable := func(t time.Time) bool { return t.After(earliest) && !t.After(latest) }
 	switch {
 	case s.Kind == "":

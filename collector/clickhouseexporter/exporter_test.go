@@ -42,12 +42,12 @@ func TestMend(t *testing.T) {
 		"all in the far off":  {start: future, end: future, why: absurdTime},
 	} {
 		s := &record.Span{Ref: record.Ref{Trace: record.TraceID{1}, Span: record.SpanID{1}}, Kind: record.KindTool, Start: c.start, End: c.end}
-		if assert.Equal(t, c.why, mend(s, now.Add(time.Hour)), name); c.why == "" {
+		if assert.Equal(t, c.why, repairTimes(s, now.Add(time.Hour)), name); c.why == "" {
 			assert.Equal(t, c.want, s.Period(), name)
 		}
 	}
-	assert.Equal(t, noID, mend(&record.Span{Kind: record.KindTool}, now))
-	assert.Equal(t, notNormalised, mend(&record.Span{}, now))
+	assert.Equal(t, noID, repairTimes(&record.Span{Kind: record.KindTool}, now))
+	assert.Equal(t, notNormalised, repairTimes(&record.Span{}, now))
 }
 
 func TestTheDefaultsNeverGiveUpAndCountBytes(t *testing.T) {

@@ -27,7 +27,8 @@ func (r *request) ItemsCount() int { return r.spans }
 func (r *request) BytesSize() int { return r.bytes }
 
 // MergeSplit splits only between parcels, so one that is larger than most goes whole.
-func (r *request) MergeSplit(_ context.Context, most int, sizer exporterhelper.RequestSizerType, other xexporterhelper.Request) ([]xexporterhelper.Request, error) {
+func (r *request) MergeSplit(_ context.Context, most int, sizer exporterhelper.RequestSizerType,
+	other xexporterhelper.Request) ([]xexporterhelper.Request, error) {
 	size := func(spans, bytes int) int {
 		if sizer == exporterhelper.RequestSizerTypeItems {
 			return spans

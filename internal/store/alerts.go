@@ -52,7 +52,8 @@ func (s *Store) AlertsOf(ctx context.Context, incidents []string) ([]record.Aler
 // IncidentsWith returns the incidents that have one of the ids, or that hold a block with one.
 func (s *Store) IncidentsWith(ctx context.Context, ids []string) ([]record.Incident, error) {
 	return upgraded(bodies[record.Incident](with(ctx, nil, set("wanted", "String", ids)), s,
-		"SELECT body FROM derived_incidents FINAL WHERE arrayExists(x -> x IN wanted, arrayPushBack(JSONExtract(body, 'blocks', 'Array(String)'), id))"))
+		"SELECT body FROM derived_incidents FINAL WHERE arrayExists(x -> x IN wanted, arrayPushBack(JSONExtract(body, 'blocks', "+
+			"'Array(String)'), id))"))
 }
 
 // upgraded fills in the fields that release 0.1.0 did not store. It counted calls

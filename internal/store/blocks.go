@@ -22,7 +22,7 @@ func (s *Store) Blocks(ctx context.Context, f record.Filter, now time.Time) ([]r
 	return episodes[record.Block](ctx, s, f, "blocks.sql")
 }
 
-// Traffic is the calls that are alike in all that a block looks at.
+// Traffic stands for a group of calls that agree in everything that a block can match on.
 type Traffic struct {
 	Agent        record.Agent
 	Tool         record.Tool

@@ -60,7 +60,8 @@ func (c Cluster) describe(ctx context.Context, conn driver.Conn, listed int) (st
 	case replicas && selfReplicating < servers:
 		return "", fmt.Errorf("every shard of the cluster %q must set internal_replication, or each row is written twice", c.Name)
 	case !c.Replicated && listed != int(servers):
-		return "", fmt.Errorf("the cluster %q has %d servers and the DSN lists %d: list each once, as in clickhouse://HOST1:9000,HOST2:9000", c.Name, servers, listed)
+		return "", fmt.Errorf("the cluster %q has %d servers and the DSN lists %d: "+
+			"list each once, as in clickhouse://HOST1:9000,HOST2:9000", c.Name, servers, listed)
 	case c.Replicated:
 		return fmt.Sprintf("the replicated cluster %s with shards of weight %v", c.Name, weights), nil
 	}
@@ -69,7 +70,8 @@ func (c Cluster) describe(ctx context.Context, conn driver.Conn, listed int) (st
 
 var (
 	// ddlHead matches a statement up to where ON CLUSTER goes.
-	ddlHead = regexp.MustCompile("^\\s*(?:CREATE(?: OR REPLACE)?|ALTER|DROP) (?:DATABASE|TABLE|(?:MATERIALIZED )?VIEW) (?:IF (?:NOT )?EXISTS )?" +
+	ddlHead = regexp.MustCompile("^\\s*(?:CREATE(?: OR REPLACE)?|ALTER|DROP) (?:DATABASE|TABLE|(?:MATERIALIZED )?VIEW) " +
+		"(?:IF (?:NOT )?EXISTS )?" +
 		"(?:\\w+|`(?:[^`\\\\]|\\\\.)*`)")
 	mergeTree = regexp.MustCompile(`ENGINE = (\w*MergeTree)(?:\((.+)\))?`)
 )

@@ -86,7 +86,7 @@ func TestOnACluster(t *testing.T) {
 			for after := new(record.Span); after != nil; {
 				page, err := s.SpansAfter(t.Context(), traces, store.Always, after, 25)
 				if after = nil; err != nil {
-					require.ErrorIs(t, err, store.ErrNoRoom)
+					require.ErrorIs(t, err, store.ErrOverBudget)
 					after = page.Spans[len(page.Spans)-1]
 				}
 				for _, span := range page.Spans {
@@ -230,7 +230,8 @@ func compareAnswers(t *testing.T, one, many *apiclient.Client) {
 	exposed := same(t, one, many, apiclient.BlastRadius, apiclient.BlastRadiusRequest{Incident: incident}).Tasks
 	require.NotEmpty(t, exposed)
 	same(t, one, many, apiclient.Task, apiclient.TaskRequest{ID: exposed[0].Task})
-	for _, request := range []apiclient.TimelineRequest{{Incident: incident}, {Tool: simulate.Suspect, Range: month}, {Task: exposed[0].Task}} {
+	for _, request := range []apiclient.TimelineRequest{{Incident: incident}, {Tool: simulate.Suspect, Range: month},
+		{Task: exposed[0].Task}} {
 		assert.NotEmpty(t, same(t, one, many, apiclient.Timeline, request).Events)
 	}
 	assert.NotEmpty(t, same(t, one, many, apiclient.WhatLeft, apiclient.WhatLeftRequest{Incident: incident}).Flows)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
@@ -18,7 +19,7 @@ type encoder interface {
 func newEncoder(columnType string, n int) encoder {
 	switch columnType {
 	case "String":
-		return &proto.ColStr{Pos: make([]proto.Position, 0, n)}
+		return &texts{proto.ColStr{Pos: make([]proto.Position, 0, n)}}
 	case "LowCardinality(String)":
 		return &dictionary{indexes: map[string]uint32{}, keys: make([]uint32, 0, n)}
 	case "Bool":
@@ -46,7 +47,7 @@ func newEncoder(columnType string, n int) encoder {
 	case "Nullable(Int64)":
 		return &proto.ColNullable[int64]{Nulls: *sized[proto.ColUInt8](n), Values: sized[proto.ColInt64](n)}
 	case "Array(String)":
-		return &proto.ColArr[string]{Offsets: *sized[proto.ColUInt64](n), Data: new(proto.ColStr)}
+		return &proto.ColArr[string]{Offsets: *sized[proto.ColUInt64](n), Data: new(texts)}
 	case "Array(UInt64)":
 		return &proto.ColArr[uint64]{Offsets: *sized[proto.ColUInt64](n), Data: new(proto.ColUInt64)}
 	case "Array(FixedString(16))":
@@ -55,6 +56,23 @@ func newEncoder(columnType string, n int) encoder {
 		return proto.NewArray[time.Time](new(proto.ColDateTime))
 	}
 	return nil
+}
+
+// texts is ch-go's String column, made to grow its buffers in one step. The log of batches holds megabytes in one row.
+type texts struct{ proto.ColStr }
+
+func (t *texts) AppendArr(items []string) {
+	size := 0
+	for _, item := range items {
+		size += len(item)
+	}
+	t.Buf = slices.Grow(t.Buf, size)
+	t.ColStr.AppendArr(items)
+}
+
+func (t *texts) EncodeColumn(b *proto.Buffer) {
+	b.Buf = slices.Grow(b.Buf, len(t.Buf)+3*len(t.Pos))
+	t.ColStr.EncodeColumn(b)
 }
 
 // A dictionary collects a LowCardinality(String) column for ch-go's raw column of that type. ch-go's own collector

@@ -7,8 +7,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Exposure counts contact with a scope's tool or definitions: in one task, or
-// summed for an agent, for a user or in all.
+// Exposure counts how often a scope's tool was called or its definitions were shown: in one task, or summed for an
+// agent, for a user or in all.
 type Exposure struct {
 	Task, User string
 	Agent      record.Agent
@@ -41,11 +41,13 @@ func (s *Store) ExposureTotals(ctx context.Context, scope Scope, limit int) (all
 	return all, agents, users, err
 }
 
-// ExposedTasks returns a page of the tasks that made contact, in order of that.
+// ExposedTasks returns a page of the tasks that called the scope's tool or were shown its definitions, in order of the
+// first time that each did.
 func (s *Store) ExposedTasks(ctx context.Context, scope Scope, offset, limit int) ([]Exposure, error) {
 	var e Exposure
 	return scan(ctx, s, "exposed_tasks.sql", scope, args{"offset": offset, "limit": limit}, &e,
-		&e.Task, &e.Agent.Name, &e.Agent.Environment, &e.User, idInto(e.Trace[:]), idInto(e.Span[:]), &e.Calls, &e.Hits, &e.Obeyed, &e.First, &e.Last)
+		&e.Task, &e.Agent.Name, &e.Agent.Environment, &e.User, idInto(e.Trace[:]), idInto(e.Span[:]), &e.Calls, &e.Hits, &e.Obeyed,
+		&e.First, &e.Last)
 }
 
 // DigestsLike returns a few of the digests that start with a text, with or without their scheme.
@@ -68,11 +70,12 @@ type Flow struct {
 	First                                record.Evidence
 }
 
-// Flows returns a page of what left in the scope, the gravest first.
+// Flows returns a page of the data that the scope's tasks sent out, the most serious first.
 func (s *Store) Flows(ctx context.Context, scope Scope, offset, limit int) ([]Flow, error) {
 	var f Flow
 	return scan(ctx, s, "flows.sql", scope, args{"offset": offset, "limit": limit}, &f,
-		&f.Agent.Name, &f.Agent.Environment, &f.Tool.Server, &f.Tool.Name, &f.Outcome, &f.Destinations, &f.Classes, &f.SourceServers, &f.SourceTools,
+		&f.Agent.Name, &f.Agent.Environment, &f.Tool.Server, &f.Tool.Name, &f.Outcome, &f.Destinations, &f.Classes, &f.SourceServers,
+		&f.SourceTools,
 		&f.Steered, &f.Leaked, &f.Calls, countInto{&f.Bytes}, &f.Sized, &f.Tasks,
 		&f.First.At, &f.Last, &f.First.Task, idInto(f.First.Trace[:]), idInto(f.First.Span[:]))
 }
@@ -111,7 +114,7 @@ func (s *Store) Appearances(ctx context.Context, scope Scope, key string, mark u
 		idInto(a.Trace[:]), idInto(a.Span[:]), &a.At, &a.Prompt, &a.Arguments, &a.Result, &a.Bait)
 }
 
-// SpansByRef returns what some spans of a period say by themselves, without their fingerprints and toolsets.
+// SpansByRef returns the raw rows of the given spans within a period, without their fingerprints and toolsets.
 func (s *Store) SpansByRef(ctx context.Context, refs []record.Ref, p record.Period) (map[record.Ref]*record.Span, error) {
 	traces, ids := make([]record.TraceID, len(refs)), make([]string, len(refs))
 	for i, ref := range refs {
@@ -136,7 +139,8 @@ func (s *Store) KeyUses(ctx context.Context, p record.Period) ([]KeyUse, error) 
 	var uses []KeyUse
 	var u KeyUse
 	err := s.query(with(ctx, args{"from": p.From, "to": p.To}),
-		"SELECT print_key, min(ended), countIf("+statement("in_period", "ended")+") AS n FROM raw_fingerprints GROUP BY print_key ORDER BY n DESC LIMIT 100",
+		"SELECT print_key, min(ended), countIf("+statement("in_period",
+			"ended")+") AS n FROM raw_fingerprints GROUP BY print_key ORDER BY n DESC LIMIT 100",
 		func() error { uses = append(uses, u); return nil }, &u.Key, &u.Oldest, &u.Spans)
 	return uses, err
 }
@@ -147,7 +151,8 @@ func (s *Store) UnprintedTasks(ctx context.Context, scope Scope) (tasks, unprint
 	if err != nil {
 		return 0, 0, err
 	}
-	err = s.conn.QueryRow(q.bind(ctx, nil), "SELECT count(), countIf(print_key = '') FROM ("+statement("known_tasks.sql", q)+") WHERE basis != 'none'").
+	err = s.conn.QueryRow(q.bind(ctx, nil),
+		"SELECT count(), countIf(print_key = '') FROM ("+statement("known_tasks.sql", q)+") WHERE basis != 'none'").
 		Scan(&tasks, &unprinted)
 	return tasks, unprinted, err
 }

@@ -25,7 +25,8 @@ func (s *Store) applyFsync(ctx context.Context, l *layout) error {
 		on = 1
 	}
 	// Merges rewrite old rows, so they stay synced even when inserts are not.
-	settings := []string{fmt.Sprint("fsync_after_insert = ", on), fmt.Sprint("fsync_part_directory = ", on), "min_rows_to_fsync_after_merge = 1"}
+	settings := []string{fmt.Sprint("fsync_after_insert = ", on), fmt.Sprint("fsync_part_directory = ", on),
+		"min_rows_to_fsync_after_merge = 1"}
 	for _, at := range l.servers {
 		var stale []struct {
 			Name string `ch:"name"`

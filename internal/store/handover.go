@@ -8,10 +8,10 @@ import (
 
 const (
 	handoverBytes = 12 << 20
-	// handoverPatience is how long a deriver may go without asking before it counts as gone.
+	// handoverPatience is how long a deriver may go without listing batches before it counts as gone.
 	handoverPatience = 30 * time.Second
-	// handoverLife is how long packs may keep others out. Nobody takes those whose log
-	// entry was lost, or dealt with by another detector.
+	// handoverLife is how long packs may wait before they are dropped to make space. Nobody takes those whose log entry was
+	// lost, or was processed by another instance.
 	handoverLife = 2 * time.Minute
 )
 
@@ -30,14 +30,15 @@ type handed struct {
 	offered time.Time
 }
 
+// expect records that a deriver in this process is reading the log, and so will take what is offered.
 func (h *handover) expect() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.asked = time.Now()
 }
 
-// offer waits for room, for up to half the time that the write has left. Under
-// overload that leaves the backlog in the queue, and the processor to the deriver.
+// offer reports whether the packs were accepted. If the buffer is full, it waits for up to half the time that the write
+// has left. Under overload that keeps the backlog in the durable queue, and leaves the CPU to the deriver.
 func (h *handover) offer(ctx context.Context, id uint64, packs [][]byte) bool {
 	var wait time.Duration
 	if deadline, ok := ctx.Deadline(); ok {

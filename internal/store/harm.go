@@ -14,8 +14,6 @@ const (
 	ofIncidents  = " AND arrayExists(id -> id IN wanted, incidents)"
 )
 
-func taskKey(lead record.Ref) string { return string(lead.Trace[:]) + string(lead.Span[:]) }
-
 // WriteHarmfulCalls stores the latest version of each call.
 func (s *Store) WriteHarmfulCalls(ctx context.Context, calls []*harm.Call) error {
 	rows, version := make([][]any, len(calls)), s.NextVersion()
@@ -28,7 +26,8 @@ func (s *Store) WriteHarmfulCalls(ctx context.Context, calls []*harm.Call) error
 		if err != nil {
 			return err
 		}
-		rows[i] = []any{string(c.Trace[:]), string(c.Span[:]), version, c.Withdrawn, c.End, taskKey(c.Task), c.Incidents, string(effect), string(body)}
+		rows[i] = []any{string(c.Trace[:]), string(c.Span[:]), version, c.Withdrawn, c.End, refKey(c.Task), c.Incidents, string(effect),
+			string(body)}
 	}
 	return s.insertRows(ctx, "derived_harmful_calls (trace_id, span_id, version, withdrawn, ended, task, incidents, effect, body)", rows...)
 }
@@ -43,10 +42,7 @@ func (s *Store) HarmfulCallsOf(ctx context.Context, leads []record.Ref) ([]*harm
 	if len(leads) == 0 {
 		return nil, nil
 	}
-	keys := make([]string, len(leads))
-	for i, lead := range leads {
-		keys[i] = taskKey(lead)
-	}
+	keys := mapped(leads, refKey)
 	return bodies[*harm.Call](with(ctx, nil, set("wanted", "FixedString(24)", keys)), s, "SELECT body"+harmfulCalls+" AND task IN wanted")
 }
 

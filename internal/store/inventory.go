@@ -37,7 +37,7 @@ func (s *Store) Inventory(ctx context.Context, q InventoryQuery) ([]ToolUse, err
 	var tools []ToolUse
 	var t ToolUse
 	var agents [][]string
-	rows := toolRollup.over(stretches{{beginningOfTime, q.From}, {q.From, q.To}}, nil)
+	rows := toolRollup.over(intervals{{beginningOfTime, q.From}, {q.From, q.To}}, nil)
 	// A tool's figures take kilobytes to gather, and senders choose how many tools there are.
 	spill := clickhouse.WithSettings(clickhouse.Settings{"max_block_size": 4096, "max_bytes_before_external_group_by": 64 << 20})
 	err := s.query(with(ctx, args{"from": q.From, "to": q.To, "offset": q.Offset, "limit": q.Limit}, append(sets, spill)...),

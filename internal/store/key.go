@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// secret keeps whoever names a tool from giving it the key of another.
+// secret is mixed into every key, so that whoever names a tool cannot choose a name whose hash collides with another's.
 var secret = fmt.Sprintf("(toUInt64(%d), toUInt64(%d))", rand.Uint64(), rand.Uint64())
 
 // key returns SQL for one number that stands for some texts within a statement.

@@ -86,7 +86,8 @@ func (l *layout) check(ctx context.Context, conn driver.Conn) error {
 	case errors.Is(err, sql.ErrNoRows):
 		return nil
 	case err == nil && found != wanted:
-		return fmt.Errorf("the database %s was made for %s, not %s: restore that with --clickhouse-cluster and remote_servers, or name a new database in the DSN",
+		return fmt.Errorf("the database %s was made for %s, not %s: restore that with --clickhouse-cluster and remote_servers, or "+
+			"name a new database in the DSN",
 			l.front, cmp.Or(found, "one server"), cmp.Or(wanted, "one server"))
 	}
 	return err

@@ -7,14 +7,15 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2"
 )
 
-// LeaseRow is what one detector process says of itself. The migration explains the fields.
+// LeaseRow is the heartbeat that one detector process writes for leader election. The migration 0006_detectors.sql
+// explains the fields.
 type LeaseRow struct {
 	Process, Home, State, URL string
 	Beat, Term, Ceiling       uint64
 }
 
-// Leases is the table of those rows. It has connections of its own, so that a
-// renewal never waits behind inserts and dashboards.
+// Leases reads and writes those rows. It has connections of its own, so that a renewal never waits behind inserts and
+// dashboards.
 type Leases struct{ s *Store }
 
 // OpenLeases does not connect yet.

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// RawSpans holds the spans read for some traces.
+// RawSpans holds the spans read for some traces. A link is a span unrelated to agents, such as an HTTP request.
 type RawSpans struct {
 	// Spans are kept for the whole raw retention, and Links only briefly. A link may be among both.
 	Spans, Links []*record.Span
@@ -23,20 +23,21 @@ const (
 
 // Spans returns the spans of the traces that overlap the window, with their
 // toolsets and fingerprints. A trace with no agent span costs only one look-up.
-func (s *Store) Spans(ctx context.Context, traces []record.TraceID, window record.Period, room *Room) (raw RawSpans, err error) {
-	if raw.Spans, err = s.distinct(ctx, spansTable, traces, window, inWindow, nil, room); err != nil || len(raw.Spans) == 0 {
+func (s *Store) Spans(ctx context.Context, traces []record.TraceID, window record.Period, budget *SpanBudget) (raw RawSpans, err error) {
+	if raw.Spans, err = s.distinct(ctx, spansTable, traces, window, inWindow, nil, budget); err != nil || len(raw.Spans) == 0 {
 		return raw, err
 	}
-	if raw.Links, err = s.links(ctx, raw.Spans, window, room); err != nil {
+	if raw.Links, err = s.links(ctx, raw.Spans, window, budget); err != nil {
 		return raw, err
 	}
-	return raw, s.complete(ctx, raw.Spans, room)
+	return raw, s.complete(ctx, raw.Spans, budget)
 }
 
-// SpansAfter is Spans for those that may not fit. It goes on after a span that it
-// gave, or from the start after a blank one, and returns ErrNoRoom beside each page
-// but the last. Links and fingerprints get as much room again, and the rest of them is left out.
-func (s *Store) SpansAfter(ctx context.Context, traces []record.TraceID, window record.Period, after *record.Span, room Room) (raw RawSpans, err error) {
+// SpansAfter reads one page of what Spans would return. It continues after a span from the previous page, or starts at
+// the beginning after a zero span. Every page but the last comes with ErrOverBudget. Links and fingerprints each get a
+// budget of the same size, and those beyond it are left out.
+func (s *Store) SpansAfter(ctx context.Context, traces []record.TraceID, window record.Period, after *record.Span,
+	budget SpanBudget) (raw RawSpans, err error) {
 	const (
 		order = "toStartOfMinute(ended), trace_id, ended, span_id"
 		since = "toStartOfMinute({after:DateTime64(6, 'UTC')})"
@@ -44,27 +45,28 @@ func (s *Store) SpansAfter(ctx context.Context, traces []record.TraceID, window 
 			", toFixedString(unhex({trace:String}), 16), {after:DateTime64(6, 'UTC')}, toFixedString(unhex({span:String}), 8)) ORDER BY " + order
 	)
 	position := args{"after": after.End, "trace": after.Trace.String(), "span": after.Span.String()}
-	spans, more := s.distinct(ctx, spansTable, traces, window, inWindow+next, position, new(room))
-	if len(spans) == 0 || more != nil && !errors.Is(more, ErrNoRoom) {
+	spans, more := s.distinct(ctx, spansTable, traces, window, inWindow+next, position, new(budget))
+	if len(spans) == 0 || more != nil && !errors.Is(more, ErrOverBudget) {
 		return raw, more
 	}
 	raw.Spans, window = spans, record.Period{}
 	for _, span := range spans {
 		window = window.Cover(span.Period())
 	}
-	if raw.Links, err = s.links(ctx, spans, window, new(room)); err == nil || errors.Is(err, ErrNoRoom) {
-		err = s.complete(ctx, spans, new(room))
+	if raw.Links, err = s.links(ctx, spans, window, new(budget)); err == nil || errors.Is(err, ErrOverBudget) {
+		err = s.complete(ctx, spans, new(budget))
 	}
-	if err != nil && !errors.Is(err, ErrNoRoom) {
+	if err != nil && !errors.Is(err, ErrOverBudget) {
 		return raw, err
 	}
 	return raw, more
 }
 
 // distinct reads spans, and keeps the first that was received of each.
-func (s *Store) distinct(ctx context.Context, t *table[span], traces []record.TraceID, window record.Period, clauses string, more args, room *Room) (spans []*span, err error) {
+func (s *Store) distinct(ctx context.Context, t *table[span], traces []record.TraceID, window record.Period, clauses string,
+	more args, budget *SpanBudget) (spans []*span, err error) {
 	// A query cannot be left half read, so it has a limit too, which allows for duplicates.
-	limit := 4 * (int(*room) + 1)
+	limit := 4 * (int(*budget) + 1)
 	values := args{"from": window.From, "to": window.To, "limit": limit}
 	maps.Copy(values, more)
 	index := map[record.Ref]int{}
@@ -76,9 +78,9 @@ func (s *Store) distinct(ctx context.Context, t *table[span], traces []record.Tr
 			spans[i] = row
 		}
 		if limit--; limit == 0 {
-			return ErrNoRoom
+			return ErrOverBudget
 		}
-		return room.Take(size)
+		return budget.Take(size)
 	})
 	return spans, err
 }
@@ -91,10 +93,10 @@ func tracesOf(spans []*span) (traces []record.TraceID, ends record.Period) {
 	return slices.Collect(maps.Keys(found)), ends
 }
 
-// links returns those in the traces of some spans.
-func (s *Store) links(ctx context.Context, spans []*span, window record.Period, room *Room) ([]*span, error) {
+// links returns the links in the traces of the given spans.
+func (s *Store) links(ctx context.Context, spans []*span, window record.Period, budget *SpanBudget) ([]*span, error) {
 	traces, _ := tracesOf(spans)
-	links, err := s.distinct(ctx, linksTable, traces, window, inWindow, nil, room)
+	links, err := s.distinct(ctx, linksTable, traces, window, inWindow, nil, budget)
 	for _, link := range links {
 		link.Kind = record.KindOther
 	}
@@ -102,7 +104,7 @@ func (s *Store) links(ctx context.Context, spans []*span, window record.Period, 
 }
 
 // complete gives spans their toolsets and fingerprints.
-func (s *Store) complete(ctx context.Context, spans []*span, room *Room) error {
+func (s *Store) complete(ctx context.Context, spans []*span, budget *SpanBudget) error {
 	var printed []*span
 	var toolsets []**record.Toolset
 	waiting := map[record.Ref]*span{}
@@ -118,7 +120,8 @@ func (s *Store) complete(ctx context.Context, spans []*span, room *Room) error {
 		return err
 	}
 	traces, ends := tracesOf(printed)
-	return fingerprintsTable.each(with(ctx, args{"from": ends.From, "to": ends.To}, traceSet(traces)), s, inTraces+" AND ended <= {to:DateTime64(6, 'UTC')}",
+	return fingerprintsTable.each(with(ctx, args{"from": ends.From, "to": ends.To}, traceSet(traces)), s,
+		inTraces+" AND ended <= {to:DateTime64(6, 'UTC')}",
 		func(row *span) error {
 			span := waiting[row.Ref]
 			if span == nil {
@@ -128,7 +131,7 @@ func (s *Store) complete(ctx context.Context, spans []*span, room *Room) error {
 			before := SizeOf(span)
 			row.Prints.HasPrompt = span.Prints.HasPrompt
 			span.Prints = row.Prints
-			return room.Take(SizeOf(span) - before)
+			return budget.Take(SizeOf(span) - before)
 		})
 }
 

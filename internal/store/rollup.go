@@ -48,14 +48,14 @@ var (
 // Activity returns the SQL for what the tasks add to the minutes.
 func (r *rollup) Activity() string { return statement(r.Name+"_activity.sql", nil) }
 
-// A stretch is the time in [From, To).
-type stretch record.Period
+// An interval is the time in [From, To).
+type interval record.Period
 
-// stretches is a set of times.
-type stretches []stretch
+// intervals is a set of times.
+type intervals []interval
 
 // Hold returns the condition that a column lies in the set.
-func (all stretches) Hold(column string) string {
+func (all intervals) Hold(column string) string {
 	conditions := []string{"0"}
 	for _, s := range all {
 		if s.From.Before(s.To) {
@@ -71,20 +71,20 @@ func literal(t time.Time) string {
 
 func roundUp(t time.Time, unit time.Duration) time.Time { return t.Add(unit - 1).Truncate(unit) }
 
-// over returns a subquery for the minutes that begin in some stretches. In the
+// over returns a subquery for the minutes that begin in some intervals. In the
 // pooled ones a whole hour comes as one row, under its first minute.
-func (r *rollup) over(pooled, apart stretches) string {
-	var hours, minutes stretches
+func (r *rollup) over(pooled, apart intervals) string {
+	var hours, minutes intervals
 	for _, s := range apart {
-		minutes = append(minutes, stretch{roundUp(s.From, time.Minute), roundUp(s.To, time.Minute)})
+		minutes = append(minutes, interval{roundUp(s.From, time.Minute), roundUp(s.To, time.Minute)})
 	}
 	for _, s := range pooled {
 		from, to := roundUp(s.From, time.Minute), roundUp(s.To, time.Minute)
-		whole := stretch{record.Earlier(roundUp(from, time.Hour), to), record.Later(to.Truncate(time.Hour), from)}
+		whole := interval{record.Earlier(roundUp(from, time.Hour), to), record.Later(to.Truncate(time.Hour), from)}
 		if whole.From.Before(whole.To) {
-			hours, minutes = append(hours, whole), append(minutes, stretch{from, whole.From}, stretch{whole.To, to})
+			hours, minutes = append(hours, whole), append(minutes, interval{from, whole.From}, interval{whole.To, to})
 		} else {
-			minutes = append(minutes, stretch{from, to})
+			minutes = append(minutes, interval{from, to})
 		}
 	}
 	return "(" + statement("rollup_rows.sql", map[string]any{"Rollup": r, "Hours": hours, "Minutes": minutes}) + ")"
@@ -100,12 +100,13 @@ const (
 	maxRollUpLag = 2 * time.Minute
 )
 
-// KeepRolledUp is RollUp for a caller that comes back soon. In a flood of
-// changes it may do nothing yet, and then reports false.
+// KeepRolledUp is RollUp for a caller that calls it often. While many tasks are changing it may put the work off, and
+// then reports false.
 func (s *Store) KeepRolledUp(ctx context.Context, above uint64, now time.Time) (done bool, err error) {
 	var calls, oldest, newest uint64
 	err = s.conn.QueryRow(with(ctx, args{"above": above}),
-		"SELECT sum(length(calls.ended) + length(`model_calls.ended`)), min(version), max(version) FROM derived_tasks WHERE version > {above:UInt64}").
+		"SELECT sum(length(calls.ended) + length(`model_calls.ended`)), min(version), max(version) FROM derived_tasks WHERE version > "+
+			"{above:UInt64}").
 		Scan(&calls, &oldest, &newest)
 	if err != nil {
 		return false, err

@@ -45,12 +45,13 @@ func (c *churn) vary(t *store.TaskRow) {
 	t.ModelCalls = []record.ModelCall{{Ref: c.id(), End: t.FirstSeen, Input: some()}}
 	for range c.IntN(7) {
 		t.End = t.End.Add(time.Duration(1+c.IntN(90e6)) * time.Microsecond)
-		t.Calls = append(t.Calls, record.Call{Ref: c.id(), Start: t.End, End: t.End, Failed: oneOf(c, record.Yes, record.No, record.Unknown), Report: record.Report{
-			Tool: record.Tool{Server: oneOf(c, "web", "mail"), Name: oneOf(c, "get", "send")}, Digest: oneOf(c, "v1", "v2"),
-			Hits: oneOf(c, record.Count{}, record.Known(0), record.Known(0), record.Known(2)), ReturnBytes: some(), ArgumentBytes: some(),
-			Destinations: oneOf(c, nil, nil, []string{"x@one.example"}, []string{"y@one.example", "two.example"}),
-			Decision:     oneOf(c, "", "", "", record.Denied),
-		}})
+		t.Calls = append(t.Calls,
+			record.Call{Ref: c.id(), Start: t.End, End: t.End, Failed: oneOf(c, record.Yes, record.No, record.Unknown), Report: record.Report{
+				Tool: record.Tool{Server: oneOf(c, "web", "mail"), Name: oneOf(c, "get", "send")}, Digest: oneOf(c, "v1", "v2"),
+				Hits: oneOf(c, record.Count{}, record.Known(0), record.Known(0), record.Known(2)), ReturnBytes: some(), ArgumentBytes: some(),
+				Destinations: oneOf(c, nil, nil, []string{"x@one.example"}, []string{"y@one.example", "two.example"}),
+				Decision:     oneOf(c, "", "", "", record.Denied),
+			}})
 	}
 	t.Closed, t.Reach = t.End, slices.MaxFunc([]time.Time{t.Reach, t.End.Truncate(time.Second).Add(time.Second)}, time.Time.Compare)
 }
@@ -67,7 +68,8 @@ func (c *churn) wave(added, disturbed int) {
 		}
 	}
 	for range added {
-		t := &store.TaskRow{Since: time.Now(), Task: record.Task{Lead: c.id(), FirstSeen: noon.Add(-time.Duration(c.Int64N(6*3600e6)) * time.Microsecond)}}
+		t := &store.TaskRow{Since: time.Now(),
+			Task: record.Task{Lead: c.id(), FirstSeen: noon.Add(-time.Duration(c.Int64N(6*3600e6)) * time.Microsecond)}}
 		c.vary(t)
 		rows[t], c.tasks = true, append(c.tasks, t)
 	}
@@ -119,7 +121,8 @@ func (c *churn) expected(q store.SeriesQuery) map[string]float64 {
 
 func (c *churn) charted(q store.SeriesQuery) map[string]float64 {
 	sums := map[string]float64{}
-	for _, metric := range []string{"tasks", "input_tokens", "share", "invocations", "tool_errors", "hit_rate", "return_bytes_mean", "egress_bytes"} {
+	for _, metric := range []string{"tasks", "input_tokens", "share", "invocations", "tool_errors", "hit_rate", "return_bytes_mean",
+		"egress_bytes"} {
 		q.Figure, q.Lapsed, q.Limit = store.Figures[metric], true, 100
 		q.ByAgent, q.ByTool, q.ByDestination = true, metric != "tasks" && metric != "input_tokens", metric == "egress_bytes"
 		groups, _, err := c.store.Series(c.Context(), q)

@@ -6,16 +6,16 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// ErrNoRoom ends a read that would not fit. What was read until then comes with it.
-var ErrNoRoom = errors.New("too many spans to hold at once")
+// ErrOverBudget ends a read that would exceed its SpanBudget. What was read until then is returned with it.
+var ErrOverBudget = errors.New("too many spans to hold at once")
 
-// Room is how many more spans a reader may hold.
-type Room int
+// A SpanBudget is how many more spans a reader may hold in memory.
+type SpanBudget int
 
-// Take makes room for so many spans, or returns ErrNoRoom.
-func (r *Room) Take(spans int) error {
-	if *r -= Room(spans); *r < 0 {
-		return ErrNoRoom
+// Take subtracts spans from the budget, and returns ErrOverBudget if it is exceeded.
+func (r *SpanBudget) Take(spans int) error {
+	if *r -= SpanBudget(spans); *r < 0 {
+		return ErrOverBudget
 	}
 	return nil
 }
@@ -24,7 +24,7 @@ func (r *Room) Take(spans int) error {
 // with much text or many fingerprints counts as several.
 const bytesPerSpan = 2048
 
-// SizeOf returns how many spans one counts as.
+// SizeOf returns what a span costs of a SpanBudget: one, or more if it has much text or many fingerprints.
 func SizeOf(s *record.Span) int {
 	return 1 + (textBytes(&s.Report)+8*countPrints(&s.Prints))/bytesPerSpan
 }
@@ -44,7 +44,7 @@ func countPrints(p *record.Prints) int {
 	return len(p.Prompt) + len(p.Arguments) + len(p.Bait) + len(p.Returned) + len(p.SecretsReturned) + len(p.SecretsSent)
 }
 
-// Size returns how many spans the row counts as.
+// Size returns what the row costs of a SpanBudget.
 func (t *TaskRow) Size() int {
 	text := 0
 	for i := range t.Calls {

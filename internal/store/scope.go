@@ -34,8 +34,8 @@ type Scope struct {
 	FirstSeen []time.Time
 }
 
-// acts are the capabilities that make a call notable after a hit.
-const acts = record.External | record.Write | record.Destructive
+// notableCapabilities are the capabilities that make a call notable after a hit.
+const notableCapabilities = record.External | record.Write | record.Destructive
 
 // A scoped query is a Scope as the files in the sql folder take it. The
 // exported fields shape the statement, and say only which values are present.
@@ -45,7 +45,7 @@ type scoped struct {
 	Agent, Tool, Digests, Toolsets, Traces bool
 	// Folded is true if slices stand for some tasks. Unfolded, if set, is where none does.
 	Folded   bool
-	Unfolded stretches
+	Unfolded intervals
 	// OwnOnly leaves out the calls that followed a tool's hits.
 	OwnOnly bool
 
@@ -56,12 +56,12 @@ type scoped struct {
 
 // ToolRows returns the tools' rollup for the minutes that begin in the period.
 func (q *scoped) ToolRows() string {
-	return toolRollup.over(stretches{{q.period.From, q.period.To.Add(1)}}, nil)
+	return toolRollup.over(intervals{{q.period.From, q.period.To.Add(1)}}, nil)
 }
 
 // ToolsetRows returns the toolsets' rollup up to the end of the period.
 func (q *scoped) ToolsetRows() string {
-	return toolsetRollup.over(stretches{{beginningOfTime, q.period.To.Add(1)}}, nil)
+	return toolsetRollup.over(intervals{{beginningOfTime, q.period.To.Add(1)}}, nil)
 }
 
 // hexedArray is how a list of texts travels as a parameter, with nothing in it to quote.
@@ -91,7 +91,7 @@ func (s *Store) scoped(ctx context.Context, scope Scope) (*scoped, error) {
 		values: args{
 			"from": scope.Period.From, "to": scope.Period.To, "agent": scope.Agent, "task": scope.TaskID,
 			"tool": scope.Tool, "names": hexedArray(bareNames(scope.Tool)), "digests": hexedArray(scope.Digests),
-			"private": uint8(record.Private), "acts": uint8(acts), "secret": record.SecretClass,
+			"private": uint8(record.Private), "acts": uint8(notableCapabilities), "secret": record.SecretClass,
 		},
 	}
 	var conditions []string
@@ -199,17 +199,18 @@ func (s *Store) KnownTasks(ctx context.Context, scope Scope, limit int) ([]*Task
 	if err != nil {
 		return nil, err
 	}
-	known := tasksTable
+	known := *tasksTable
 	known.name = "(" + statement("known_tasks.sql", q) + ")"
 	var rows []*TaskRow
 	var toolsets []**record.Toolset
-	err = known.each(q.bind(ctx, args{"limit": limit}), s, "ORDER BY first_seen DESC, trace_id, span_id LIMIT {limit:UInt32}", func(row *TaskRow) error {
-		rows = append(rows, row)
-		for i := range row.Sightings {
-			toolsets = append(toolsets, &row.Sightings[i].Toolset)
-		}
-		return nil
-	})
+	err = known.each(q.bind(ctx, args{"limit": limit}), s, "ORDER BY first_seen DESC, trace_id, span_id LIMIT {limit:UInt32}",
+		func(row *TaskRow) error {
+			rows = append(rows, row)
+			for i := range row.Sightings {
+				toolsets = append(toolsets, &row.Sightings[i].Toolset)
+			}
+			return nil
+		})
 	if err != nil {
 		// The table's name, which begins the message, is the whole statement here.
 		return nil, fmt.Errorf("reading tasks: %w", cmp.Or(errors.Unwrap(err), err))

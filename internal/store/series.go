@@ -35,7 +35,7 @@ func (s Selection) condition() (string, []clickhouse.QueryOption) {
 	return strings.Join(conditions, " AND "), sets
 }
 
-// Pooling says how a figure's samples combine.
+// Pooling says how the samples of a metric are combined over a longer time or a larger group.
 type Pooling int
 
 // The ways to pool.
@@ -48,7 +48,7 @@ const (
 	Largest
 )
 
-// A Figure describes one metric to sql/series.sql.
+// A Figure tells sql/series.sql how to compute one metric, from a numerator (the part) and a denominator (the whole).
 type Figure struct {
 	Pooling Pooling
 	table   *rollup
@@ -118,11 +118,11 @@ type SeriesQuery struct {
 
 // rows reads whole hours wherever no step ends within one.
 func (q SeriesQuery) rows() string {
-	before, period := stretch{q.From.Add(-q.Lookback), q.From}, stretch{q.From, q.To}
+	before, period := interval{q.From.Add(-q.Lookback), q.From}, interval{q.From, q.To}
 	if hourly := q.Step%time.Hour == 0 && q.Origin.Truncate(time.Hour).Equal(q.Origin); hourly || !q.Origin.Add(q.Step).Before(q.To) {
-		return q.table.over(stretches{before, period}, nil)
+		return q.table.over(intervals{before, period}, nil)
 	}
-	return q.table.over(stretches{before}, stretches{period})
+	return q.table.over(intervals{before}, intervals{period})
 }
 
 // Sample holds what a figure is made of, for some stretch of time.

@@ -10,9 +10,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A slice is a row of derived_slices: tasks whose calls are stored folded.
+// A slice is a row of derived_slices. It covers the tasks first seen in one interval, whose calls are stored in groups
+// of similar ones ("folded"), so that a timeline need not read each call.
 type slice struct {
-	stretch
+	interval
 	version      uint64
 	reach, since time.Time
 	// calls is known only of a new one.
@@ -48,15 +49,15 @@ func (s *Store) slices(ctx context.Context) (all []slice, err error) {
 }
 
 // gapsBetween returns all the time that the slices do not cover.
-func gapsBetween(all []slice) (gaps stretches) {
+func gapsBetween(all []slice) (gaps intervals) {
 	from := beginningOfTime
 	for _, r := range all {
 		if from.Before(r.From) {
-			gaps = append(gaps, stretch{from, r.From})
+			gaps = append(gaps, interval{from, r.From})
 		}
 		from = r.To
 	}
-	return append(gaps, stretch{from, endOfTime})
+	return append(gaps, interval{from, endOfTime})
 }
 
 func (s *Store) writeSlices(ctx context.Context, all ...slice) error {
@@ -67,8 +68,8 @@ func (s *Store) writeSlices(ctx context.Context, all ...slice) error {
 	return s.insertRows(ctx, "derived_slices (start, end, version, reach, since)", rows...)
 }
 
-// fold withdraws each slice that holds one of the changed minutes or is expiring, and makes
-// slices of the settled tasks that none holds.
+// fold keeps the slices up to date. It withdraws each that holds one of the changed minutes or is expiring, and makes
+// new ones of the tasks that have been silent for settledAfter and are in none.
 func (s *Store) fold(ctx context.Context, changed []time.Time, now time.Time) error {
 	all, err := s.slices(ctx)
 	if err != nil {
@@ -76,7 +77,8 @@ func (s *Store) fold(ctx context.Context, changed []time.Time, now time.Time) er
 	}
 	var standing, withdrawn []slice
 	for _, r := range all {
-		if i, _ := slices.BinarySearchFunc(changed, r.From, time.Time.Compare); i < len(changed) && changed[i].Before(r.To) || r.expiring(s.Horizons(now)) {
+		if i, _ := slices.BinarySearchFunc(changed, r.From, time.Time.Compare); i < len(changed) && changed[i].Before(r.To) ||
+			r.expiring(s.Horizons(now)) {
 			r.To, r.version = r.From, s.NextVersion()
 			withdrawn = append(withdrawn, r)
 		} else {
@@ -90,7 +92,8 @@ func (s *Store) fold(ctx context.Context, changed []time.Time, now time.Time) er
 	gaps = gaps[max(0, len(gaps)-maxGaps):]
 	var minutes []taskMinute
 	var m taskMinute
-	err = s.query(with(ctx, args{"settled": now.Add(-settledAfter).Truncate(time.Minute), "sealed": s.Horizons(now).Raw}), statement("unfolded.sql", gaps),
+	err = s.query(with(ctx, args{"settled": now.Add(-settledAfter).Truncate(time.Minute), "sealed": s.Horizons(now).Raw}),
+		statement("unfolded.sql", gaps),
 		func() error { minutes = append(minutes, m); return nil }, &m.start, &m.calls, &m.reach, &m.since, &m.foldable)
 	if err != nil {
 		return err
@@ -120,7 +123,7 @@ func (s *Store) foldRun(ctx context.Context, run []slice) error {
 	list := func(numbers any) string { return strings.ReplaceAll(fmt.Sprint(numbers), " ", ",") }
 	values := args{
 		"start": run[0].From, "end": run[len(run)-1].To, "starts": list(starts), "versions": list(versions),
-		"acts": uint8(acts),
+		"acts": uint8(notableCapabilities),
 	}
 	for _, own := range []bool{true, false} {
 		if err := s.conn.Exec(with(ctx, values), statement("fold.sql", scoped{OwnOnly: own})); err != nil {
@@ -139,9 +142,9 @@ type taskMinute struct {
 
 // cut divides the minutes of some gaps into slices, each beginning where the
 // last ended. Minutes too few for a slice wait for more, unless they close a gap.
-func cut(gaps stretches, minutes []taskMinute) (all []slice) {
+func cut(gaps intervals, minutes []taskMinute) (all []slice) {
 	for _, gap := range gaps {
-		r, leftOut := slice{stretch: stretch{From: gap.From}}, false
+		r, leftOut := slice{interval: interval{From: gap.From}}, false
 		for ; len(minutes) > 0 && minutes[0].start.Before(gap.To); minutes = minutes[1:] {
 			m := minutes[0]
 			if r.since.IsZero() && (leftOut || r.From.Equal(beginningOfTime)) {
@@ -156,7 +159,7 @@ func cut(gaps stretches, minutes []taskMinute) (all []slice) {
 			} else if m.foldable {
 				all = append(all, r)
 			}
-			r, leftOut = slice{stretch: stretch{From: r.To}}, !m.foldable
+			r, leftOut = slice{interval: interval{From: r.To}}, !m.foldable
 		}
 		if !r.since.IsZero() && !leftOut && gap.To.Before(endOfTime) {
 			r.To = gap.To

@@ -27,7 +27,7 @@ func TestEveryFieldOfASpanAndATaskComesBack(t *testing.T) {
 	var span record.Span
 	storetest.Fill(&span, noon)
 	require.NoError(t, s.WriteSpans(ctx, []*record.Span{&span}))
-	raw, err := s.Spans(ctx, []record.TraceID{span.Trace}, store.Always, new(store.Room(1)))
+	raw, err := s.Spans(ctx, []record.TraceID{span.Trace}, store.Always, new(store.SpanBudget(1)))
 	require.NoError(t, err)
 	require.Len(t, raw.Spans, 1)
 	assert.WithinDuration(t, time.Now(), raw.Spans[0].Received, time.Hour)
@@ -40,7 +40,7 @@ func TestEveryFieldOfASpanAndATaskComesBack(t *testing.T) {
 		row.Calls[i].Leaked.Digest = "" // A secret never comes from a definition.
 	}
 	require.NoError(t, s.WriteTasks(ctx, []*store.TaskRow{&row}))
-	rows, err := s.TasksIn(ctx, row.Traces, store.Always, new(store.Room(100)))
+	rows, err := s.TasksIn(ctx, row.Traces, store.Always, new(store.SpanBudget(100)))
 	require.NoError(t, err)
 	assert.Equal(t, []*store.TaskRow{&row}, rows)
 }
@@ -113,7 +113,8 @@ func TestSummaryTellsUnknownFromZeroAndHonoursItsBounds(t *testing.T) {
 
 	second := noon.Add(1500 * time.Millisecond)
 	load(t, s, call(1, noon), call(2, second))
-	assert.JSONEq(t, `{"tasks":1,"succeeded":null,"failed":null,"invocations":1,"tool_errors":null,"model_calls":null,"input_tokens":null,"output_tokens":null}`,
+	assert.JSONEq(t, `{"tasks":1,"succeeded":null,"failed":null,"invocations":1,"tool_errors":null,"model_calls":null,`+
+		`"input_tokens":null,"output_tokens":null}`,
 		summary(t, s, noon, second))
 	assert.Contains(t, summary(t, s, noon, second.Add(time.Microsecond)), `"invocations":2`)
 	assert.JSONEq(t, nothing, summary(t, s, noon.Add(time.Microsecond), second))
@@ -195,7 +196,8 @@ func TestEveryViewCanBeRead(t *testing.T) {
 func TestHealthFailsWhenNoDetectorReports(t *testing.T) {
 	s, ctx := storetest.New(t), t.Context()
 	checks := func() (rows []string) {
-		require.NoError(t, s.Conn().QueryRow(ctx, "SELECT groupArray(line) FROM (SELECT concat(name, ' ', toString(failing)) AS line FROM health UNION ALL SELECT state FROM readiness)").Scan(&rows))
+		require.NoError(t, s.Conn().QueryRow(ctx, "SELECT groupArray(line) FROM (SELECT concat(name, ' ', toString(failing)) AS line "+
+			"FROM health UNION ALL SELECT state FROM readiness)").Scan(&rows))
 		return rows
 	}
 	assert.Equal(t, []string{"detection true"}, checks())
@@ -209,15 +211,18 @@ func TestHealthFailsWhenNoDetectorReports(t *testing.T) {
 func TestFiltersTreatNamesAsText(t *testing.T) {
 	s, ctx := storetest.New(t), t.Context()
 	alerts := []record.Alert{
-		{ID: "1", Severity: record.Warning, Agent: record.Agent{Name: storetest.Nasty}, Tool: record.Tool{Server: "s", Name: storetest.Nasty}, FiredAt: noon},
-		{ID: "2", Severity: record.Critical, Agent: record.Agent{Name: "a"}, FiredAt: noon.Add(time.Hour), ResolvedAt: new(noon.Add(2 * time.Hour))},
+		{ID: "1", Severity: record.Warning, Agent: record.Agent{Name: storetest.Nasty},
+			Tool: record.Tool{Server: "s", Name: storetest.Nasty}, FiredAt: noon},
+		{ID: "2", Severity: record.Critical, Agent: record.Agent{Name: "a"}, FiredAt: noon.Add(time.Hour),
+			ResolvedAt: new(noon.Add(2 * time.Hour))},
 	}
 	require.NoError(t, s.WriteAlerts(ctx, alerts))
 	for want, filter := range map[string][]record.Filter{
 		"21": {{}, {From: noon.Add(2 * time.Hour)}},
-		"1":  {{Agent: storetest.Nasty}, {Tool: storetest.Nasty}, {Tool: "s/" + storetest.Nasty}, {Active: true}, {To: noon}, {From: noon.Add(3 * time.Hour)}, {Offset: 1}},
-		"2":  {{Severity: record.Critical}, {ID: "2"}},
-		"":   {{Agent: "' OR 1 --"}, {Agent: `\`}},
+		"1": {{Agent: storetest.Nasty}, {Tool: storetest.Nasty}, {Tool: "s/" + storetest.Nasty}, {Active: true}, {To: noon},
+			{From: noon.Add(3 * time.Hour)}, {Offset: 1}},
+		"2": {{Severity: record.Critical}, {ID: "2"}},
+		"":  {{Agent: "' OR 1 --"}, {Agent: `\`}},
 	} {
 		for _, f := range filter {
 			f.Limit = 10

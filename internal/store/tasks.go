@@ -57,12 +57,12 @@ func (s *Store) WriteTasks(ctx context.Context, rows []*TaskRow) error {
 const overlapping = "reach >= {from:DateTime64(6, 'UTC')} AND first_seen <= {to:DateTime64(6, 'UTC')}"
 
 // TasksIn returns the tasks in the window that have a span in one of the traces.
-func (s *Store) TasksIn(ctx context.Context, traces []record.TraceID, window record.Period, room *Room) ([]*TaskRow, error) {
+func (s *Store) TasksIn(ctx context.Context, traces []record.TraceID, window record.Period, budget *SpanBudget) ([]*TaskRow, error) {
 	var rows []*TaskRow
 	err := s.eachTask(with(ctx, args{"from": window.From, "to": window.To}, traceSet(traces)), "arrayExists(t -> t IN wanted, traces)",
 		func(row *TaskRow) error {
 			rows = append(rows, row)
-			return room.Take(row.Size())
+			return budget.Take(row.Size())
 		})
 	return rows, err
 }
@@ -83,7 +83,8 @@ func (s *Store) eachTask(ctx context.Context, condition string, visit func(*Task
 	if condition != "" {
 		// Finding the keys first spares FINAL from merging every row in the window.
 		const key = "first_seen, trace_id, span_id"
-		clauses += " AND (" + key + ") IN (SELECT " + key + " FROM derived_tasks WHERE " + overlapping + " AND " + condition + ") AND " + condition
+		clauses += " AND (" + key + ") IN (SELECT " + key + " FROM derived_tasks WHERE " + overlapping + " AND " + condition + ") AND " +
+			condition
 	}
 	return tasksTable.each(ctx, s, clauses+" ORDER BY first_seen, trace_id, span_id", func(row *TaskRow) error {
 		toolsets := make([]**record.Toolset, len(row.Sightings))
@@ -97,7 +98,8 @@ func (s *Store) eachTask(ctx context.Context, condition string, visit func(*Task
 	})
 }
 
-// bare is a context without the parameters and sets of the query that it came from.
+// bare is a context that keeps its deadline but hides its values, so that a nested query does not inherit the parameters
+// of the outer one.
 type bare struct{ context.Context }
 
 func (bare) Value(any) any { return nil }

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A CallGroup stands for calls that are alike.
+// A CallGroup stands for similar calls, which a timeline shows as one entry.
 type CallGroup struct {
 	// Ref is the first of them.
 	record.Ref
@@ -19,7 +19,8 @@ type CallGroup struct {
 }
 
 // scanGroups is scan for a file that reads tool_groups.sql.
-func scanGroups[R any](ctx context.Context, s *Store, file string, ownOnly bool, scope Scope, limit int, row *R, dests ...any) ([]R, error) {
+func scanGroups[R any](ctx context.Context, s *Store, file string, ownOnly bool, scope Scope, limit int, row *R, dests ...any) ([]R,
+	error) {
 	q, err := s.scoped(ctx, scope)
 	if err == nil {
 		err = s.useSlices(ctx, q)
@@ -53,7 +54,8 @@ type FirstCall struct {
 func (s *Store) FirstCalls(ctx context.Context, scope Scope, limit int) ([]FirstCall, error) {
 	var c FirstCall
 	return scanGroups(ctx, s, "first_calls.sql", true, scope, limit, &c,
-		&c.Agent.Name, &c.Agent.Environment, &c.Tool.Server, &c.Tool.Name, &c.Digest, &c.At, idInto(c.Trace[:]), idInto(c.Span[:]), &c.TaskSeen, &c.Last)
+		&c.Agent.Name, &c.Agent.Environment, &c.Tool.Server, &c.Tool.Name, &c.Digest, &c.At, idInto(c.Trace[:]), idInto(c.Span[:]),
+		&c.TaskSeen, &c.Last)
 }
 
 // A ShownVersion is a version of a definition that one agent was shown. It has no Text.
@@ -92,14 +94,15 @@ func (s *Store) FirstSighting(ctx context.Context, v ShownVersion) (record.Evide
 	return found[0], nil
 }
 
-// A ToolSpell is the first and the last minute in which an agent called a tool.
+// A ToolSpell is the period in which an agent used a tool: the first and the last minute with a call.
 type ToolSpell struct {
 	Agent       record.Agent
 	Tool        record.Tool
 	First, Last time.Time
 }
 
-// ToolSpells reads the minutes, which outlive the tasks. A scope without a tool selects all.
+// ToolSpells returns when each agent used the scope's tool, or every tool if the scope names none. It reads the rollup
+// by minute, which is kept longer than tasks are.
 func (s *Store) ToolSpells(ctx context.Context, scope Scope, limit int) ([]ToolSpell, error) {
 	var t ToolSpell
 	return scan(ctx, s, "tool_spells.sql", scope, args{"limit": limit}, &t,

@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A Study is the calls that policy is drafted from.
+// A Study selects the calls from which `toolvigil tune` drafts a policy.
 type Study struct {
 	// Scope has a period, and perhaps an agent.
 	Scope Scope
@@ -37,7 +37,7 @@ func (s Study) args(limit int) args {
 	}
 }
 
-// ToolHabits is what a tool was seen to do.
+// ToolHabits summarises the calls of one tool in a Study.
 type ToolHabits struct {
 	Tool  record.Tool
 	Calls uint64
@@ -50,11 +50,12 @@ type ToolHabits struct {
 	Classes                              []string
 }
 
-// ToolHabits returns those of the busiest tools.
+// ToolHabits returns a summary for each of the busiest tools.
 func (s *Store) ToolHabits(ctx context.Context, study Study, limit int) ([]ToolHabits, error) {
 	var h ToolHabits
 	return scan(ctx, s, "tune_tools.sql", study.Scope, study.args(limit), &h,
-		&h.Tool.Server, &h.Tool.Name, &h.Calls, &h.Sized, &h.Estimated, &h.P95Tokens, &h.Hits, &h.Addressed, &h.Followed, &h.Classes, &h.Sensitive)
+		&h.Tool.Server, &h.Tool.Name, &h.Calls, &h.Sized, &h.Estimated, &h.P95Tokens, &h.Hits, &h.Addressed, &h.Followed, &h.Classes,
+		&h.Sensitive)
 }
 
 // RunHabits holds the 95th percentiles of an agent's tasks that called a tool.
@@ -68,14 +69,14 @@ type RunHabits struct {
 	RunTokens, ToolTokens int64
 }
 
-// RunHabits returns those of the busiest agents.
+// RunHabits returns the percentiles for each of the busiest agents.
 func (s *Store) RunHabits(ctx context.Context, study Study, limit int) ([]RunHabits, error) {
 	var h RunHabits
 	return scan(ctx, s, "tune_runs.sql", study.Scope, study.args(limit), &h,
 		&h.Agent.Name, &h.Agent.Environment, &h.Tasks, &h.Calls, &h.Sized, &h.Estimated, &h.RunTokens, &h.ToolTokens)
 }
 
-// A Place is a host, or the recipients at one domain.
+// A Place is a destination of calls: a host, or all the recipients at one domain.
 type Place struct {
 	Name       string
 	Recipients bool

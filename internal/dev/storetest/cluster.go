@@ -33,6 +33,7 @@ type Cluster struct {
 // NewCluster starts the engines, which last as long as the test.
 func NewCluster(t testing.TB) *Cluster {
 	t.Helper()
+	testenv.Slow(t, "start ClickHouse")
 	library, err := embedded.Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
 	c, dirs, started := &Cluster{Password: rand.Text()}, []string{t.TempDir(), t.TempDir()}, make(chan struct{})

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 	"github.com/toolvigil/toolvigil/internal/store"
 	"github.com/toolvigil/toolvigil/internal/store/embedded"
 )
@@ -56,6 +57,7 @@ func Main(m *testing.M) {
 // Options returns client options for a database that does not exist yet.
 func Options(t testing.TB) *clickhouse.Options {
 	t.Helper()
+	testenv.Slow(t, "start ClickHouse")
 	e, err := shared()
 	require.NoError(t, err)
 	opts := e.Options()

@@ -32,20 +32,20 @@ func toolResult(p *payload, value gjson.Result) {
 	}
 }
 
-// A gathering collects the text of a result's parts, and their size.
-type gathering struct {
+// A resultText collects the text of a result's parts, and their size.
+type resultText struct {
 	texts []string
 	size  int
 }
 
-func (g *gathering) add(text string, size int) {
+func (g *resultText) add(text string, size int) {
 	if g.size += size; text != "" {
 		g.texts = append(g.texts, text)
 	}
 }
 
 // addMember keeps a member that has no known meaning, as the model may read it.
-func (g *gathering) addMember(key, value gjson.Result) {
+func (g *resultText) addMember(key, value gjson.Result) {
 	text, size := key.Raw+":"+value.Raw, 0
 	if !slices.Contains(bookkeeping, key.Str) {
 		size = len(text)
@@ -53,7 +53,7 @@ func (g *gathering) addMember(key, value gjson.Result) {
 	g.add(text, size)
 }
 
-func (g *gathering) addBlock(block gjson.Result) {
+func (g *resultText) addBlock(block gjson.Result) {
 	if !block.IsObject() {
 		g.add(block.Raw, len(block.Raw))
 		return
@@ -75,7 +75,7 @@ func (g *gathering) addBlock(block gjson.Result) {
 
 // addStructured adds structuredContent, which usually repeats the text. It is
 // measured only where it is too large to be a copy, quoted and wrapped.
-func (g *gathering) addStructured(raw string) {
+func (g *resultText) addStructured(raw string) {
 	const wrapping = 64
 	switch {
 	case len(g.texts) == 1 && g.texts[0] == raw:
@@ -89,7 +89,7 @@ func (g *gathering) addStructured(raw string) {
 // setBlocks makes the payload the text of a list of content blocks, and of
 // whatever stands beside them in the result, if there is one.
 func (p *payload) setBlocks(blocks, result gjson.Result) {
-	var g gathering
+	var g resultText
 	blocks.ForEach(func(_, block gjson.Result) bool {
 		g.addBlock(block)
 		return true

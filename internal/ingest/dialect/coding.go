@@ -63,7 +63,7 @@ func markRefusal(v *view, out *Span) {
 // Claude Code.
 
 var (
-	claudeCodeHabits = habits{split: splitMCP, cacheApart: true, notesCuts: true}
+	claudeCodeQuirks = quirks{split: splitMCP, cacheApart: true, notesCuts: true}
 	claudeCodeUsage  = keys{
 		fModel: {"model"}, fInput: {"input_tokens"}, fOutput: {"output_tokens"},
 		fCacheRead: {"cache_read_tokens"}, fCacheWrite: {"cache_creation_tokens"},
@@ -142,7 +142,8 @@ var codexCall = keys{
 }
 
 // codexHeader matches the lines that Codex puts before a tool's output.
-var codexHeader = regexp.MustCompile(`\A(?:(?:Wall time|Exit code|Chunk ID|Process|Original token count|Total output lines)\b.*\n)+Output:\n?`)
+var codexHeader = regexp.MustCompile(`\A(?:(?:Wall time|Exit code|Chunk ID|Process|Original token count|` +
+	`Total output lines)\b.*\n)+Output:\n?`)
 
 func prepareCodexCall(v *view) bool {
 	if server, ok := strings.CutPrefix(v.attr("tool_namespace"), "mcp__"); ok {

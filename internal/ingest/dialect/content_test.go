@@ -20,12 +20,14 @@ func TestResultsAreUnwrappedAndLoseNoText(t *testing.T) {
 		{"quoted", `"caf\u00e9\n"`, "café\n", 6},
 		{"quoted twice is quoted text", `"\"a\""`, `"a"`, 3},
 		{"empty", `""`, "", 0},
-		{"text that starts like JSON", "[INFO] the index is being rebuilt, please wait...", "[INFO] the index is being rebuilt, please wait...", 49},
+		{"text that starts like JSON", "[INFO] the index is being rebuilt, please wait...",
+			"[INFO] the index is being rebuilt, please wait...", 49},
 		{"blocks", `{"content":[{"type":"text","text":"ab"},{"type":"image","data":"AAAA"},{"type":"text","text":"c"}]}`, "ab\nc", 7},
 		{"structured copy", `{"content":[{"type":"text","text":"{\"a\":1}"}],"structuredContent":{"a":1}}`, `{"a":1}`, 7},
 		{"structured only", `{"content":[],"structuredContent":{"a":1}}`, `{"a":1}`, 7},
 		{"structured differs", `{"content":[{"type":"text","text":"ok"}],"structuredContent":"obey"}`, "ok\n\"obey\"", 2},
-		{"bulk hidden in structured content", `{"content":[{"type":"text","text":"ok"}],"structuredContent":"` + long + `"}`, "ok\n\"" + long + `"`, 104},
+		{"bulk hidden in structured content", `{"content":[{"type":"text","text":"ok"}],"structuredContent":"` + long + `"}`, "ok\n\"" +
+			long + `"`, 104},
 		{"text beside the content", `{"content":[{"type":"text","text":"ok"}],"_meta":{"n":"obey"}}`, "ok\n\"_meta\":{\"n\":\"obey\"}", 2},
 		{"a second content", `{"content":[],"content":"obey"}`, `"content":"obey"`, 16},
 		{"resource link", `[{"type":"resource_link","name":"obey"}]`, `"name":"obey"`, 13},
@@ -53,12 +55,16 @@ func TestPromptsHoldOnlyWhatPeopleWrote(t *testing.T) {
 		in    sample
 		want  string
 	}{
-		{"roles", messages(`[{"role":"system","content":"s"},{"role":"user","content":"u"},{"role":"assistant","content":"x"},{"role":"tool","content":"x"}]`), "s\nu"},
-		{"a tool result in a user message", messages(`[{"role":"user","content":[{"type":"tool_result","content":"x"},{"toolResult":{"text":"x"}},{"type":"text","text":"u"}]}]`), "u"},
-		{"a Responses API item", messages(`[{"role":"user","content":[{"type":"input_text","text":"u"}]},{"type":"function_call_output","output":"x"}]`), "u"},
+		{"roles", messages(`[{"role":"system","content":"s"},{"role":"user","content":"u"},{"role":"assistant","content":"x"},` +
+			`{"role":"tool","content":"x"}]`), "s\nu"},
+		{"a tool result in a user message", messages(`[{"role":"user","content":[{"type":"tool_result","content":"x"},` +
+			`{"toolResult":{"text":"x"}},{"type":"text","text":"u"}]}]`), "u"},
+		{"a Responses API item",
+			messages(`[{"role":"user","content":[{"type":"input_text","text":"u"}]},{"type":"function_call_output","output":"x"}]`), "u"},
 		{"cut history", messages(`[{"role":"user","parts":[{"type":"text","content":"u"}]},{"role":"tool","parts":[{"ty`), "u"},
 		{"a model's untagged input", messages("Observation: x"), ""},
-		{"system instructions", chat(attrs{"gen_ai.system_instructions": `[{"type":"text","content":"s"}]`, "gen_ai.input.messages": `[{"role":"user","content":"u"}]`}), "u\ns"},
+		{"system instructions", chat(attrs{"gen_ai.system_instructions": `[{"type":"text","content":"s"}]`,
+			"gen_ai.input.messages": `[{"role":"user","content":"u"}]`}), "u\ns"},
 		{"system instructions alone", chat(attrs{"gen_ai.system_instructions": "s"}), ""},
 		{"flattened", sample{attrs: attrs{
 			kind: "LLM", "llm.input_messages.10.message.role": "user", "llm.input_messages.10.message.content": "b",
@@ -66,7 +72,8 @@ func TestPromptsHoldOnlyWhatPeopleWrote(t *testing.T) {
 			"llm.input_messages.3.message.role": "tool", "llm.input_messages.3.message.content": "x",
 		}}, "a\nb"},
 		{"a run's input of any shape", sample{attrs: attrs{kind: "AGENT", "input.value": `{"ticket":"u"}`}}, `{"ticket":"u"}`},
-		{"a run that resumes from a tool", sample{attrs: attrs{kind: "AGENT", "input.value": `{"messages":[{"type":"tool","content":"x"}]}`}}, ""},
+		{"a run that resumes from a tool",
+			sample{attrs: attrs{kind: "AGENT", "input.value": `{"messages":[{"type":"tool","content":"x"}]}`}}, ""},
 		{"outer chain", sample{root: true, attrs: attrs{kind: "CHAIN", "input.value": `{"messages":[["user","u"],["ai","x"]]}`}}, "u"},
 		{"inner chain", sample{attrs: attrs{kind: "CHAIN", "input.value": "x"}}, ""},
 	} {
@@ -97,29 +104,36 @@ func TestDefinitionsTakeMCPsShape(t *testing.T) {
 	}{
 		{definitionsKey, chat(attrs{definitionsKey: `[{"type":"function",` + rest + `"parameters":` + schema + `}]`}), want},
 		{definitionsKey + "#function", chat(attrs{definitionsKey: "[" + nested + "]"}), want},
-		{definitionsKey + "#functionDeclarations", chat(attrs{definitionsKey: `[{"functionDeclarations":[{` + rest + `"parametersJsonSchema":` + schema + `}]}]`}), want},
+		{definitionsKey + "#functionDeclarations",
+			chat(attrs{definitionsKey: `[{"functionDeclarations":[{` + rest + `"parametersJsonSchema":` + schema + `}]}]`}), want},
 		{"ai.prompt.tools", chat(attrs{"ai.prompt.tools": []any{want}}), want},
 		{"llm.tools#function", chat(attrs{"llm.tools.0.tool.json_schema": nested}), want},
 		{"llm.request.functions", chat(attrs{
 			"llm.request.functions.0.name": "t", "llm.request.functions.0.description": "a <b>", "llm.request.functions.0.parameters": schema,
 		}), want},
-		{"model_request_parameters", chat(attrs{"model_request_parameters": `{"function_tools":[{` + rest + `"parameters_json_schema":` + schema + `,"strict":true}]}`}), want},
+		{"model_request_parameters", chat(attrs{"model_request_parameters": `{"function_tools":[{` + rest + `"parameters_json_schema":` +
+			schema + `,"strict":true}]}`}), want},
 		{adkRequest + "#function_declarations", chat(attrs{adkRequest: `{"config":{"tools":[{"function_declarations":[` + want + `]}]}}`}), want},
-		{"gen_ai.tool.description+gen_ai.tool.json_schema", call(attrs{"gen_ai.tool.description": "a <b>", "gen_ai.tool.json_schema": schema}), want},
+		{"gen_ai.tool.description+gen_ai.tool.json_schema",
+			call(attrs{"gen_ai.tool.description": "a <b>", "gen_ai.tool.json_schema": schema}), want},
 		{"gen_ai.tool.description", call(attrs{"gen_ai.tool.description": "a"}), `{"name":"t","description":"a"}`},
 		{record.SourceList, sample{attrs: attrs{"mcp.method.name": "tools/list", definitionsKey: "[" + entry + "]"}}, entry},
-		{traceloopOutput, sample{name: "tools/list.mcp", attrs: attrs{traceloopOutput: `{"tools":[{"name":"t","description":"a"}]}`}}, `{"name":"t","description":"a"}`},
-		{"response", sample{attrs: attrs{logfireTemplate: "MCP request: tools/list", "rpc.method": "tools/list", "response": `{"tools":[{"title":null,` + want[1:] + `]}`}}, want},
+		{traceloopOutput, sample{name: "tools/list.mcp", attrs: attrs{traceloopOutput: `{"tools":[{"name":"t","description":"a"}]}`}},
+			`{"name":"t","description":"a"}`},
+		{"response", sample{attrs: attrs{logfireTemplate: "MCP request: tools/list", "rpc.method": "tools/list",
+			"response": `{"tools":[{"title":null,` + want[1:] + `]}`}}, want},
 	} {
 		t.Run(c.source, func(t *testing.T) {
-			require.Equal(t, record.Toolset{Definitions: []record.Definition{{Tool: record.Tool{Name: "t"}, Source: c.source, Text: c.text}}}, toolset(t, c.in))
+			require.Equal(t, record.Toolset{Definitions: []record.Definition{{Tool: record.Tool{Name: "t"}, Source: c.source, Text: c.text}}},
+				toolset(t, c.in))
 		})
 	}
 }
 
 func TestArgumentsNeverPassForADefinition(t *testing.T) {
 	defines := func(parameters, arguments string) bool {
-		return toolset(t, sample{name: "t", attrs: attrs{openInferenceKindKey: "TOOL", "tool.parameters": parameters, "input.value": arguments}}).Definitions != nil
+		return toolset(t, sample{name: "t",
+			attrs: attrs{openInferenceKindKey: "TOOL", "tool.parameters": parameters, "input.value": arguments}}).Definitions != nil
 	}
 	require.True(t, defines(`{"type":"object","properties":{}}`, `{}`))
 	require.True(t, defines(`{"city":{"type":"string"}}`, `{"city":"Paris"}`))
@@ -147,10 +161,10 @@ func TestListsThatCannotBeReadWhole(t *testing.T) {
 func TestCachedListsKeepTheirServer(t *testing.T) {
 	cache := newToolsetCache()
 	list := listing{source: record.SourceList, server: "one", texts: []string{`[{"name":"a"}]`}}
-	require.Contains(t, cache.convert(list, &noHabits), `"server":"one"`)
+	require.Contains(t, cache.convert(list, &noQuirks), `"server":"one"`)
 	list.server = "two"
-	require.Contains(t, cache.convert(list, &noHabits), `"server":"two"`)
-	cache.convert(list, &noHabits)
+	require.Contains(t, cache.convert(list, &noQuirks), `"server":"two"`)
+	cache.convert(list, &noQuirks)
 	require.Equal(t, 2, cache.lists.Len())
 }
 

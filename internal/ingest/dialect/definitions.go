@@ -46,7 +46,7 @@ func newToolsetCache() *toolsetCache {
 	return &toolsetCache{seed: maphash.MakeSeed(), lists: lists}
 }
 
-func (c *toolsetCache) convert(l listing, h *habits) string {
+func (c *toolsetCache) convert(l listing, h *quirks) string {
 	var hash maphash.Hash
 	hash.SetSeed(c.seed)
 	maphash.WriteComparable(&hash, h)
@@ -66,7 +66,7 @@ func (c *toolsetCache) convert(l listing, h *habits) string {
 
 // listedDefinitions returns the JSON of the toolset that was offered to a model,
 // or that an MCP server listed.
-func (v *view) listedDefinitions(h *habits, server string, fromServer bool) string {
+func (v *view) listedDefinitions(h *quirks, server string, fromServer bool) string {
 	l := v.listing()
 	if len(l.texts) == 0 {
 		return ""
@@ -112,7 +112,8 @@ func (v *view) ownDefinition(tool record.Tool) string {
 	description, schema := v.text(fDescription), v.text(fSchema)
 	// Some of OpenInference's instrumentations put the call's arguments in tool.parameters.
 	// As a definition they would be stored verbatim, and drift with each call.
-	if !validJSON(schema) || v.keys[fSchema] == "tool.parameters" && (schema == v.text(fArguments) || !describesParameters(gjson.Parse(schema))) {
+	if !validJSON(schema) || v.keys[fSchema] == "tool.parameters" &&
+		(schema == v.text(fArguments) || !describesParameters(gjson.Parse(schema))) {
 		schema = ""
 	}
 	// OpenInference's tool.json_schema is a whole definition.
@@ -165,7 +166,7 @@ func newDefinition(tool record.Tool, source, text string) record.Definition {
 }
 
 // convert returns the JSON of the listing's toolset, or "" if it defines nothing.
-func (l listing) convert(h *habits) string {
+func (l listing) convert(h *quirks) string {
 	refuse := func(format string, args ...any) string {
 		return marshal(record.Toolset{Refused: l.source + " " + fmt.Sprintf(format, args...)})
 	}
@@ -176,7 +177,7 @@ func (l listing) convert(h *habits) string {
 	if size > maxListBytes {
 		return refuse("has %d bytes, and the limit is %d", size, maxListBytes)
 	}
-	c := converter{listing: l, habits: h}
+	c := converter{listing: l, quirks: h}
 	for _, text := range l.texts {
 		switch {
 		case strings.TrimSpace(text) == "", isPlaceholder(text):
@@ -197,7 +198,7 @@ func (l listing) convert(h *habits) string {
 
 type converter struct {
 	listing
-	habits *habits
+	quirks *quirks
 	set    record.Toolset
 }
 
@@ -241,8 +242,8 @@ func (c *converter) define(entry gjson.Result, shape string) {
 		return
 	}
 	tool := record.Tool{Server: c.server, Name: entry.Get("name").Str}
-	if c.habits.split != nil {
-		tool = c.habits.split(tool)
+	if c.quirks.split != nil {
+		tool = c.quirks.split(tool)
 	}
 	source, text := c.source, entry.Raw
 	if source == record.SourceList && (shape != "" || entry.Get("type").Str == "function") {

@@ -17,7 +17,7 @@ type dialect struct {
 	kind func(*view) record.Kind
 	// keys fill the fields that the vocabulary left empty.
 	keys map[record.Kind]keys
-	habits
+	quirks
 	// gateway says that the reporter stands between agents and servers.
 	gateway bool
 	// prepare changes the fields before they are read, and amend the result after.
@@ -39,14 +39,14 @@ var dialects = []dialect{
 			}),
 			record.KindTool: claudeCodeCallSpan, record.KindEcho: claudeCodeCallSpan,
 		},
-		habits: claudeCodeHabits,
+		quirks: claudeCodeQuirks,
 	},
 	{
 		name:   geminiCLI,
 		scopes: []string{geminiCLI}, marks: []string{"gen_ai.agent.name=" + geminiCLI},
 		kind: geminiKind, amend: blindToToolErrors,
 		keys:   map[record.Kind]keys{record.KindModel: {fTaskID: {"gen_ai.prompt.name"}}},
-		habits: habits{split: splitGemini, notesCuts: true},
+		quirks: quirks{split: splitGemini, notesCuts: true},
 	},
 	{
 		name:  "openinference",
@@ -58,7 +58,7 @@ var dialects = []dialect{
 			record.KindRun:   {fMessages: {"input.value"}},
 			record.KindChain: {fMessages: {"input.value"}},
 		},
-		habits: habits{results: []envelope{langChainResult, openAIAgentsResult}},
+		quirks: quirks{results: []envelope{langChainResult, openAIAgentsResult}},
 	},
 	{
 		name:  "vercel-ai",
@@ -75,7 +75,7 @@ var dialects = []dialect{
 			record.KindRun:  {fMessages: {traceloopInput}},
 			record.KindList: {fDefinitions: {traceloopOutput}},
 		},
-		habits: habits{
+		quirks: quirks{
 			arguments: []envelope{traceloopArguments},
 			results:   []envelope{traceloopMCPResult, langChainResult},
 		},
@@ -99,7 +99,7 @@ var dialects = []dialect{
 		keys: map[record.Kind]keys{
 			record.KindModel: {fDefinitions: {adkRequest}, fReplies: {adkResponse}},
 		},
-		habits: habits{results: []envelope{member("result")}},
+		quirks: quirks{results: []envelope{member("result")}},
 	},
 	{
 		name:   "strands",
@@ -107,7 +107,7 @@ var dialects = []dialect{
 		marks:  []string{"gen_ai.system=strands-agents", "gen_ai.provider.name=strands-agents", "gen_ai.event.start_time"},
 		kind:   strandsKind, amend: amendStrands,
 		keys:   map[record.Kind]keys{record.KindRun: {fSystem: {"system_prompt"}}},
-		habits: habits{results: []envelope{strandsResult}},
+		quirks: quirks{results: []envelope{strandsResult}},
 	},
 	{
 		name:  "logfire-mcp",
@@ -118,7 +118,7 @@ var dialects = []dialect{
 			record.KindList: {fDefinitions: {"response"}},
 		},
 		prepare: prepareLogfireMCP, amend: amendLogfireMCP,
-		habits: habits{arguments: []envelope{mcpRequest}, results: []envelope{member("root")}},
+		quirks: quirks{arguments: []envelope{mcpRequest}, results: []envelope{member("root")}},
 	},
 	{
 		name:  "logfire",

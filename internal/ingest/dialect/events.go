@@ -18,19 +18,19 @@ type agent struct {
 	name string
 	// keys are those that all its events share.
 	keys keys
-	habits
+	quirks
 }
 
 var (
 	claudeCodeAgent = &agent{claudeCode, keys{
 		fTaskID: {"prompt.id"}, fUser: {"user.account_uuid", "user.email"},
-	}, claudeCodeHabits}
+	}, claudeCodeQuirks}
 	codexAgent = &agent{codexCLI, keys{
 		fConversation: {"conversation.id"}, fUser: {"user.account_id", "user.email"}, fModel: {"model"},
-	}, habits{split: splitMCP, notesCuts: true}}
+	}, quirks{split: splitMCP, notesCuts: true}}
 	geminiAgent = &agent{geminiCLI, keys{
 		fTaskID: {"prompt_id"}, fUser: {"user.email", "installation.id"}, fModel: {"model"},
-	}, habits{split: splitGemini, reasoningApart: true, notesCuts: true}}
+	}, quirks{split: splitGemini, reasoningApart: true, notesCuts: true}}
 )
 
 // An event says how one kind of log record becomes a span.
@@ -153,7 +153,7 @@ func (e *event) read(v *view) []Span {
 	out := &spans[0]
 	out.Kind, out.Dialect = e.kind, e.agent.name
 	out.Failed = record.FlagOf(e.failure || v.has(fError) || v.flag(fSucceeded) == record.No)
-	v.readFields(&e.agent.habits, out)
+	v.readFields(&e.agent.quirks, out)
 	if e.amend != nil {
 		e.amend(v, out)
 	}

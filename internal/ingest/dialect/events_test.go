@@ -38,7 +38,8 @@ func TestEvents(t *testing.T) {
 	}{
 		{"prompt", "claude-code", "user_prompt", attrs{"session.id": "s", "prompt.id": "p", "user.id": "u", "prompt": "hi"},
 			"prompt claude-code by=log failed=no conversation=s user=u task=p prompt=hi"},
-		{"cached tokens are apart", "claude-code", "api_request", attrs{"model": "m", "input_tokens": "100", "output_tokens": "5", "cache_read_tokens": "30", "cache_creation_tokens": "20"},
+		{"cached tokens are apart", "claude-code", "api_request",
+			attrs{"model": "m", "input_tokens": "100", "output_tokens": "5", "cache_read_tokens": "30", "cache_creation_tokens": "20"},
 			"model claude-code by=log failed=no model=m in=150 out=5"},
 		{"API error", "renamed", "api_error", attrs{"prompt.id": "p"}, "model claude-code by=log failed=yes task=p"},
 		{"MCP call", "claude-code", "tool_result", attrs{
@@ -54,21 +55,27 @@ func TestEvents(t *testing.T) {
 		{"accepted call waits for its result", "claude-code", "tool_decision", attrs{"tool_name": "Bash", "decision": "accept"}, ""},
 		{"another program's event", "shop", "api_request", attrs{"session.id": "s"}, ""},
 
-		{"Codex shell", "codex", "codex.tool_result", attrs{"tool_name": "shell", "success": "true", "output": "Exit code: 0\nWall time: 1 seconds\nOutput:\nok"},
+		{"Codex shell", "codex", "codex.tool_result",
+			attrs{"tool_name": "shell", "success": "true", "output": "Exit code: 0\nWall time: 1 seconds\nOutput:\nok"},
 			"tool codex-cli by=log failed=no tool=shell result=ok returned=2"},
 		{"Codex refusal", "codex", "codex.tool_decision", attrs{"tool_name": "shell", "call_id": "c", "decision": "denied"},
 			"echo codex-cli by=log failed=no tool=shell id=c decision=denied"},
-		{"Codex broken stream", "codex", "codex.sse_event", attrs{"event.kind": "response.completed", "error.message": "closed"}, "model codex-cli by=log failed=yes"},
-		{"Gemini server with an underscore", "gemini-cli", "gemini_cli.tool_call", attrs{"function_name": "mcp_my_docs_read", "mcp_server_name": "my_docs", "success": true},
+		{"Codex broken stream", "codex", "codex.sse_event", attrs{"event.kind": "response.completed", "error.message": "closed"},
+			"model codex-cli by=log failed=yes"},
+		{"Gemini server with an underscore", "gemini-cli", "gemini_cli.tool_call",
+			attrs{"function_name": "mcp_my_docs_read", "mcp_server_name": "my_docs", "success": true},
 			"tool gemini-cli by=log failed=no tool=my_docs/read"},
-		{"Gemini stop without the reply", "gemini-cli", "gemini_cli.api_response", attrs{"output_token_count": 10, "thoughts_token_count": 4, "finish_reasons": []any{"stop"}},
+		{"Gemini stop without the reply", "gemini-cli", "gemini_cli.api_response",
+			attrs{"output_token_count": 10, "thoughts_token_count": 4, "finish_reasons": []any{"stop"}},
 			"model gemini-cli by=log failed=no out=14"},
 
 		{"details with no span", "app", detailsEvent, attrs{
 			"gen_ai.usage.input_tokens": 9,
-			"gen_ai.input.messages":     `[{"role":"user","parts":[{"type":"text","content":"hi"}]},{"role":"tool","parts":[{"type":"tool_call_response","id":"a","response":"ok"}]}]`,
-			"gen_ai.output.messages":    `[{"role":"assistant","parts":[{"type":"tool_call","id":"b","name":"t","arguments":{}}]}]`,
-		}, "model genai by=log failed=no finish=tools in=9 prompt=hi; tool genai by=log tool=t id=b args={} sent=2; echo genai by=log id=a result=ok returned=2"},
+			"gen_ai.input.messages": `[{"role":"user","parts":[{"type":"text","content":"hi"}]},{"role":"tool",` +
+				`"parts":[{"type":"tool_call_response","id":"a","response":"ok"}]}]`,
+			"gen_ai.output.messages": `[{"role":"assistant","parts":[{"type":"tool_call","id":"b","name":"t","arguments":{}}]}]`,
+		}, "model genai by=log failed=no finish=tools in=9 prompt=hi; tool genai by=log tool=t id=b args={} sent=2; echo genai by=log " +
+			"id=a result=ok returned=2"},
 	} {
 		t.Run(c.about, func(t *testing.T) {
 			var got []string

@@ -229,11 +229,13 @@ func adkKind(v *view) record.Kind {
 // prepareADK drops the "{}" that ADK writes when content capture is off.
 func prepareADK(v *view, kind record.Kind) {
 	// In TypeScript a call's attributes are set when it returns, and one that throws has no status.
-	if kind == record.KindTool && !v.has(fTool) && !v.has(fOperation) || kind == record.KindModel && !v.has(fModel) && !v.has(fInput) && !v.has(fMessages) {
+	if kind == record.KindTool && !v.has(fTool) && !v.has(fOperation) || kind == record.KindModel && !v.has(fModel) && !v.has(fInput) &&
+		!v.has(fMessages) {
 		v.suggest(fError, exceptionEvent)
 	}
 	if kind == record.KindModel {
-		v.suggest(fCacheRead, first(gjson.Parse(v.attr(adkResponse)), "usageMetadata.cachedContentTokenCount", "usage_metadata.cached_content_token_count").Raw)
+		v.suggest(fCacheRead, first(gjson.Parse(v.attr(adkResponse)), "usageMetadata.cachedContentTokenCount",
+			"usage_metadata.cached_content_token_count").Raw)
 	}
 	nameFromSpan(v, kind)
 	for _, f := range []field{fArguments, fResult, fMessages} {

@@ -23,14 +23,14 @@ var genAIEvents = map[string]func(*view, plog.LogRecord) []Span{
 // maxEventSpans bounds the spans that one record can give.
 const maxEventSpans = 1024
 
-var noHabits habits
+var noQuirks quirks
 
 func eventBody(in plog.LogRecord) gjson.Result { return gjson.Parse(textOf(in.Body())) }
 
 func (v *view) eventSpan(kind record.Kind) Span {
 	var out Span
 	out.Kind, out.Dialect = kind, "genai"
-	v.readFields(&noHabits, &out)
+	v.readFields(&noQuirks, &out)
 	return out
 }
 

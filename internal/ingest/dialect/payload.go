@@ -36,7 +36,7 @@ type payload struct {
 // An envelope takes one layer of wrapping off a JSON payload, if it is there.
 type envelope func(p *payload, value gjson.Result)
 
-func (v *view) payload(f field, h *habits, envelopes []envelope) payload {
+func (v *view) payload(f field, h *quirks, envelopes []envelope) payload {
 	p := payload{text: v.text(f), shown: v.has(f), view: v}
 	if !p.shown {
 		return p
@@ -54,8 +54,8 @@ func (v *view) payload(f field, h *habits, envelopes []envelope) payload {
 	if isPlaceholder(p.text) {
 		return payload{failed: p.failed}
 	}
-	// A tool could write either sign itself, to hide its size. So each counts
-	// only where the instrumentation is known to.
+	// A tool could fake either sign of a cut, to hide its size. So each sign counts
+	// only where the instrumentation is known to leave it.
 	p.cut = p.cut || h.notesCuts && endsCut(p.text) || v.attr("logfire.scrubbed") != "" && strings.Contains(p.text, scrubbed)
 	return p
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// habits are the ways in which a dialect departs from the GenAI conventions.
-type habits struct {
+// quirks are the ways in which a dialect departs from the GenAI conventions.
+type quirks struct {
 	// arguments and results take off the dialect's wrapping, outermost first.
 	arguments, results []envelope
 	// split finds the server in a tool's name.
@@ -25,7 +25,7 @@ type habits struct {
 
 // readFields fills out, whose Kind and Failed are set, from the view's fields.
 // Spans and events share it.
-func (v *view) readFields(h *habits, out *Span) {
+func (v *view) readFields(h *quirks, out *Span) {
 	out.AgentName, out.Conversation, out.User = v.name(fAgent), v.name(fConversation), v.name(fUser)
 	out.TaskID, out.TaskType, out.Success = v.name(fTaskID), v.name(fTaskType), v.flag(fTaskSuccess)
 	v.copyFields(&out.Span)
@@ -75,7 +75,7 @@ func (v *view) copyFields(out *record.Span) {
 	}
 }
 
-func (v *view) readCall(h *habits, out *Span) {
+func (v *view) readCall(h *quirks, out *Span) {
 	v.suggestFromMessages()
 	arguments := v.payload(fArguments, h, h.arguments)
 	result := v.payload(fResult, h, h.results)
@@ -151,15 +151,15 @@ func (v *view) readGuard(r *record.Report) {
 // usage counts cached tokens inside input and reasoning inside output.
 //
 // Many instrumentations copy the provider's figures, and providers disagree on
-// that. So besides a dialect's habit, the figures themselves can prove that a
+// that. So besides a dialect's quirk, the figures themselves can prove that a
 // part was left out: it exceeds its whole, or the total only adds up with it.
-func (v *view) usage(h *habits) record.Usage {
+func (v *view) usage(h *quirks) record.Usage {
 	u := record.Usage{
 		Input: v.count(fInput), Output: v.count(fOutput),
 		CacheRead: v.count(fCacheRead), CacheWrite: v.count(fCacheWrite), Reasoning: v.count(fReasoning),
 	}
 	cached, surplus := u.CacheRead.N+u.CacheWrite.N, v.count(fTotal).N-u.Input.N-u.Output.N
-	// A dialect's habit goes with its own keys. Where it also uses the conventions', it follows them.
+	// A dialect's quirk goes with its own keys. Where it also uses the conventions', it follows them.
 	cacheApart := h.cacheApart && !strings.HasPrefix(v.keys[fInput], "gen_ai.") || cached > u.Input.N || cached > 0 && surplus == cached
 	if u.Input.Known && cacheApart {
 		u.Input.N += cached

@@ -45,7 +45,7 @@ func (v *view) readSpan(out *Span) {
 			v.suggest(fServer, v.ownServer())
 		}
 	}
-	v.readFields(&d.habits, out)
+	v.readFields(&d.quirks, out)
 	if d.amend != nil {
 		d.amend(v, out)
 	}

@@ -21,7 +21,8 @@ const (
 	rankDialect rank = math.MaxUint16
 )
 
-// A meaning is what one attribute key tells.
+// A meaning is what one attribute key says about a span: the fields that it may fill, and the dialects that it points
+// to.
 type meaning struct {
 	slots []slot
 	marks []mark
@@ -29,6 +30,7 @@ type meaning struct {
 	copied *record.Field[record.Span]
 }
 
+// A slot is a field that a key may fill, with the key's rank among that field's keys.
 type slot struct {
 	field field
 	rank  rank
@@ -103,7 +105,7 @@ func (v *view) reset(attrs pcommon.Map, span ptrace.Span) {
 	v.attrs, v.span, v.marked, v.ranks, v.copies = attrs, span, 0, [numFields]rank{}, v.copies[:0]
 }
 
-// absorb sorts attributes into fields.
+// absorb reads attributes into the view. Each field keeps the usable value whose key has the best rank.
 func (v *view) absorb(x index, attrs pcommon.Map) {
 	for key, value := range attrs.All() {
 		m := x[key]
@@ -142,6 +144,7 @@ func (v *view) suggest(f field, text string) {
 	}
 }
 
+// offer gives a field a value, unless the value is unusable or the field has one of a better rank.
 func (v *view) offer(s slot, key string, value pcommon.Value) {
 	if held := v.ranks[s.field]; (held == 0 || s.rank < held) && vocabulary[s.field].usable(value) {
 		v.ranks[s.field], v.values[s.field], v.keys[s.field] = s.rank, value, key

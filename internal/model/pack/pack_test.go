@@ -73,7 +73,8 @@ func TestTheFirstFormatIsStillRead(t *testing.T) {
 		Report: record.Report{Tool: record.Tool{Name: "lookup"}, ReturnBytes: record.Known(300), Rules: []string{"r"}, Approver: "support"},
 		Prints: record.Prints{SecretsSent: []uint64{7}},
 	}
-	data, err := hex.DecodeString("010404746f6f6c07737570706f7274066c6f6f6b7570017241000000010000000000000000000000000000000200000000000000081080" +
+	data, err := hex.DecodeString("010404746f6f6c07737570706f7274066c6f6f6b75700172410000000100000000000000000000000000000002000000" +
+		"00000000081080" +
 		"08280008ba0080a8a2bbc9b4d1d731ffa7d6b90701010002ac02010301010700000000000000844b2b44")
 	require.NoError(t, err)
 	var got record.Span

@@ -10,13 +10,14 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A Parcel is some spans that are ready to be stored, with all that they refer to.
+// A Parcel is a batch of packed spans with the toolsets that they refer to. It is the unit that the exporter queues and
+// stores.
 type Parcel struct {
 	// Count is the number of spans, usable or not.
 	Count int
 	// Spans is a pack of the usable spans.
 	Spans []byte
-	// Aside is a pack of the others, each with the cause in place of its Reason.
+	// Aside is a pack of the rejected spans. The Reason of each says why it was rejected.
 	Aside []byte
 	// Toolsets holds those of Spans, each once.
 	Toolsets []*record.Toolset

@@ -30,8 +30,8 @@ var LossReasons = map[string]string{
 	LossDamaged:  "lost by a guard, whose spool was damaged",
 }
 
-// StandFor makes s the one row that is set aside for a number of lost spans. The
-// set_aside view reads the number from where any other row has its tool.
+// StandFor turns s into the rejected row that represents a number of spans which a guard lost. The number goes into the
+// tool's name, where the set_aside view reads it.
 func (s *Span) StandFor(lost int64) {
 	s.Kind, s.Tool = "loss", Tool{Name: strconv.FormatInt(lost, 10)}
 }

@@ -24,7 +24,8 @@ func TestAServerNamedByADSNNeedsNoEngineOfOurs(t *testing.T) {
 	b, err := Open(ctx, Options{Dir: dir, DSN: dsn, Fsync: true})
 	require.NoError(t, err)
 	defer b.Close()
-	span := &record.Span{Ref: record.Ref{Trace: record.TraceID{1}, Span: record.SpanID{1}}, Kind: record.KindTool, Start: time.Now(), End: time.Now()}
+	span := &record.Span{Ref: record.Ref{Trace: record.TraceID{1}, Span: record.SpanID{1}}, Kind: record.KindTool, Start: time.Now(),
+		End: time.Now()}
 	require.NoError(t, b.Store.WriteSpans(ctx, []*record.Span{span}))
 	var n uint64
 	require.NoError(t, b.Store.Conn().QueryRow(ctx, "SELECT count() FROM elsewhere.raw_spans").Scan(&n))

@@ -89,7 +89,7 @@ func (b *Backend) connect(ctx context.Context, opts Options) error {
 	}()
 	select {
 	case err := <-first:
-		// A server that answers and refuses shows a mistake, which waiting will not mend.
+		// A server that answers and refuses shows a mistake, which waiting will not fix.
 		if err != nil && !store.Unreachable(err) {
 			return err
 		}

@@ -22,12 +22,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
+
+	"github.com/toolvigil/toolvigil/internal/dev/testenv"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func start(t *testing.T, opts Options) *Engine {
 	t.Helper()
+	testenv.Slow(t, "start ClickHouse")
 	var err error
 	opts.Library, err = Library(t.Context(), "", os.Stderr)
 	require.NoError(t, err)
@@ -127,7 +130,8 @@ func TestTheMemoryLimitCountsTheEngineAlone(t *testing.T) {
 	conn := connect(t, start(t, Options{Dir: t.TempDir(), MemoryBytes: 512 << 20}))
 	// A large neighbour would not show on every machine: under cgroup v1, the engine looks at the root group.
 	var countsNeighbours string
-	require.NoError(t, conn.QueryRow(t.Context(), "SELECT value FROM system.server_settings WHERE name = 'memory_worker_use_cgroup'").Scan(&countsNeighbours))
+	require.NoError(t, conn.QueryRow(t.Context(),
+		"SELECT value FROM system.server_settings WHERE name = 'memory_worker_use_cgroup'").Scan(&countsNeighbours))
 	assert.Equal(t, "0", countsNeighbours)
 
 	hold := func(mib int) error {

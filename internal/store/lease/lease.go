@@ -50,8 +50,7 @@ type Options struct {
 	Now    func() time.Time
 }
 
-// Lease is one process's part in the agreement. Apart from Holder, its methods
-// belong to one goroutine.
+// Lease is one process's side of the leader election. Apart from Holder, its methods must be called from one goroutine.
 type Lease struct {
 	store *store.Store
 	table *store.Leases

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// Rounds are between pollEvery and twice that apart. Chance parts two claims that met.
+	// Rounds are between pollEvery and twice that apart. The jitter separates two claims that collided.
 	pollEvery = 750 * time.Millisecond
 	// roundTimeout leaves time for a second try at a renewal.
 	roundTimeout = validity / 2

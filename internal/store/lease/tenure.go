@@ -14,8 +14,8 @@ var (
 	errLeapt  = errors.New("the clock has leapt ahead, so writes wait for the lease's next renewal")
 )
 
-// A Tenure is one unbroken spell as the active detector. It pauses while the
-// lease has lapsed. Its methods are safe for concurrent use.
+// A Tenure is one uninterrupted term as the active detector. It is paused while the lease has lapsed. Its methods are
+// safe for concurrent use.
 type Tenure struct {
 	// Store refuses to write unless the lease is held.
 	Store *store.Store

@@ -46,7 +46,7 @@ type Assembly struct {
 
 // New assembles the spans.
 func New(spans []*record.Span, idle time.Duration) *Assembly {
-	a := &Assembly{forest: grow(spans, idle), idle: idle}
+	a := &Assembly{forest: newForest(spans, idle), idle: idle}
 	for _, g := range a.forest.group(idle) {
 		a.Tasks = append(a.Tasks, g.task(idle))
 	}

@@ -111,7 +111,8 @@ func TestTasks(t *testing.T) {
 			spans{span(connection, 2, 9, 0, 0, 99), span(tool, 2, 1, 9, 2, 3, named("a")), span(tool, 2, 2, 9, 4, 5, named("b"))},
 			[]string{"support none unknown [a] models=0 tokens=?", "support none unknown [b] models=0 tokens=?"}},
 		"every span is its own trace": {
-			spans{span(run, 1, 1, 0, 0, 9, flat), span(model, 2, 1, 0, 1, 2, flat), span(tool, 3, 1, 0, 3, 4, named("a"), flat), span(model, 4, 1, 0, 20, 21, flat)},
+			spans{span(run, 1, 1, 0, 0, 9, flat), span(model, 2, 1, 0, 1, 2, flat), span(tool, 3, 1, 0, 3, 4, named("a"), flat),
+				span(model, 4, 1, 0, 20, 21, flat)},
 			[]string{"support run ok [a] models=1 tokens=?", "support none unknown [] models=1 tokens=?"}},
 		"with no root, an idle gap ends a task and the outcome is unknown": {
 			spans{span(model, 1, 2, 1, 0, 1), span(tool, 1, 3, 1, 2, 3, named("a")), span(model, 1, 4, 1, 400, 401, failed)},
@@ -130,7 +131,8 @@ func TestTasks(t *testing.T) {
 			[]string{"support trace failed [a] models=1 tokens=?"}},
 		"each prompt opens a task": {
 			spans{span(prompt, 1, 1, 0, 0, 0, conversation("c")), span(model, 1, 2, 0, 0, 1, conversation("c")),
-				span(prompt, 1, 3, 0, 5, 5, conversation("c")), span(tool, 1, 4, 0, 6, 7, named("a"), conversation("c")), span(prompt, 1, 5, 0, 9, 9, conversation("c"))},
+				span(prompt, 1, 3, 0, 5, 5, conversation("c")), span(tool, 1, 4, 0, 6, 7, named("a"), conversation("c")),
+				span(prompt, 1, 5, 0, 9, 9, conversation("c"))},
 			[]string{"support prompt unknown [] models=1 tokens=?", "support prompt unknown [a] models=0 tokens=?"}},
 		"a stated id spans traces, and an evaluator judges it later": {
 			spans{span(run, 1, 1, 0, 0, 9, stated("t")), span(tool, 2, 1, 0, 1000, 1001, named("a"), stated("t")),
@@ -140,12 +142,14 @@ func TestTasks(t *testing.T) {
 			spans{span(run, 1, 1, 0, 0, 9, stated("t")), span(run, 2, 1, 0, 1, 10, stated("t"), service("billing"))},
 			[]string{"support stated ok [] models=0 tokens=?", "billing stated ok [] models=0 tokens=?"}},
 		"stated ids split one run": {
-			spans{span(run, 1, 1, 0, 0, 9), span(tool, 1, 2, 1, 1, 2, named("a"), stated("x"), success(true)), span(tool, 1, 3, 1, 3, 4, named("b"), stated("y"))},
+			spans{span(run, 1, 1, 0, 0, 9), span(tool, 1, 2, 1, 1, 2, named("a"), stated("x"), success(true)),
+				span(tool, 1, 3, 1, 3, 4, named("b"), stated("y"))},
 			[]string{"support stated ok [a] models=0 tokens=?", "support stated unknown [b] models=0 tokens=?"}},
 		"history chains lone model calls until an answer": {
 			spans{span(model, 1, 1, 0, 0, 2), span(tool, 1, 2, 1, 2, 2, named("a"), callID("x"), logged),
 				span(model, 2, 1, 0, 3, 5, answer), span(echo, 2, 2, 1, 3, 3, callID("x"), logged),
-				span(model, 3, 1, 0, 9, 11), span(echo, 3, 2, 1, 9, 9, callID("x"), logged), span(tool, 3, 3, 1, 11, 11, named("b"), callID("y"), logged)},
+				span(model, 3, 1, 0, 9, 11), span(echo, 3, 2, 1, 9, 9, callID("x"), logged),
+				span(tool, 3, 3, 1, 11, 11, named("b"), callID("y"), logged)},
 			[]string{"support trace unknown [a] models=2 tokens=?", "support trace unknown [b] models=1 tokens=?"}},
 		"a log event and a span tell of the same calls": {
 			spans{span(model, 1, 1, 0, 0, 1, stated("t")), span(model, 2, 1, 0, 0, 1, stated("t"), logged, tokens(5)),
@@ -156,8 +160,10 @@ func TestTasks(t *testing.T) {
 				span(model, 2, 1, 0, 0, 2, conversation("c"), stated("t"), logged, tokens(5))},
 			[]string{"support stated ok [] models=1 tokens=5"}},
 		"a whole run parts the rootless turns around it": {
-			spans{span(model, 1, 2, 1, 0, 1, conversation("c")), span(run, 2, 1, 0, 5, 9, conversation("c")), span(model, 3, 2, 1, 10, 11, conversation("c"))},
-			[]string{"support conversation unknown [] models=1 tokens=?", "support run ok [] models=0 tokens=?", "support conversation unknown [] models=1 tokens=?"}},
+			spans{span(model, 1, 2, 1, 0, 1, conversation("c")), span(run, 2, 1, 0, 5, 9, conversation("c")),
+				span(model, 3, 2, 1, 10, 11, conversation("c"))},
+			[]string{"support conversation unknown [] models=1 tokens=?", "support run ok [] models=0 tokens=?",
+				"support conversation unknown [] models=1 tokens=?"}},
 		"a provider reuses call ids": {
 			spans{span(run, 1, 1, 0, 0, 9), span(tool, 1, 2, 1, 1, 2, named("a"), callID("0")), span(tool, 1, 3, 1, 1, 2, named("a"), callID("0"))},
 			[]string{"support run ok [a a] models=0 tokens=?"}},

@@ -19,7 +19,7 @@ type invocation struct {
 	// requests are the outgoing requests under the call.
 	requests []*node
 	merged   bool
-	// first is the room for reports while there is only one.
+	// first is the storage of reports while there is only one, which saves an allocation.
 	first [1]*node
 }
 
@@ -31,7 +31,8 @@ func (g *group) invocations() []*invocation {
 		if n.invocation != nil {
 			return n.invocation
 		}
-		if outer := n.call; outer != nil && outer.Kind == record.KindTool && sameTool(outer.Tool.Name, n.Tool.Name) && !differ(outer.CallID, n.CallID) {
+		if outer := n.call; outer != nil && outer.Kind == record.KindTool && sameTool(outer.Tool.Name, n.Tool.Name) &&
+			!differ(outer.CallID, n.CallID) {
 			n.invocation = find(outer)
 		} else {
 			n.invocation = &invocation{}
@@ -55,7 +56,7 @@ func (g *group) invocations() []*invocation {
 	}
 
 	slices.SortStableFunc(all, func(a, b *invocation) int { return a.reports[0].Start.Compare(b.reports[0].Start) })
-	pairStrangers(all)
+	mergeUnlinkedReports(all)
 	all = slices.DeleteFunc(all, func(call *invocation) bool { return call.merged })
 	addEchoes(all, echoes)
 	slices.SortStableFunc(all, func(a, b *invocation) int { return a.reports[0].End.Compare(b.reports[0].End) })
@@ -77,9 +78,9 @@ func differ(a, b string) bool { return a != "" && b != "" && a != b }
 
 var separators = strings.NewReplacer("-", "_", ".", "_", "/", "_", ":", "_", " ", "_")
 
-// pairStrangers merges reports of one call that parentage does not connect: a
+// mergeUnlinkedReports merges reports of one call that parentage does not connect: a
 // log event beside a span, or a gateway's span whose link never arrived.
-func pairStrangers(byStart []*invocation) {
+func mergeUnlinkedReports(byStart []*invocation) {
 	// The two reports of a call start close together, so only neighbours are tried.
 	const neighbours = 32
 	if !slices.ContainsFunc(byStart, func(call *invocation) bool {
@@ -130,7 +131,8 @@ func (call *invocation) callID() string {
 	return outermost(call.reports, func(n *node) string { return n.CallID })
 }
 
-// addEchoes gives each call the first echo of it. Later ones say nothing new.
+// addEchoes gives each call its first echo, which is the copy of it in a later model call's history. Further copies add
+// nothing.
 func addEchoes(byStart []*invocation, echoes []*node) {
 	if len(echoes) == 0 {
 		return

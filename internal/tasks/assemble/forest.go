@@ -42,14 +42,14 @@ type node struct {
 	// interrupts is, for a run, the last span of the rootless work before it in its lane.
 	interrupts *node
 
-	// Single steps keep these here, where a map would cost more than the step.
+	// These are scratch fields of single steps, for which a map would cost more than the step itself.
 	walk              int
 	underTool, needed bool
 	invocation        *invocation
 }
 
-// nobody stands in for a missing parent. It is only read.
-var nobody = &node{Span: &record.Span{}}
+// noParent stands in for a missing parent. It is only read.
+var noParent = &node{Span: &record.Span{}}
 
 type ids struct{ task, conversation string }
 
@@ -93,7 +93,8 @@ func compareRefs(a, b record.Ref) int {
 	return cmp.Or(bytes.Compare(a.Trace[:], b.Trace[:]), bytes.Compare(a.Span[:], b.Span[:]))
 }
 
-func grow(spans []*record.Span, idle time.Duration) *forest {
+// newForest links the spans into trees, and passes ids down, up and between neighbours.
+func newForest(spans []*record.Span, idle time.Duration) *forest {
 	f := &forest{}
 	f.link(spans)
 	f.prune()
@@ -101,7 +102,7 @@ func grow(spans []*record.Span, idle time.Duration) *forest {
 		n.inherit()
 	}
 	for _, n := range slices.Backward(f.topDown) {
-		n.report()
+		n.updateParent()
 	}
 	// A prompt comes before the calls that it caused, and a parent before its children.
 	rank := func(n *node) int {
@@ -124,11 +125,11 @@ func grow(spans []*record.Span, idle time.Duration) *forest {
 // link keeps one copy of each span, the first received, and builds the trees.
 func (f *forest) link(spans []*record.Span) {
 	nodes := make(map[record.Ref]*node, len(spans))
-	room := make([]node, len(spans))
+	storage := make([]node, len(spans))
 	f.byEnd, f.topDown = make([]*node, 0, len(spans)), make([]*node, 0, len(spans))
 	for i, s := range spans {
 		if n := nodes[s.Ref]; n == nil {
-			room[i].Span, nodes[s.Ref], f.byEnd = s, &room[i], append(f.byEnd, &room[i])
+			storage[i].Span, nodes[s.Ref], f.byEnd = s, &storage[i], append(f.byEnd, &storage[i])
 		} else if s.Received.Before(n.Received) {
 			n.Span = s
 		}
@@ -142,7 +143,7 @@ func (f *forest) link(spans []*record.Span) {
 	for _, n := range f.byEnd {
 		n.parent = nodes[record.Ref{Trace: n.Trace, Span: n.Parent}]
 	}
-	f.adoptStrays()
+	f.attachStrayCalls()
 	f.cutCycles()
 	for _, n := range f.byEnd {
 		if n.parent == nil {
@@ -156,9 +157,9 @@ func (f *forest) link(spans []*record.Span) {
 	}
 }
 
-// adoptStrays puts each stray call under the log event that has its id and its
-// tool, or of several under the one that ended nearest to it.
-func (f *forest) adoptStrays() {
+// attachStrayCalls gives a parent to each MCP call that has none (see record.Span.IsStray): the log event with the same
+// call id and tool that ended nearest to it.
+func (f *forest) attachStrayCalls() {
 	if !slices.ContainsFunc(f.byEnd, func(n *node) bool { return n.IsStray() }) {
 		return
 	}
@@ -200,7 +201,7 @@ func (f *forest) cutCycles() {
 // a tool's egress.
 func (f *forest) prune() {
 	for _, n := range f.topDown {
-		n.underTool = n.Kind == record.KindTool || n.Kind != record.KindModel && cmp.Or(n.parent, nobody).underTool
+		n.underTool = n.Kind == record.KindTool || n.Kind != record.KindModel && cmp.Or(n.parent, noParent).underTool
 	}
 	for _, n := range slices.Backward(f.topDown) {
 		n.needed = n.needed || n.Kind != record.KindOther || n.underTool && len(n.Destinations) > 0
@@ -214,7 +215,7 @@ func (f *forest) prune() {
 
 // inherit takes from the parent what the span does not say itself.
 func (n *node) inherit() {
-	p := cmp.Or(n.parent, nobody)
+	p := cmp.Or(n.parent, noParent)
 	n.run, n.call, n.owner, n.verdict = p.run, p.call, p.owner, p.verdict
 	n.connected = p.connected || p.Kind == record.KindConnection
 	if n.ids = (ids{n.TaskID, n.Conversation}).or(p.ids); n.parent != nil && n.parentless() {
@@ -252,9 +253,9 @@ func (n *node) startsRun() bool {
 	return n.Kind == record.KindRun || n.Kind == record.KindChain && outermost
 }
 
-// report tells the parent about the node's subtree. An id that only an inner
-// reporter knew holds for the whole call.
-func (n *node) report() {
+// updateParent tells the parent about the node's subtree. An id that only an inner reporter knew holds for the whole
+// call.
+func (n *node) updateParent() {
 	p := n.parent
 	if p == nil {
 		return
@@ -272,17 +273,17 @@ func (n *node) report() {
 // A scope is a run, or a stretch of a trace that lies outside any run and has
 // no idle gap. If it names only one task or conversation, all of it belongs there.
 type scope struct {
-	task, conversation sole
+	task, conversation uniqueValue
 	until              time.Time
 }
 
-// sole remembers a value for as long as no different one turns up.
-type sole struct {
+// A uniqueValue holds the one non-empty value that it has seen, and nothing once it has seen two.
+type uniqueValue struct {
 	value   string
 	several bool
 }
 
-func (s *sole) see(value string) {
+func (s *uniqueValue) see(value string) {
 	if s.several || value == "" || value == s.value {
 		return
 	}
@@ -292,6 +293,7 @@ func (s *sole) see(value string) {
 	s.value = value
 }
 
+// borrow gives each node the task id and the conversation id of its scope, where it has none of its own.
 func (f *forest) borrow(idle time.Duration) {
 	ofTrace := map[record.TraceID]*scope{}
 	for _, n := range f.byStart {
@@ -315,7 +317,7 @@ func (f *forest) borrow(idle time.Duration) {
 	}
 	for _, n := range f.byStart {
 		s := n.scope
-		n.borrows = n.ids.task == "" && s.task != sole{} || n.ids.conversation == "" && s.conversation != sole{}
+		n.borrows = n.ids.task == "" && s.task != uniqueValue{} || n.ids.conversation == "" && s.conversation != uniqueValue{}
 		n.ids = n.ids.or(ids{s.task.value, s.conversation.value})
 	}
 }

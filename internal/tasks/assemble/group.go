@@ -24,6 +24,8 @@ type group struct {
 	added int
 }
 
+// substance ranks what a group holds, from no calls at all to a run's own span. A group may merge into one of a higher
+// rank.
 type substance int
 
 const (
@@ -86,7 +88,7 @@ func groupByStatedID(nodes []*node) {
 		id    string
 		agent record.Agent
 	}
-	open, namesakes := map[key]*group{}, map[string][]*group{}
+	open, withSameID := map[key]*group{}, map[string][]*group{}
 	for _, n := range nodes {
 		if n.ids.task == "" {
 			continue
@@ -94,13 +96,13 @@ func groupByStatedID(nodes []*node) {
 		k := key{n.ids.task, n.agent()}
 		if g := open[k]; g == nil || n.Start.Sub(g.period.To) > StatedIdle {
 			open[k] = &group{basis: record.BasisStated, stated: k.id}
-			namesakes[k.id] = append(namesakes[k.id], open[k])
+			withSameID[k.id] = append(withSameID[k.id], open[k])
 		}
 		open[k].add(n)
 	}
-	for _, groups := range namesakes {
+	for _, groups := range withSameID {
 		for _, g := range groups {
-			g.into = g.host(groups)
+			g.into = g.mergeTarget(groups)
 		}
 	}
 	followMerges(nodes)
@@ -114,10 +116,9 @@ func followMerges(nodes []*node) {
 	}
 }
 
-// host returns the agent's group that g only adds to, where g is an evaluator's
-// outcome, or the tool calls that a gateway saw meanwhile. Of several, it is
-// the last to start before g ends.
-func (g *group) host(namesakes []*group) *group {
+// mergeTarget returns the group with the same task id that g only adds to, as when g is an evaluator's outcome or the
+// tool calls that a gateway saw. Of several, it is the last to start before g ends.
+func (g *group) mergeTarget(withSameID []*group) *group {
 	reach := time.Duration(0)
 	switch g.substance {
 	case noCalls:
@@ -126,7 +127,7 @@ func (g *group) host(namesakes []*group) *group {
 		return nil
 	}
 	var best *group
-	for _, other := range namesakes {
+	for _, other := range withSameID {
 		if other.substance > g.substance && other.period.Widen(reach).Overlaps(g.period) &&
 			(best == nil || !other.period.From.After(g.period.To)) {
 			best = other
@@ -147,7 +148,7 @@ func groupByRun(nodes []*node) {
 	}
 }
 
-// A lane is something that a sequence of tasks can share.
+// A lane is a trace, a conversation or a process, within which tasks follow each other in time.
 type lane struct {
 	trace                 record.TraceID
 	conversation, process string

@@ -7,13 +7,12 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Loose is for spans that are only a piece of something too large to assemble.
-// It returns their calls and listings under record.BasisNone, so that they count
-// and alert without passing for tasks. A call must have a report that is new.
-// If it also has one that is counted already, it is among the additions instead.
+// Loose assembles one page of a trace that is too large to assemble whole. It returns the calls and listings under
+// record.BasisNone, so that they are counted and can raise alerts without passing for tasks. A call is returned only if
+// one of its reports is new. If another of its reports is counted already, it is among the additions instead.
 func Loose(spans []*record.Span, idle time.Duration, isNew, counted func(record.Ref) bool) (pieces []*Task, more Additions) {
 	more = Additions{map[record.Ref]*invocation{}, map[record.Ref]reports{}}
-	for _, g := range grow(spans, idle).group(idle) {
+	for _, g := range newForest(spans, idle).group(idle) {
 		kept := map[*node]bool{}
 		// place keeps a call for the piece, or returns the counted reports that its others add to.
 		place := func(own, requests reports) (known []record.Ref) {

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// work is what a group holds.
+// work is a group with its calls, models and outcome identified, from which the task's fields are read.
 type work struct {
 	*group
 	roots  []*node
@@ -20,8 +20,9 @@ type work struct {
 	verdict *node
 	// shown holds the members that show definitions.
 	shown []*node
-	// speakers are asked in this order for what a task has only one of.
-	speakers reports
+	// sources lists the spans in the order in which they are asked for a value that a task has only one of, such as its
+	// user.
+	sources reports
 }
 
 // blank returns a task with only the group's spans and joins.
@@ -56,22 +57,22 @@ func (g *group) task(idle time.Duration) *Task {
 			w.shown = append(w.shown, n)
 		}
 	}
-	basis, worthARow := w.basis()
-	if !worthARow {
+	basis, worthStoring := w.basis()
+	if !worthStoring {
 		return t
 	}
-	w.chooseSpeakers()
+	w.rankSources()
 
 	lead := g.members[0]
 	t.Empty, t.Task = false, record.Task{
 		Lead: lead.Ref, FirstSeen: lead.End, ID: w.id(), Basis: basis, Agent: w.agent(),
-		Type:         outermost(w.speakers, func(n *node) string { return n.taskType }),
-		Conversation: outermost(w.speakers, func(n *node) string { return n.ids.conversation }),
-		User:         outermost(w.speakers, func(n *node) string { return n.user }),
-		Dialect:      outermost(w.speakers, func(n *node) string { return n.Dialect }),
-		Version:      w.speakers[0].Version,
+		Type:         outermost(w.sources, func(n *node) string { return n.taskType }),
+		Conversation: outermost(w.sources, func(n *node) string { return n.ids.conversation }),
+		User:         outermost(w.sources, func(n *node) string { return n.user }),
+		Dialect:      outermost(w.sources, func(n *node) string { return n.Dialect }),
+		Version:      w.sources[0].Version,
 		Model:        commonestModel(w.models),
-		Weight:       max(1, outermost(w.speakers, func(n *node) float32 { return n.Weight })),
+		Weight:       max(1, outermost(w.sources, func(n *node) float32 { return n.Weight })),
 		Usage:        g.usage(w.models),
 	}
 	for _, r := range w.models {
@@ -81,14 +82,15 @@ func (g *group) task(idle time.Duration) *Task {
 	for i, call := range w.calls {
 		call.call(t.Agent, &t.Calls[i])
 	}
-	w.judge(&t.Task, idle)
+	w.setTimesAndOutcome(&t.Task, idle)
 	w.linkDefinitions(&t.Task)
 	w.traceFlows(&t.Task)
 	return t
 }
 
-// basis withdraws the group's claim to be a task where nothing bears it out.
-func (w *work) basis() (basis record.Basis, worthARow bool) {
+// basis returns the evidence that the group is a task, or record.BasisNone if its spans do not show one. worthStoring is
+// false if it has no call, run, outcome or definition.
+func (w *work) basis() (basis record.Basis, worthStoring bool) {
 	heads := make(reports, 0, len(w.calls)+len(w.models))
 	for _, call := range w.calls {
 		heads = append(heads, call.reports[0])
@@ -113,29 +115,29 @@ func (w *work) basis() (basis record.Basis, worthARow bool) {
 	return w.group.basis, true
 }
 
-func (w *work) chooseSpeakers() {
-	w.speakers = make(reports, 0, 2*len(w.members))
+func (w *work) rankSources() {
+	w.sources = make(reports, 0, 2*len(w.members))
 	for _, n := range w.roots {
 		if n.run == n {
-			w.speakers = append(w.speakers, n)
+			w.sources = append(w.sources, n)
 		}
 	}
 	for _, r := range w.models {
-		w.speakers = append(w.speakers, r[len(r)-1])
+		w.sources = append(w.sources, r[len(r)-1])
 	}
 	for _, call := range w.calls {
-		w.speakers = append(w.speakers, call.reports[0])
+		w.sources = append(w.sources, call.reports[0])
 	}
 	for _, n := range w.members {
 		if n.Kind != record.KindOther {
-			w.speakers = append(w.speakers, n)
+			w.sources = append(w.sources, n)
 		}
 	}
 }
 
 func (w *work) agent() record.Agent {
-	agent := w.speakers[0].agent()
-	agent.Name = cmp.Or(agent.Name, outermost(w.speakers, func(n *node) string { return n.AgentName }), UnknownAgent)
+	agent := w.sources[0].agent()
+	agent.Name = cmp.Or(agent.Name, outermost(w.sources, func(n *node) string { return n.AgentName }), UnknownAgent)
 	return agent
 }
 
@@ -153,8 +155,8 @@ func (w *work) id() string {
 	return anchor.Trace.String() + "-" + anchor.Ref.Span.String()
 }
 
-// judge sets the task's times and its outcome.
-func (w *work) judge(t *record.Task, idle time.Duration) {
+// setTimesAndOutcome sets when the task ran, when it is over, and whether it succeeded.
+func (w *work) setTimesAndOutcome(t *record.Task, idle time.Duration) {
 	// An outcome that is reported later is no part of the work.
 	var period record.Period
 	for _, n := range w.members {
@@ -247,7 +249,7 @@ func (call *invocation) digestIn(n *node) string {
 }
 
 func (w *work) traceFlows(t *record.Task) {
-	var key sole
+	var key uniqueValue
 	for _, n := range w.members {
 		key.see(n.Prints.Key)
 		if n.Prints.HasPrompt && t.Prompted.IsZero() {

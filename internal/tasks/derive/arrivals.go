@@ -68,7 +68,7 @@ func (a *arrivals) add(packs [][]byte, logged time.Time) bool {
 }
 
 // unpack returns the trace's spans. Their toolsets are only ids.
-func (a *arrivals) unpack(trace record.TraceID, into *room) []*record.Span {
+func (a *arrivals) unpack(trace record.TraceID, into *spanBuffer) []*record.Span {
 	first := into.used
 	for i := a.last[trace]; i > 0; i = a.spans[i-1].previous {
 		into.unpack(a.spans[i-1].Record).Received = time.Unix(int64(a.spans[i-1].received), 0).UTC()

@@ -12,7 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
 )
 
-// A difference is what must be written, and what that means.
+// A difference holds the rows that must be written, and the changes to report once they are.
 type difference struct {
 	// links are those that a task has come to depend on.
 	links   []*record.Span
@@ -45,10 +45,11 @@ func (d *difference) keep(needed []*record.Span, raw store.RawSpans) (added []*r
 }
 
 // compare adds the rows that turn the stale tasks into the fresh ones, and returns them.
-func (d *difference) compare(fresh []*assemble.Task, stale []*store.TaskRow, horizons store.Horizons, version uint64) (added []*store.TaskRow) {
+func (d *difference) compare(fresh []*assemble.Task, stale []*store.TaskRow, horizons store.Horizons,
+	version uint64) (added []*store.TaskRow) {
 	old := map[rowKey]*store.TaskRow{}
-	// A task whose spans have begun to expire would come out smaller, so it stays
-	// as it is. One whose fingerprints have keeps what they showed.
+	// A task whose spans have begun to expire would come out smaller, so it is sealed and stays as it is. A task whose
+	// fingerprints have begun to expire keeps the data flows that were traced from them.
 	sealed, traced := map[record.Ref]bool{}, map[record.Ref]*record.Call{}
 	for _, row := range stale {
 		if row.Since.Before(horizons.Raw) {
@@ -108,7 +109,7 @@ func (d *difference) add(row *store.TaskRow, old *record.Task) {
 	d.size += 1 + len(row.Calls) + len(row.ModelCalls)
 }
 
-// applied returns the rows that stand once some have been written over others.
+// applied returns the live rows after the written ones have replaced the stored ones with the same key.
 func applied(stored, written []*store.TaskRow) []*store.TaskRow {
 	if len(stored) == 0 {
 		return written

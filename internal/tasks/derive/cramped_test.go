@@ -68,7 +68,7 @@ func TestWithLittleRoomNoReportIsLostAndAResendAddsNoCall(t *testing.T) {
 				} else if w.IntN(4) == 0 {
 					restart()
 				} else if w.IntN(4) == 0 {
-					r.now = r.now.Add(crowdedFor)
+					r.now = r.now.Add(retryOversizedAfter)
 				}
 			}
 			failing = false

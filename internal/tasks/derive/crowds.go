@@ -14,18 +14,19 @@ import (
 )
 
 const (
-	// mostSpans bounds what is assembled together, and so the deriver's memory.
-	mostSpans = 150_000
-	// crowdedFor is how long it takes before a crowd is tried whole again.
-	crowdedFor = time.Hour
-	// mostBlamed bounds the joins given up for one trace in a round, as each costs a read that fills the room.
-	mostBlamed = 3
+	// maxSpans bounds what is assembled together, and so the deriver's memory.
+	maxSpans = 150_000
+	// retryOversizedAfter is how long it takes before an oversized trace or join is tried whole again.
+	retryOversizedAfter = time.Hour
+	// maxDroppedJoins bounds the joins given up for one trace in a round, since finding each costs a read of maxSpans.
+	maxDroppedJoins = 3
 )
 
 // CrowdedTrace is the What of a Crowd that is one trace.
 const CrowdedTrace = "trace"
 
-// A Crowd is a trace, or a value that traces share, with too many spans to assemble.
+// A Crowd is a trace, or a value that traces share, with too many spans to assemble at once. Users see it under that
+// name.
 type Crowd struct {
 	Agent string
 	// What is CrowdedTrace, or the kind of value, such as "conversation".
@@ -33,27 +34,27 @@ type Crowd struct {
 	Since    time.Time
 }
 
-// crowds holds what does not fit. A crowded join is not followed, so the traces
-// that share it are assembled apart. The spans of a crowded trace are stored as
-// loose calls. The zero value is ready for use.
-type crowds struct {
-	// Each holds when it was found.
+// oversized holds the traces and joins that have too many spans to assemble. An oversized join is not followed, so the
+// traces that share it are assembled separately. The calls of an oversized trace are stored without a task. The zero
+// value is ready for use.
+type oversized struct {
+	// traces and joins hold when each was found to be oversized.
 	traces map[record.TraceID]time.Time
 	joins  map[record.Join]time.Time
 	found  []Crowd
 }
 
 // Crowds returns those that are not being assembled whole, the oldest first.
-func (d *Deriver) Crowds() []Crowd { return slices.Clone(d.crowds.found) }
+func (d *Deriver) Crowds() []Crowd { return slices.Clone(d.oversized.found) }
 
-func (c *crowds) hasTrace(trace record.TraceID) bool {
+func (c *oversized) hasTrace(trace record.TraceID) bool {
 	return len(c.traces) > 0 && !c.traces[trace].IsZero()
 }
 
-func (c *crowds) hasJoin(j record.Join) bool { return len(c.joins) > 0 && !c.joins[j].IsZero() }
+func (c *oversized) hasJoin(j record.Join) bool { return len(c.joins) > 0 && !c.joins[j].IsZero() }
 
-func (c *crowds) expire(now time.Time) {
-	over := func(since time.Time) bool { return now.Sub(since).Abs() >= crowdedFor }
+func (c *oversized) expire(now time.Time) {
+	over := func(since time.Time) bool { return now.Sub(since).Abs() >= retryOversizedAfter }
 	if len(c.found) == 0 || !over(c.found[0].Since) && !over(c.found[len(c.found)-1].Since) {
 		return
 	}
@@ -62,7 +63,7 @@ func (c *crowds) expire(now time.Time) {
 	maps.DeleteFunc(c.joins, func(_ record.Join, since time.Time) bool { return over(since) })
 }
 
-func (c *crowds) add(crowd Crowd) {
+func (c *oversized) add(crowd Crowd) {
 	if c.traces == nil {
 		c.traces, c.joins = map[record.TraceID]time.Time{}, map[record.Join]time.Time{}
 	}
@@ -73,13 +74,13 @@ var joinNames = map[record.JoinKind]string{
 	record.JoinTask: "task id", record.JoinConversation: "conversation", record.JoinProcess: "process", record.JoinCall: "call id",
 }
 
-// errCrowded ends the work on a neighbourhood that has just gained a crowded trace.
-var errCrowded = errors.New("a stored task has a crowded trace")
+// errOversized ends the work on a working set that turns out to include an oversized trace.
+var errOversized = errors.New("a stored task has a crowded trace")
 
 // derive recomputes what some traces have changed, in as many parts as that takes.
 func (r *round) derive(ctx context.Context, touched map[record.TraceID]record.Period) error {
 	for trace, period := range touched {
-		if r.crowds.hasTrace(trace) {
+		if r.oversized.hasTrace(trace) {
 			r.loose[trace] = r.loose[trace].Cover(period)
 			delete(touched, trace)
 		}
@@ -87,16 +88,16 @@ func (r *round) derive(ctx context.Context, touched map[record.TraceID]record.Pe
 	if len(touched) == 0 {
 		return nil
 	}
-	n := r.around(touched)
+	n := r.newWorkingSet(touched)
 	parts := []map[record.TraceID]record.Period{touched}
 	switch err := n.recompute(ctx); {
 	case err == nil:
 		return r.flushIfFull(ctx)
-	case errors.Is(err, errCrowded):
-	case !errors.Is(err, store.ErrNoRoom):
+	case errors.Is(err, errOversized):
+	case !errors.Is(err, store.ErrOverBudget):
 		return err
 	case len(touched) == 1:
-		n.blame()
+		n.markOversized()
 	default:
 		parts = n.divide()
 	}
@@ -108,10 +109,9 @@ func (r *round) derive(ctx context.Context, touched map[record.TraceID]record.Pe
 	return nil
 }
 
-// divide splits the touched traces of a neighbourhood that did not fit. The one
-// that drew in the most goes first and alone, since it is likely to be blamed, and
-// those that share a join stay together.
-func (n *neighbourhood) divide() []map[record.TraceID]record.Period {
+// divide splits the touched traces of a working set that did not fit. The trace that pulled in the most goes first and
+// alone, since it is the likely cause, and traces that share a join stay together.
+func (n *workingSet) divide() []map[record.TraceID]record.Period {
 	weight := map[record.TraceID]int{}
 	for _, s := range slices.Concat(n.raw.Spans, n.raw.Links) {
 		weight[s.Trace]++
@@ -126,7 +126,7 @@ func (n *neighbourhood) divide() []map[record.TraceID]record.Period {
 			}
 		}
 	}
-	for _, traces := range n.drawn {
+	for _, traces := range n.tracesByJoin {
 		weigh(traces)
 	}
 	for _, row := range n.stored {
@@ -159,51 +159,51 @@ func (n *neighbourhood) divide() []map[record.TraceID]record.Period {
 	return parts
 }
 
-// blame finds why one trace's neighbourhood did not fit: the join that drew in
-// the most other traces, or else the trace itself, with those of its tasks.
-func (n *neighbourhood) blame() {
+// markOversized finds why the working set of a single trace did not fit, and records that as oversized: the join that
+// pulled in the most other traces, or else the trace itself and the other traces of its tasks.
+func (n *workingSet) markOversized() {
 	trace := slices.Collect(maps.Keys(n.touched))[0]
 	agent := assemble.UnknownAgent
 	if i := slices.IndexFunc(n.raw.Spans, func(s *record.Span) bool { return s.Trace == trace && s.Service != "" }); i >= 0 {
 		agent = n.raw.Spans[i].Service
 	}
 	var widest record.Join
-	for j, traces := range n.drawn {
-		if len(traces) > len(n.drawn[widest]) && slices.ContainsFunc(traces, func(t record.TraceID) bool { return t != trace }) {
+	for j, traces := range n.tracesByJoin {
+		if len(traces) > len(n.tracesByJoin[widest]) && slices.ContainsFunc(traces, func(t record.TraceID) bool { return t != trace }) {
 			widest = j
 		}
 	}
-	if n.blamed[trace]++; widest.Value != "" && n.blamed[trace] <= mostBlamed {
-		n.crowds.add(Crowd{agent, joinNames[widest.Kind], widest.Value, n.now})
-		n.crowds.joins[widest] = n.now
+	if n.droppedJoins[trace]++; widest.Value != "" && n.droppedJoins[trace] <= maxDroppedJoins {
+		n.oversized.add(Crowd{agent, joinNames[widest.Kind], widest.Value, n.now})
+		n.oversized.joins[widest] = n.now
 		return
 	}
-	n.crowds.add(Crowd{agent, CrowdedTrace, trace.String(), n.now})
-	n.crowd([]record.TraceID{trace}, n.now)
+	n.oversized.add(Crowd{agent, CrowdedTrace, trace.String(), n.now})
+	n.markTraces([]record.TraceID{trace}, n.now)
 	for _, row := range n.stored {
 		if slices.Contains(row.Traces, trace) {
-			n.crowd(row.Traces, n.now)
+			n.markTraces(row.Traces, n.now)
 		}
 	}
 }
 
-func (r *round) crowd(traces []record.TraceID, since time.Time) {
+func (r *round) markTraces(traces []record.TraceID, since time.Time) {
 	for _, trace := range traces {
-		r.crowds.traces[trace] = since
-		r.memory.forget(trace)
+		r.oversized.traces[trace] = since
+		r.cache.forget(trace)
 	}
 }
 
-// avoidCrowds returns errCrowded if one of the tasks has a crowded trace. It cannot
-// be computed again without that, so its other traces are crowded too.
-func (n *neighbourhood) avoidCrowds(stale []*store.TaskRow) (err error) {
-	if len(n.crowds.traces) == 0 {
+// checkOversized returns errOversized if one of the tasks has an oversized trace. The task cannot be assembled again
+// without that trace, so its other traces are marked as oversized too.
+func (n *workingSet) checkOversized(stale []*store.TaskRow) (err error) {
+	if len(n.oversized.traces) == 0 {
 		return nil
 	}
 	for _, row := range stale {
-		if i := slices.IndexFunc(row.Traces, n.crowds.hasTrace); i >= 0 {
-			n.crowd(row.Traces, n.crowds.traces[row.Traces[i]])
-			err = errCrowded
+		if i := slices.IndexFunc(row.Traces, n.oversized.hasTrace); i >= 0 {
+			n.markTraces(row.Traces, n.oversized.traces[row.Traces[i]])
+			err = errOversized
 		}
 	}
 	return err

@@ -67,7 +67,7 @@ func TestACrowdedTraceIsCountedOnceAndSparesOtherTasks(t *testing.T) {
 	check()
 
 	// With room for it, the next span after an hour makes the task whole.
-	r.deriver.most, r.now = mostSpans, r.now.Add(crowdedFor)
+	r.deriver.most, r.now = maxSpans, r.now.Add(retryOversizedAfter)
 	r.send(run)
 	assert.Empty(t, r.deriver.Crowds())
 	assert.Equal(t, fmt.Sprint(steps), r.value("SELECT max(invocations) FROM tasks"))
@@ -165,16 +165,16 @@ func TestATaskWithCallsInACrowdedTraceKeepsThem(t *testing.T) {
 }
 
 func TestALongConversationOfSmallTasksWaitsItsTurn(t *testing.T) {
-	var p pace
+	var p throttle
 	w := newWorld(7, 0)
 	for range hugeTask * readsPerWrite {
 		w.span(record.KindRun, nil, func(s *record.Span) { s.Conversation = "long" })
 	}
-	p.noteRead(assemble.New(w.spans[1:], assemble.DefaultIdle).Tasks, w.clock)
+	p.delayLargeReads(assemble.New(w.spans[1:], assemble.DefaultIdle).Tasks, w.clock)
 	assert.False(t, p.postpone(w.spans[0].Trace, w.spans[:1], w.spans[0].Period(), w.clock))
-	p.noteRead(assemble.New(w.spans, assemble.DefaultIdle).Tasks, w.clock)
+	p.delayLargeReads(assemble.New(w.spans, assemble.DefaultIdle).Tasks, w.clock)
 	assert.True(t, p.postpone(w.spans[0].Trace, w.spans[:1], w.spans[0].Period(), w.clock))
-	assert.Len(t, p.due(w.clock.Add(hugeTask*restPerSpan)), 1)
+	assert.Len(t, p.due(w.clock.Add(hugeTask*delayPerSpan)), 1)
 }
 
 // crowdedRun returns the root of a trace that has become a crowd. The root is not sent.
@@ -208,7 +208,8 @@ func TestInACrowdALaterReportAddsWhatItKnowsToItsCall(t *testing.T) {
 	r.send(call, model)
 	r.send(request)
 	assert.Zero(t, r.send(w.spans...))
-	assert.Equal(t, []string{"support\ttrue\tapproved\t['out.example']"}, r.rows("(SELECT agent, canary, decision, reached FROM invocations WHERE tool = 'export')"))
+	assert.Equal(t, []string{"support\ttrue\tapproved\t['out.example']"},
+		r.rows("(SELECT agent, canary, decision, reached FROM invocations WHERE tool = 'export')"))
 	assert.Equal(t, "1\t70", r.value("SELECT count(), sum(input_tokens) FROM model_calls"))
 	assert.Equal(t, "70", r.value("SELECT sum(input_tokens) FROM derived_tasks FINAL"))
 	sameTasks(t, r.tasks(), r.told)
@@ -244,7 +245,7 @@ func TestATraceWithManySmallJoinsIsNotReadAgainForEach(t *testing.T) {
 			calls = append(calls, w.span(record.KindTool, connection, mark))
 		})
 	}
-	r.deriver.most = mostSpans
+	r.deriver.most = maxSpans
 	r.send(slices.DeleteFunc(w.take(), func(s *record.Span) bool { return s.Kind == record.KindTool })...)
 	r.deriver.most = testRoom
 	r.send(calls...)
@@ -254,15 +255,15 @@ func TestATraceWithManySmallJoinsIsNotReadAgainForEach(t *testing.T) {
 
 func TestDividingKeepsTheTracesOfAConversationTogether(t *testing.T) {
 	w := newWorld(11, 0)
-	n := &neighbourhood{touched: map[record.TraceID]record.Period{}, drawn: map[record.Join][]record.TraceID{}}
+	n := &workingSet{touched: map[record.TraceID]record.Period{}, tracesByJoin: map[record.Join][]record.TraceID{}}
 	for i := range 30 { // Three of one length take turns.
 		s, j := w.span(record.KindTool, nil, nil), record.Join{Kind: record.JoinConversation, Value: fmt.Sprint(i % 3)}
-		n.touched[s.Trace], n.drawn[j] = s.Period(), append(n.drawn[j], s.Trace)
+		n.touched[s.Trace], n.tracesByJoin[j] = s.Period(), append(n.tracesByJoin[j], s.Trace)
 	}
 	var sizes []int
 	for _, part := range n.divide() {
 		sizes = append(sizes, len(part))
-		for _, traces := range n.drawn {
+		for _, traces := range n.tracesByJoin {
 			held := len(slices.DeleteFunc(slices.Clone(traces), func(t record.TraceID) bool { return part[t].To.IsZero() }))
 			assert.Contains(t, []int{0, 1, 9, 10}, held)
 		}

@@ -57,35 +57,35 @@ type Deriver struct {
 	reconciled time.Time
 	// unsaved is true while there is progress that Checkpoint has not stored.
 	unsaved bool
-	// pending is not yet known to be stored. Had a write half succeeded, a fresh
-	// comparison would miss changes that nobody was told of, so it is repeated as it is.
-	pending difference
-	memory  *memory
-	pace    pace
-	crowds  crowds
-	// most is mostSpans, but for tests.
+	// pending is not yet known to be stored. After a write that half succeeded, a fresh comparison would miss changes that
+	// were never reported, so the same write is repeated.
+	pending   difference
+	cache     *traceCache
+	throttle  throttle
+	oversized oversized
+	// most is maxSpans. Tests lower it.
 	most int
 }
 
 // New resumes where the last Deriver's checkpoint was.
 func New(ctx context.Context, s *store.Store, idle time.Duration) (*Deriver, error) {
-	d := &Deriver{store: s, idle: idle, done: map[uint64]time.Time{}, unsaved: true, memory: newMemory(DefaultMemory), most: mostSpans}
+	d := &Deriver{store: s, idle: idle, done: map[uint64]time.Time{}, unsaved: true, cache: newTraceCache(DefaultMemory), most: maxSpans}
 	_, err := s.State(ctx, stateName, &d.progress)
 	d.floor = d.Cursor.Add(-overlap)
 	return d, err
 }
 
 // SetMemory bounds the bytes of recent traces that are held.
-func (d *Deriver) SetMemory(bytes int) { d.memory.most = bytes }
+func (d *Deriver) SetMemory(bytes int) { d.cache.most = bytes }
 
 // Step deals with some of the batches that have arrived, tells changed about
 // each set of changes once it is stored, and reports whether none is left.
 func (d *Deriver) Step(ctx context.Context, now time.Time, changed func([]Change)) (caughtUp bool, err error) {
 	r := &round{
 		Deriver: d, now: now, horizons: d.store.Horizons(now), changed: changed,
-		loose: map[record.TraceID]record.Period{}, blamed: map[record.TraceID]int{},
+		loose: map[record.TraceID]record.Period{}, droppedJoins: map[record.TraceID]int{},
 	}
-	d.crowds.expire(now)
+	d.oversized.expire(now)
 	if err := r.flush(ctx); err != nil {
 		return false, err
 	}
@@ -150,7 +150,7 @@ func (d *Deriver) checkpoint(ctx context.Context, now time.Time, last bool) (err
 	if !d.unsaved || !d.pending.empty() {
 		return nil
 	}
-	next := progress{Cursor: d.pace.hold(d.Cursor), RolledUp: d.store.NextVersion()}
+	next := progress{Cursor: d.throttle.limitCursor(d.Cursor), RolledUp: d.store.NextVersion()}
 	done := true
 	if last {
 		err = d.store.RollUp(ctx, d.RolledUp, now)
@@ -170,7 +170,7 @@ func (d *Deriver) checkpoint(ctx context.Context, now time.Time, last bool) (err
 // Drain derives everything that has been stored, and checkpoints.
 func (d *Deriver) Drain(ctx context.Context, now time.Time) error {
 	for {
-		d.pace.hurry()
+		d.throttle.endDelays()
 		caughtUp, err := d.Step(ctx, now, func([]Change) {})
 		if err != nil {
 			return err

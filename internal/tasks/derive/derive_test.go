@@ -24,9 +24,9 @@ func TestMain(m *testing.M) { storetest.Main(m) }
 var troubles = []func(*rig){
 	func(*rig) {},
 	(*rig).restart,
-	func(r *rig) { r.deriver.SetMemory(r.deriver.memory.bytes / 2) },
+	func(r *rig) { r.deriver.SetMemory(r.deriver.cache.bytes / 2) },
 	// The filter of a large store covers only what is recent.
-	func(r *rig) { r.deriver.memory.since = r.now.AddDate(0, 0, -17) },
+	func(r *rig) { r.deriver.cache.since = r.now.AddDate(0, 0, -17) },
 }
 
 var seeds = flag.Uint64("seeds", uint64(len(troubles)), "how many worlds the property test tries")
@@ -316,7 +316,7 @@ func TestAHugeTaskWaitsItsTurnAndIsNotLostToARestart(t *testing.T) {
 	r.send(calls(hugeTask, "loop")...)
 
 	assert.Equal(t, 1, r.send(slices.Concat(calls(2, "loop"), calls(1, "other"))...), "only the other task has changed")
-	r.now = r.now.Add(hugeTask * restPerSpan)
+	r.now = r.now.Add(hugeTask * delayPerSpan)
 	assert.Equal(t, 1, r.step())
 	assert.Equal(t, fmt.Sprint(hugeTask+3), count())
 

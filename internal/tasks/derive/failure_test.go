@@ -46,7 +46,7 @@ func TestFailedRoundsAndHalfStoredBatchesChangeNoTask(t *testing.T) {
 				}
 				require.NoError(t, r.store.WriteSpans(t.Context(), batch))
 				if w.IntN(5) == 0 {
-					r.deriver.memory.renew = 0
+					r.deriver.cache.renew = 0
 				}
 				if _, err := r.deriver.Step(t.Context(), r.now, r.tell); err != nil {
 					require.ErrorIs(t, err, refused)

@@ -12,9 +12,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
 )
 
-// ofCalls returns the period of the spans that tell of a call or a listing. A run
-// that covers a whole crowd would have it all read again, to no end.
-func ofCalls(spans []*record.Span) (period record.Period) {
+// periodOfCalls returns the period of the spans that report a call or a listing. It ignores a run's span, which may
+// cover the whole oversized trace and would have all of it read again for nothing.
+func periodOfCalls(spans []*record.Span) (period record.Period) {
 	for _, s := range spans {
 		if s.Kind == record.KindTool || s.Kind == record.KindModel || s.Kind == record.KindList || len(s.Destinations) > 0 {
 			period = period.Cover(s.Period())
@@ -23,18 +23,18 @@ func ofCalls(spans []*record.Span) (period record.Period) {
 	return period
 }
 
-// storeLoose stores the new calls of crowded traces that no row holds yet, and
-// adds new reports to those that one does. It reads a page of spans at a time.
+// storeLoose stores the new calls of oversized traces without a task, and adds new reports to the calls that are stored
+// already. It reads a page of spans at a time.
 func (r *round) storeLoose(ctx context.Context, touched map[record.TraceID]record.Period) error {
 	var window record.Period
 	for _, period := range touched {
 		window = window.Cover(period)
 	}
-	// reread counts what each trace had stored before and yet was read.
+	// reread counts, for each trace, the spans that were stored already and had to be read again.
 	reread := map[record.TraceID]int{}
 	for after, skip := new(record.Span), 0; after != nil; {
-		page, err := r.store.SpansAfter(ctx, slices.Collect(maps.Keys(touched)), window, after, store.Room(r.most/3))
-		if err != nil && !errors.Is(err, store.ErrNoRoom) || len(page.Spans) == 0 {
+		page, err := r.store.SpansAfter(ctx, slices.Collect(maps.Keys(touched)), window, after, store.SpanBudget(r.most/3))
+		if err != nil && !errors.Is(err, store.ErrOverBudget) || len(page.Spans) == 0 {
 			return err
 		}
 		// Pages overlap, and their edges only show the other reports of the calls between them.
@@ -71,7 +71,7 @@ func (r *round) storeLoose(ctx context.Context, touched map[record.TraceID]recor
 		}
 	}
 	for trace, n := range reread {
-		r.pace.restAfterReading(trace, n, r.now)
+		r.throttle.delayAfterReading(trace, n, r.now)
 	}
 	return nil
 }
@@ -94,7 +94,7 @@ func (r *round) amend(ctx context.Context, holders []store.Holder, more assemble
 			}
 			r.pending.add(&row, &was.Task)
 			for _, trace := range row.Traces {
-				r.memory.forget(trace)
+				r.cache.forget(trace)
 			}
 		}
 		if err := r.flushIfFull(ctx); err != nil {

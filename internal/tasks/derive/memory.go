@@ -14,9 +14,9 @@ import (
 )
 
 const (
-	// DefaultMemory is in bytes, and holds the last quarter of a million spans or so.
+	// DefaultMemory is the size of the cache of traces in bytes. It holds the last quarter of a million spans or so.
 	DefaultMemory = 48 << 20
-	// longestRemembered is in spans. A longer trace is read by the hour instead.
+	// longestRemembered is the most spans in a cached trace. A longer one is read from the store, a window at a time.
 	longestRemembered = 4000
 
 	// The filter has room for twice what it starts with, and at least for fewestMarks.
@@ -42,10 +42,10 @@ func (h history) size() int {
 	return size
 }
 
-// memory knows, for most traces, all that the store does. Either it holds the
-// trace's history, or its filter shows that there is none. It only ever starts
-// to hold a trace that has none, so what it holds is whole.
-type memory struct {
+// A traceCache spares most reads of the store. For most traces it either holds the whole history, or its Bloom filter
+// shows that nothing is stored. It only starts to hold a trace that has no history yet, so what it holds is always
+// complete.
+type traceCache struct {
 	entries     *simplelru.LRU[record.TraceID, *entry]
 	bytes, most int
 	writer      pack.Writer
@@ -61,11 +61,11 @@ type memory struct {
 type entry struct {
 	packed       []byte
 	spans, links int
-	rows         []bookkeeping
+	rows         []rowMetadata
 }
 
-// bookkeeping is what a store.TaskRow holds besides its task.
-type bookkeeping struct {
+// rowMetadata is what a store.TaskRow holds besides its task.
+type rowMetadata struct {
 	traces       []record.TraceID
 	since, reach time.Time
 }
@@ -79,8 +79,8 @@ func (e *entry) size() int {
 	return size
 }
 
-func newMemory(bytes int) *memory {
-	m := &memory{most: bytes}
+func newTraceCache(bytes int) *traceCache {
+	m := &traceCache{most: bytes}
 	// It fails only on a size below one.
 	m.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ record.TraceID, e *entry) { m.bytes -= e.size() })
 	return m
@@ -89,7 +89,7 @@ func newMemory(bytes int) *memory {
 // prepare fills the filter from the store at first, and again whenever it is
 // full. In a large store it covers only the traces since recent. Where nothing has
 // ever been derived, every batch is still to come, and it starts empty.
-func (m *memory) prepare(ctx context.Context, s *store.Store, recent time.Time, begun bool) error {
+func (m *traceCache) prepare(ctx context.Context, s *store.Store, recent time.Time, begun bool) error {
 	if m.seen != nil && m.marks < m.renew {
 		return nil
 	}
@@ -109,20 +109,20 @@ func (m *memory) prepare(ctx context.Context, s *store.Store, recent time.Time, 
 		m.entries.Purge() // They are whole only as far back as the old filter went.
 	}
 	// The number of traces is not known beforehand, so a filter that proves too small is made again.
-	for room := max(fewestMarks, m.marks); ; room = 2 * m.marks {
-		m.seen, m.marks = bloom.NewWithEstimates(uint(min(room, mostMarks)), falsePositives), 0
+	for capacity := max(fewestMarks, m.marks); ; capacity = 2 * m.marks {
+		m.seen, m.marks = bloom.NewWithEstimates(uint(min(capacity, mostMarks)), falsePositives), 0
 		if err := s.EachTrace(ctx, since, m.mark); err != nil {
 			m.seen = nil
 			return err
 		}
-		if m.since, m.renew = since, room; 3*m.marks <= 2*room {
+		if m.since, m.renew = since, capacity; 3*m.marks <= 2*capacity {
 			return nil
 		}
 	}
 }
 
-// markOf tells a trace with links from one with agent spans, so that the traces
-// which never get one of the latter need neither an entry nor a look-up.
+// markOf returns a trace's key in the filter. Links (spans unrelated to agents) and agent spans have different keys, so
+// that a trace with only links needs neither a cache entry nor a look-up.
 func markOf(trace record.TraceID, link bool) (mark [len(record.TraceID{}) + 1]byte) {
 	if copy(mark[1:], trace[:]); link {
 		mark[0] = 1
@@ -130,27 +130,27 @@ func markOf(trace record.TraceID, link bool) (mark [len(record.TraceID{}) + 1]by
 	return mark
 }
 
-func (m *memory) mark(trace record.TraceID, link bool) {
+func (m *traceCache) mark(trace record.TraceID, link bool) {
 	if mark := markOf(trace, link); !m.seen.TestAndAdd(mark[:]) {
 		m.marks++
 	}
 }
 
-func (m *memory) marked(trace record.TraceID, link bool) bool {
+func (m *traceCache) marked(trace record.TraceID, link bool) bool {
 	mark := markOf(trace, link)
 	return m.seen.Test(mark[:])
 }
 
-// reaches reports whether the memory can speak for a window.
-func (m *memory) reaches(window record.Period) bool { return !window.From.Before(m.since) }
+// reaches reports whether the filter goes back far enough to answer for a window.
+func (m *traceCache) reaches(window record.Period) bool { return !window.From.Before(m.since) }
 
 // knows reports whether recall would give the trace's whole history.
-func (m *memory) knows(trace record.TraceID) bool {
+func (m *traceCache) knows(trace record.TraceID) bool {
 	return m.entries.Contains(trace) || !m.marked(trace, false) && !m.marked(trace, true)
 }
 
-// recall returns the history of a trace that the memory knows. Its toolsets are only ids.
-func (m *memory) recall(trace record.TraceID, into *room) (h history, err error) {
+// recall returns the history of a trace for which knows is true. Its toolsets hold only their ids.
+func (m *traceCache) recall(trace record.TraceID, into *spanBuffer) (h history, err error) {
 	e, ok := m.entries.Peek(trace)
 	if !ok {
 		return h, nil
@@ -175,8 +175,8 @@ func (m *memory) recall(trace record.TraceID, into *room) (h history, err error)
 	return h, nil
 }
 
-// remember replaces the history of a trace that the memory knows.
-func (m *memory) remember(trace record.TraceID, h history) {
+// remember replaces the history of a trace for which knows is true.
+func (m *traceCache) remember(trace record.TraceID, h history) {
 	spans := len(h.Spans) + len(h.Links)
 	if spans == 0 {
 		return
@@ -188,7 +188,7 @@ func (m *memory) remember(trace record.TraceID, h history) {
 	if m.forget(trace); max(spans, named) > longestRemembered {
 		return
 	}
-	e := &entry{spans: len(h.Spans), links: len(h.Links), rows: make([]bookkeeping, len(h.rows))}
+	e := &entry{spans: len(h.Spans), links: len(h.Links), rows: make([]rowMetadata, len(h.rows))}
 	for _, list := range [...][]*record.Span{h.Spans, h.Links} {
 		for _, s := range list {
 			m.writer.Span(s)
@@ -196,7 +196,7 @@ func (m *memory) remember(trace record.TraceID, h history) {
 	}
 	for i, row := range h.rows {
 		m.writer.Task(&row.Task)
-		e.rows[i] = bookkeeping{row.Traces, row.Since, row.Reach}
+		e.rows[i] = rowMetadata{row.Traces, row.Since, row.Reach}
 	}
 	e.packed = m.writer.Finish()
 	m.entries.Add(trace, e)
@@ -205,20 +205,19 @@ func (m *memory) remember(trace record.TraceID, h history) {
 	}
 }
 
-// forget leaves a trace to the store from now on.
-func (m *memory) forget(trace record.TraceID) {
+// forget drops a trace from the cache, so that it is read from the store from then on.
+func (m *traceCache) forget(trace record.TraceID) {
 	m.entries.Remove(trace)
 	m.mark(trace, false)
 }
 
-// room is where spans are unpacked. Reusing it for one trace after another saves
-// a kilobyte of garbage for each span.
-type room struct {
+// A spanBuffer holds unpacked spans. Reusing it for one trace after another saves a kilobyte of garbage for each span.
+type spanBuffer struct {
 	spans []*record.Span
 	used  int
 }
 
-func (r *room) unpack(from pack.Record) *record.Span {
+func (r *spanBuffer) unpack(from pack.Record) *record.Span {
 	if r.used == len(r.spans) {
 		r.spans = append(r.spans, new(record.Span))
 	}

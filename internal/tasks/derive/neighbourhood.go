@@ -18,11 +18,10 @@ const skew = time.Hour
 
 func (d *Deriver) margin() time.Duration { return max(skew, 2*d.idle) }
 
-// A neighbourhood is the part of the store that some new spans can change. It
-// starts as their traces and grows until every affected task is whole. It never
-// grows for an unaffected one, or a long-lived MCP connection, whose trace
-// touches every task, would draw in all of history.
-type neighbourhood struct {
+// A workingSet is the part of the store that must be loaded to apply some new spans. It starts as their traces, and
+// grows until every affected task is complete. It never grows for an unaffected task, or a long-lived MCP connection,
+// whose trace touches every task, would pull in all of history.
+type workingSet struct {
 	*round
 
 	// touched holds the traces with new spans, and when.
@@ -30,15 +29,15 @@ type neighbourhood struct {
 	window  record.Period
 	// traces holds the wanted traces: true once one is loaded for the window.
 	traces map[record.TraceID]bool
-	// asked holds the period for which each join has been looked up.
-	asked map[record.Join]record.Period
-	// drawn holds the trace of each use that a join was found to have.
-	drawn map[record.Join][]record.TraceID
-	// rawRoom and storedRoom are what is left for raw and stored.
-	rawRoom, storedRoom store.Room
-	raw                 store.RawSpans
-	stored              map[rowKey]*store.TaskRow
-	// recalled holds the loaded traces that came from memory.
+	// lookedUp holds the period for which each join has been looked up.
+	lookedUp map[record.Join]record.Period
+	// tracesByJoin holds the traces that each look-up found.
+	tracesByJoin map[record.Join][]record.TraceID
+	// rawBudget and storedBudget limit how much more may be loaded into raw and stored.
+	rawBudget, storedBudget store.SpanBudget
+	raw                     store.RawSpans
+	stored                  map[rowKey]*store.TaskRow
+	// recalled holds the loaded traces that came from the cache.
 	recalled map[record.TraceID]history
 }
 
@@ -50,10 +49,10 @@ type rowKey struct {
 
 func keyOf(t *record.Task) rowKey { return rowKey{t.Lead, t.FirstSeen.UnixMicro()} }
 
-func (r *round) around(touched map[record.TraceID]record.Period) *neighbourhood {
-	n := &neighbourhood{
+func (r *round) newWorkingSet(touched map[record.TraceID]record.Period) *workingSet {
+	n := &workingSet{
 		round: r, touched: touched, traces: map[record.TraceID]bool{},
-		asked: map[record.Join]record.Period{}, drawn: map[record.Join][]record.TraceID{},
+		lookedUp: map[record.Join]record.Period{}, tracesByJoin: map[record.Join][]record.TraceID{},
 	}
 	for trace, period := range touched {
 		n.traces[trace] = false
@@ -63,8 +62,8 @@ func (r *round) around(touched map[record.TraceID]record.Period) *neighbourhood 
 }
 
 // recompute finds what the new spans have changed. If that reaches too far it
-// returns store.ErrNoRoom or errCrowded, having changed nothing.
-func (n *neighbourhood) recompute(ctx context.Context) error {
+// returns store.ErrOverBudget or errOversized, having changed nothing.
+func (n *workingSet) recompute(ctx context.Context) error {
 	isNew := func(s *record.Span) bool {
 		period, ok := n.touched[s.Trace]
 		return ok && period.Holds(s.Period())
@@ -75,7 +74,7 @@ func (n *neighbourhood) recompute(ctx context.Context) error {
 		}
 		assembly := assemble.New(slices.Concat(n.raw.Spans, n.raw.Links), n.idle)
 		fresh, stale := affected(assembly, slices.Collect(maps.Values(n.stored)), assembly.Influenced(isNew))
-		if err := n.avoidCrowds(stale); err != nil {
+		if err := n.checkOversized(stale); err != nil {
 			return err
 		}
 		if grew, err := n.grow(ctx, fresh, stale); err != nil {
@@ -83,15 +82,15 @@ func (n *neighbourhood) recompute(ctx context.Context) error {
 		} else if grew {
 			continue
 		}
-		n.pace.note(fresh, n.now)
-		n.pace.noteRead(assembly.Tasks, n.now)
+		n.throttle.delayHugeTasks(fresh, n.now)
+		n.throttle.delayLargeReads(assembly.Tasks, n.now)
 		n.remember(n.pending.keep(assembly.Links, n.raw), n.pending.compare(fresh, stale, n.horizons, n.store.NextVersion()))
 		return nil
 	}
 }
 
 // load reads the wanted traces that are not loaded yet.
-func (n *neighbourhood) load(ctx context.Context) error {
+func (n *workingSet) load(ctx context.Context) error {
 	var missing, forgotten []record.TraceID
 	for trace, loaded := range n.traces {
 		if !loaded {
@@ -100,20 +99,20 @@ func (n *neighbourhood) load(ctx context.Context) error {
 	}
 	if len(missing) == len(n.traces) {
 		n.raw, n.stored, n.recalled = store.RawSpans{}, map[rowKey]*store.TaskRow{}, map[record.TraceID]history{}
-		n.rawRoom, n.storedRoom = store.Room(n.most), store.Room(n.most)
+		n.rawBudget, n.storedBudget = store.SpanBudget(n.most), store.SpanBudget(n.most)
 	}
 	for _, trace := range missing {
-		if !n.memory.reaches(n.window) || !n.memory.knows(trace) {
+		if !n.cache.reaches(n.window) || !n.cache.knows(trace) {
 			forgotten = append(forgotten, trace)
 			continue
 		}
-		h, err := n.recall(ctx, trace, new(room))
+		h, err := n.recall(ctx, trace, new(spanBuffer))
 		if err != nil {
 			return err
 		}
 		n.recalled[trace] = h
 		n.add(h)
-		if err := n.rawRoom.Take(h.size()); err != nil {
+		if err := n.rawBudget.Take(h.size()); err != nil {
 			return err
 		}
 	}
@@ -126,8 +125,8 @@ func (n *neighbourhood) load(ctx context.Context) error {
 }
 
 // read returns what the store holds of some traces within the window.
-func (n *neighbourhood) read(ctx context.Context, traces []record.TraceID) (h history, err error) {
-	if h.RawSpans, err = n.store.Spans(ctx, traces, n.window, &n.rawRoom); err != nil || len(h.Spans) == 0 {
+func (n *workingSet) read(ctx context.Context, traces []record.TraceID) (h history, err error) {
+	if h.RawSpans, err = n.store.Spans(ctx, traces, n.window, &n.rawBudget); err != nil || len(h.Spans) == 0 {
 		return h, err
 	}
 	if err := n.flush(ctx); err != nil {
@@ -138,24 +137,24 @@ func (n *neighbourhood) read(ctx context.Context, traces []record.TraceID) (h hi
 	for _, s := range slices.Concat(h.Spans, h.Links) {
 		ends = ends.Cover(record.Period{From: s.End, To: s.End})
 	}
-	h.rows, err = n.store.TasksIn(ctx, traces, ends, new(n.storedRoom))
+	h.rows, err = n.store.TasksIn(ctx, traces, ends, new(n.storedBudget))
 	for _, row := range h.rows {
 		if n.stored[keyOf(&row.Task)] == nil { // An earlier read may have had it too.
-			err = cmp.Or(err, n.storedRoom.Take(row.Size()))
+			err = cmp.Or(err, n.storedBudget.Take(row.Size()))
 		}
 	}
 	return h, err
 }
 
-func (n *neighbourhood) add(h history) {
+func (n *workingSet) add(h history) {
 	n.raw.Spans, n.raw.Links = append(n.raw.Spans, h.Spans...), append(n.raw.Links, h.Links...)
 	for _, row := range h.rows {
 		n.stored[keyOf(&row.Task)] = row
 	}
 }
 
-// remember brings the memory of each loaded trace up to date with what is about to be written.
-func (n *neighbourhood) remember(links []*record.Span, written []*store.TaskRow) {
+// remember brings the cache up to date, for each loaded trace, with what is about to be written.
+func (n *workingSet) remember(links []*record.Span, written []*store.TaskRow) {
 	linksOf, rowsOf := map[record.TraceID][]*record.Span{}, map[record.TraceID][]*store.TaskRow{}
 	for _, link := range links {
 		linksOf[link.Trace] = append(linksOf[link.Trace], link)
@@ -168,9 +167,9 @@ func (n *neighbourhood) remember(links []*record.Span, written []*store.TaskRow)
 	for trace := range n.traces {
 		if h, ok := n.recalled[trace]; ok {
 			h.Spans, h.rows = append(h.Spans, linksOf[trace]...), rowsOf[trace]
-			n.memory.remember(trace, h)
+			n.cache.remember(trace, h)
 		} else {
-			n.memory.forget(trace)
+			n.cache.forget(trace)
 		}
 	}
 }
@@ -178,7 +177,8 @@ func (n *neighbourhood) remember(links []*record.Span, written []*store.TaskRow)
 // affected returns the assembled and the stored tasks that hold an influenced
 // span. A task that gains or loses a span affects the task on the other side,
 // so the influence spreads until it stops.
-func affected(assembly *assemble.Assembly, stored []*store.TaskRow, influenced map[record.Ref]bool) (fresh []*assemble.Task, stale []*store.TaskRow) {
+func affected(assembly *assemble.Assembly, stored []*store.TaskRow, influenced map[record.Ref]bool) (fresh []*assemble.Task,
+	stale []*store.TaskRow) {
 	freshOf, staleOf := map[record.Ref]*assemble.Task{}, map[record.Ref][]*store.TaskRow{}
 	for _, t := range assembly.Tasks {
 		for _, s := range t.Spans {
@@ -225,7 +225,7 @@ func refsIn(t *record.Task) []record.Ref {
 
 // grow asks for whatever else could belong to the affected tasks, and reports
 // whether there is any.
-func (n *neighbourhood) grow(ctx context.Context, fresh []*assemble.Task, stale []*store.TaskRow) (bool, error) {
+func (n *workingSet) grow(ctx context.Context, fresh []*assemble.Task, stale []*store.TaskRow) (bool, error) {
 	var needed record.Period
 	wanted := len(n.traces)
 	want := func(trace record.TraceID, period record.Period) {
@@ -239,21 +239,21 @@ func (n *neighbourhood) grow(ctx context.Context, fresh []*assemble.Task, stale 
 			want(trace, record.Period{From: row.Start, To: row.Reach})
 		}
 	}
-	questions := map[record.Join]record.Period{}
+	pendingJoins := map[record.Join]record.Period{}
 	for _, t := range fresh {
 		period := extent(t.Spans)
 		needed = needed.Cover(period)
 		for j := range t.Joins {
-			if around := period.Widen(n.reach(j.Kind)); !n.asked[j].Holds(around) && !n.crowds.hasJoin(j) {
-				questions[j] = questions[j].Cover(around)
+			if around := period.Widen(n.reach(j.Kind)); !n.lookedUp[j].Holds(around) && !n.oversized.hasJoin(j) {
+				pendingJoins[j] = pendingJoins[j].Cover(around)
 			}
 		}
 	}
-	if err := n.ask(ctx, questions, want); err != nil {
+	if err := n.lookUpJoins(ctx, pendingJoins, want); err != nil {
 		return false, err
 	}
 	if len(n.traces) > n.most {
-		return false, store.ErrNoRoom
+		return false, store.ErrOverBudget
 	}
 
 	if len(fresh)+len(stale) == 0 || n.window.Holds(needed.Widen(n.margin())) {
@@ -268,7 +268,7 @@ func (n *neighbourhood) grow(ctx context.Context, fresh []*assemble.Task, stale 
 }
 
 // reach is how far from a task a span that shares the join can matter to it.
-func (n *neighbourhood) reach(kind record.JoinKind) time.Duration {
+func (n *workingSet) reach(kind record.JoinKind) time.Duration {
 	switch kind {
 	case record.JoinTask:
 		return assemble.StatedIdle
@@ -278,24 +278,26 @@ func (n *neighbourhood) reach(kind record.JoinKind) time.Duration {
 	return 2 * n.idle
 }
 
-func (n *neighbourhood) ask(ctx context.Context, questions map[record.Join]record.Period, want func(record.TraceID, record.Period)) error {
-	if len(questions) == 0 {
+// lookUpJoins finds the traces that carry each join during its period, and passes them to want.
+func (n *workingSet) lookUpJoins(ctx context.Context, pendingJoins map[record.Join]record.Period,
+	want func(record.TraceID, record.Period)) error {
+	if len(pendingJoins) == 0 {
 		return nil
 	}
 	var window record.Period
-	joins := make(map[uint64]record.Join, len(questions))
-	for j, period := range questions {
-		n.asked[j], n.drawn[j] = n.asked[j].Cover(period), nil
-		joins[j.Key()], window = j, window.Cover(n.asked[j])
+	joins := make(map[uint64]record.Join, len(pendingJoins))
+	for j, period := range pendingJoins {
+		n.lookedUp[j], n.tracesByJoin[j] = n.lookedUp[j].Cover(period), nil
+		joins[j.Key()], window = j, window.Cover(n.lookedUp[j])
 	}
 	// Each use stands for a span at least, but some are duplicates, and some lie outside their join's period.
-	room := store.Room(4 * n.most)
-	return n.store.EachJoin(ctx, slices.Collect(maps.Keys(joins)), window, int(room)+1, func(use *store.Joined) error {
-		if j := joins[use.Key]; n.asked[j].Overlaps(use.Period) && !n.crowds.hasTrace(use.Trace) {
-			n.drawn[j] = append(n.drawn[j], use.Trace)
+	budget := store.SpanBudget(4 * n.most)
+	return n.store.EachJoin(ctx, slices.Collect(maps.Keys(joins)), window, int(budget)+1, func(use *store.Joined) error {
+		if j := joins[use.Key]; n.lookedUp[j].Overlaps(use.Period) && !n.oversized.hasTrace(use.Trace) {
+			n.tracesByJoin[j] = append(n.tracesByJoin[j], use.Trace)
 			want(use.Trace, use.Period)
 		}
-		return room.Take(1)
+		return budget.Take(1)
 	})
 }
 

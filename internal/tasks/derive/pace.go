@@ -8,20 +8,22 @@ import (
 	"github.com/toolvigil/toolvigil/internal/tasks/assemble"
 )
 
-// A task is assembled and written whole, however few spans it has gained. So one
-// of hugeTask spans or more then rests for restPerSpan each, a few times what
-// that cost, and cannot take all of the deriver's time from the other tasks.
+// A task is assembled and written whole, however few spans it has gained. So after a task of hugeTask spans or more is
+// written, its next update waits delayPerSpan for each span. That is a few times what the write cost, which leaves most
+// of the deriver's time to other tasks.
 const (
-	hugeTask    = 5000
-	restPerSpan = 200 * time.Microsecond
-	// The spans of other tasks in its trace or conversation are only read, and so many count as one.
+	hugeTask     = 5000
+	delayPerSpan = 200 * time.Microsecond
+	// readsPerWrite is how many spans can be read and assembled for the cost of writing one.
 	readsPerWrite = 4
 )
 
-// pace puts off the traces of huge tasks. The zero value is ready for use.
-type pace struct {
-	// resting holds until when a trace or a join rests.
-	resting map[any]time.Time
+// A throttle postpones the traces that are expensive to assemble, so that they cannot hold up the others. The zero value
+// is ready for use.
+type throttle struct {
+	// delayed holds when the delay of each record.TraceID or record.Join ends.
+	delayed map[any]time.Time
+	// waiting holds the traces whose new spans have been postponed.
 	waiting map[record.TraceID]wait
 }
 
@@ -31,23 +33,24 @@ type wait struct {
 	logged, until time.Time
 }
 
-// note starts a rest for each task that is huge.
-func (p *pace) note(tasks []*assemble.Task, now time.Time) {
+// delayHugeTasks delays the next assembly of every trace and join of a huge task.
+func (p *throttle) delayHugeTasks(tasks []*assemble.Task, now time.Time) {
 	for _, t := range tasks {
 		if len(t.Spans) < hugeTask {
 			continue
 		}
 		for _, s := range t.Spans {
-			p.rest(s.Trace, len(t.Spans), now)
+			p.delay(s.Trace, len(t.Spans), now)
 		}
 		for j := range t.Joins {
-			p.rest(j, len(t.Spans), now)
+			p.delay(j, len(t.Spans), now)
 		}
 	}
 }
 
-// noteRead starts a rest for each trace and join that had many tasks read and assembled.
-func (p *pace) noteRead(tasks []*assemble.Task, now time.Time) {
+// delayLargeReads delays the next assembly of a trace or a join whose tasks, though each is small, were expensive to
+// reload together.
+func (p *throttle) delayLargeReads(tasks []*assemble.Task, now time.Time) {
 	total := 0
 	for _, t := range tasks {
 		total += len(t.Spans)
@@ -63,37 +66,37 @@ func (p *pace) noteRead(tasks []*assemble.Task, now time.Time) {
 		}
 	}
 	for what, n := range spans {
-		p.restAfterReading(what, n, now)
+		p.delayAfterReading(what, n, now)
 	}
 }
 
-func (p *pace) restAfterReading(what any, spans int, now time.Time) {
+func (p *throttle) delayAfterReading(what any, spans int, now time.Time) {
 	if spans >= hugeTask*readsPerWrite {
-		p.rest(what, spans/readsPerWrite, now)
+		p.delay(what, spans/readsPerWrite, now)
 	}
 }
 
-func (p *pace) rest(what any, spans int, now time.Time) {
-	if p.resting == nil {
-		p.resting, p.waiting = map[any]time.Time{}, map[record.TraceID]wait{}
+func (p *throttle) delay(what any, spans int, now time.Time) {
+	if p.delayed == nil {
+		p.delayed, p.waiting = map[any]time.Time{}, map[record.TraceID]wait{}
 	}
-	p.resting[what] = record.Later(p.resting[what], now.Add(time.Duration(spans)*restPerSpan))
+	p.delayed[what] = record.Later(p.delayed[what], now.Add(time.Duration(spans)*delayPerSpan))
 }
 
 // postpone reports whether new spans must wait, and if so remembers that they do.
-func (p *pace) postpone(trace record.TraceID, spans []*record.Span, period record.Period, logged time.Time) bool {
-	if len(p.resting) == 0 {
+func (p *throttle) postpone(trace record.TraceID, spans []*record.Span, period record.Period, logged time.Time) bool {
+	if len(p.delayed) == 0 {
 		return false
 	}
-	until, rests := p.resting[trace]
-	for i := 0; i < len(spans) && !rests; i++ {
+	until, isDelayed := p.delayed[trace]
+	for i := 0; i < len(spans) && !isDelayed; i++ {
 		for j := range spans[i].Joins {
-			if until, rests = p.resting[j]; rests {
+			if until, isDelayed = p.delayed[j]; isDelayed {
 				break
 			}
 		}
 	}
-	if !rests {
+	if !isDelayed {
 		return false
 	}
 	w, ok := p.waiting[trace]
@@ -104,11 +107,11 @@ func (p *pace) postpone(trace record.TraceID, spans []*record.Span, period recor
 	return true
 }
 
-// due ends the rests that are over, and returns the traces that have waited for that.
-func (p *pace) due(now time.Time) map[record.TraceID]record.Period {
-	// No rest is as long as an hour, unless the clock has stepped back.
+// due ends the delays that are over, and returns the postponed traces that may be assembled.
+func (p *throttle) due(now time.Time) map[record.TraceID]record.Period {
+	// No delay is as long as an hour, unless the clock has stepped back.
 	over := func(until time.Time) bool { return !until.After(now) || until.Sub(now) > time.Hour }
-	maps.DeleteFunc(p.resting, func(_ any, until time.Time) bool { return over(until) })
+	maps.DeleteFunc(p.delayed, func(_ any, until time.Time) bool { return over(until) })
 	due := map[record.TraceID]record.Period{}
 	for trace, w := range p.waiting {
 		if over(w.until) {
@@ -118,23 +121,22 @@ func (p *pace) due(now time.Time) map[record.TraceID]record.Period {
 	return due
 }
 
-// done is told what due gave, once that is stored. A trace that has been put off
-// again since stays.
-func (p *pace) done(due map[record.TraceID]record.Period) {
+// done forgets the traces that due returned, once they are stored. A trace that has been postponed again since stays.
+func (p *throttle) done(due map[record.TraceID]record.Period) {
 	maps.DeleteFunc(p.waiting, func(trace record.TraceID, w wait) bool { return due[trace] == w.period })
 }
 
-// hurry ends every rest.
-func (p *pace) hurry() {
-	clear(p.resting)
+// endDelays makes every postponed trace due at once.
+func (p *throttle) endDelays() {
+	clear(p.delayed)
 	for trace, w := range p.waiting {
 		w.until = time.Time{}
 		p.waiting[trace] = w
 	}
 }
 
-// hold keeps a cursor from passing a batch that was put off, so that a restart does not lose it.
-func (p *pace) hold(cursor time.Time) time.Time {
+// limitCursor keeps the saved position in the log from passing a postponed batch, so that a restart does not lose it.
+func (p *throttle) limitCursor(cursor time.Time) time.Time {
 	for _, w := range p.waiting {
 		if w.logged.Before(cursor) {
 			cursor = w.logged

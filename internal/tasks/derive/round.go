@@ -18,23 +18,23 @@ type round struct {
 	horizons store.Horizons
 	changed  func([]Change)
 	arrivals *arrivals
-	// loose holds the crowded traces that have new spans, and when.
+	// loose holds the oversized traces that have new spans, and the period that those cover.
 	loose map[record.TraceID]record.Period
-	// blamed counts the joins that were found crowded for a trace's sake.
-	blamed map[record.TraceID]int
+	// droppedJoins counts, for each trace, the joins that were marked as oversized to make it fit.
+	droppedJoins map[record.TraceID]int
 }
 
 func (r *round) run(ctx context.Context, batches []store.Batch) error {
-	due := r.pace.due(r.now)
+	due := r.throttle.due(r.now)
 	if len(batches)+len(due) == 0 {
 		return nil
 	}
-	// Spans may take two hours to arrive before the memory cannot speak for them.
+	// The cache answers for spans that arrive up to two hours late. Later ones need a read of the store.
 	recent := r.now.Add(-2*r.margin() - 2*time.Hour)
-	if err := r.memory.prepare(ctx, r.store, recent, !r.Cursor.IsZero()); err != nil {
+	if err := r.cache.prepare(ctx, r.store, recent, !r.Cursor.IsZero()); err != nil {
 		return err
 	}
-	touched, err := r.settleSimpleTraces(ctx, batches)
+	touched, err := r.assembleIsolatedTraces(ctx, batches)
 	if err != nil {
 		return err
 	}
@@ -54,38 +54,38 @@ func (r *round) run(ctx context.Context, batches []store.Batch) error {
 	if err := r.flush(ctx); err != nil {
 		return err
 	}
-	r.pace.done(due)
+	r.throttle.done(due)
 	return nil
 }
 
-// settleSimpleTraces deals with the traces that need nothing from the store, and
+// assembleIsolatedTraces deals with the traces that need nothing from the store, and
 // returns the others, each with the period that its new spans cover.
-func (r *round) settleSimpleTraces(ctx context.Context, batches []store.Batch) (touched map[record.TraceID]record.Period, err error) {
+func (r *round) assembleIsolatedTraces(ctx context.Context, batches []store.Batch) (touched map[record.TraceID]record.Period, err error) {
 	if r.arrivals, touched, err = collect(ctx, r.store, batches); err != nil {
 		return nil, err
 	}
 	for trace, period := range touched {
-		if r.memory.forget(trace); r.pace.postpone(trace, nil, period, batches[0].Logged) {
+		if r.cache.forget(trace); r.throttle.postpone(trace, nil, period, batches[0].Logged) {
 			delete(touched, trace)
 		}
 	}
-	var scratch room
+	var scratch spanBuffer
 	version := r.store.NextVersion()
 	for _, trace := range r.arrivals.traces {
 		scratch.used = 0
 		spans := r.arrivals.unpack(trace, &scratch)
-		if r.crowds.hasTrace(trace) {
-			if period := ofCalls(spans); !period.To.IsZero() && !r.pace.postpone(trace, nil, period, batches[0].Logged) {
+		if r.oversized.hasTrace(trace) {
+			if period := periodOfCalls(spans); !period.To.IsZero() && !r.throttle.postpone(trace, nil, period, batches[0].Logged) {
 				r.loose[trace] = period
 			}
 			continue
 		}
 		period := extent(spans)
-		if r.pace.postpone(trace, spans, period, batches[0].Logged) {
-			r.memory.forget(trace)
+		if r.throttle.postpone(trace, spans, period, batches[0].Logged) {
+			r.cache.forget(trace)
 			continue
 		}
-		settled, err := r.settle(ctx, trace, spans, &scratch, version)
+		settled, err := r.assembleIsolated(ctx, trace, spans, &scratch, version)
 		if err != nil {
 			return nil, err
 		}
@@ -96,20 +96,21 @@ func (r *round) settleSimpleTraces(ctx context.Context, batches []store.Batch) (
 	return touched, nil
 }
 
-// settle assembles a trace by itself, if it is all in memory and has nothing in
-// common with any other.
-func (r *round) settle(ctx context.Context, trace record.TraceID, arrived []*record.Span, scratch *room, version uint64) (bool, error) {
+// assembleIsolated assembles a trace by itself, and reports whether it could: the trace must be wholly in the cache, and
+// share no join with another.
+func (r *round) assembleIsolated(ctx context.Context, trace record.TraceID, arrived []*record.Span, scratch *spanBuffer,
+	version uint64) (bool, error) {
 	alone := func(spans []*record.Span) bool {
-		return r.memory.reaches(extent(spans).Widen(2*r.margin())) && !slices.ContainsFunc(spans, hasJoins)
+		return r.cache.reaches(extent(spans).Widen(2*r.margin())) && !slices.ContainsFunc(spans, hasJoins)
 	}
 	if len(arrived) > r.most || !alone(arrived) {
 		return false, nil
 	}
-	if !slices.ContainsFunc(arrived, isAgents) && !r.memory.entries.Contains(trace) && !r.memory.marked(trace, false) {
-		r.memory.mark(trace, true)
+	if !slices.ContainsFunc(arrived, isAgentSpan) && !r.cache.entries.Contains(trace) && !r.cache.marked(trace, false) {
+		r.cache.mark(trace, true)
 		return true, nil
 	}
-	if !r.memory.knows(trace) {
+	if !r.cache.knows(trace) {
 		return false, nil
 	}
 	h, err := r.recallWith(ctx, trace, arrived, scratch)
@@ -121,14 +122,14 @@ func (r *round) settle(ctx context.Context, trace record.TraceID, arrived []*rec
 		return false, err
 	}
 	assembly := assemble.New(all, r.idle)
-	r.pace.note(assembly.Tasks, r.now)
+	r.throttle.delayHugeTasks(assembly.Tasks, r.now)
 	h.Spans = append(h.Spans, r.pending.keep(assembly.Links, h.RawSpans)...)
 	h.rows = applied(h.rows, r.pending.compare(assembly.Tasks, h.rows, r.horizons, version))
-	r.memory.remember(trace, h)
+	r.cache.remember(trace, h)
 	return true, r.flushIfFull(ctx)
 }
 
-func isAgents(s *record.Span) bool { return s.Kind != record.KindOther }
+func isAgentSpan(s *record.Span) bool { return s.Kind != record.KindOther }
 
 func hasJoins(s *record.Span) bool {
 	for range s.Joins {
@@ -137,13 +138,13 @@ func hasJoins(s *record.Span) bool {
 	return false
 }
 
-// recall returns the history of a trace that the memory knows, with what has just arrived.
-func (r *round) recall(ctx context.Context, trace record.TraceID, into *room) (history, error) {
+// recall returns the cached history of a trace, together with the spans that have just arrived.
+func (r *round) recall(ctx context.Context, trace record.TraceID, into *spanBuffer) (history, error) {
 	return r.recallWith(ctx, trace, r.arrivals.unpack(trace, into), into)
 }
 
-func (r *round) recallWith(ctx context.Context, trace record.TraceID, arrived []*record.Span, into *room) (history, error) {
-	h, err := r.memory.recall(trace, into)
+func (r *round) recallWith(ctx context.Context, trace record.TraceID, arrived []*record.Span, into *spanBuffer) (history, error) {
+	h, err := r.cache.recall(trace, into)
 	if err != nil {
 		return h, err
 	}
@@ -158,7 +159,7 @@ func (r *round) recallWith(ctx context.Context, trace record.TraceID, arrived []
 	for _, s := range arrived {
 		switch {
 		case held[s.Span]:
-		case isAgents(s):
+		case isAgentSpan(s):
 			h.Spans = append(h.Spans, s)
 		default:
 			h.Links = append(h.Links, s)
@@ -201,13 +202,14 @@ func chunks(touched map[record.TraceID]record.Period) []map[record.TraceID]recor
 }
 
 func (r *round) flushIfFull(ctx context.Context) error {
-	// A round's own spans come to less, so this is for the few that draw in many more.
+	// A round's own spans stay under this limit. It bounds memory in the few rounds that pull in many stored spans.
 	if r.pending.size < 3*spansPerRound/2 {
 		return nil
 	}
 	return r.flush(ctx)
 }
 
+// flush writes the pending difference, and then reports its changes.
 func (r *round) flush(ctx context.Context) error {
 	if r.pending.empty() {
 		return nil

@@ -20,7 +20,8 @@ type world struct {
 
 func newWorld(seed uint64, episodes int) *world {
 	w := &world{Rand: rand.New(rand.NewPCG(seed, 0)), clock: time.Now().UTC().Truncate(time.Hour).AddDate(0, 0, -20)}
-	shapes := []func(){w.nestedReporters, w.sharedConnection, w.statedTask, w.flatProcess, w.codingSession, w.historyChain, w.longRun, w.tangle}
+	shapes := []func(){w.nestedReporters, w.sharedConnection, w.statedTask, w.flatProcess, w.codingSession, w.historyChain, w.longRun,
+		w.tangle}
 	for i := range episodes {
 		shapes[i%len(shapes)]()
 		w.wait(8 * time.Hour)
@@ -193,7 +194,8 @@ func (w *world) longRun() {
 
 // tangle nests kinds, services and ids at random, as no real agent would.
 func (w *world) tangle() {
-	kinds := []record.Kind{record.KindRun, record.KindChain, record.KindStep, record.KindModel, record.KindTool, record.KindTool, record.KindOther}
+	kinds := []record.Kind{record.KindRun, record.KindChain, record.KindStep, record.KindModel, record.KindTool, record.KindTool,
+		record.KindOther}
 	conversations, tasks := []string{w.name("c"), w.name("c")}, []string{w.name("t"), w.name("t")}
 	var grow func(parent *record.Span, depth int)
 	grow = func(parent *record.Span, depth int) {
