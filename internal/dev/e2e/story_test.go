@@ -59,7 +59,7 @@ func TestABlockOpensNoSecondIncident(t *testing.T) {
 	}
 }
 
-func TestTheStoryIsOneIncidentAndOnePage(t *testing.T) {
+func TestTheStoryIsOneIncidentThatPagesAgainOnlyForNewHarm(t *testing.T) {
 	t.Parallel()
 	hook := harness.NewReceiver(t)
 	server := harness.Serve(t, "--policy", fleetPolicy(t), "--webhook", hook.URL)
@@ -97,7 +97,11 @@ func TestTheStoryIsOneIncidentAndOnePage(t *testing.T) {
 	assert.Equal(t, "customer-care", incidents[0].Team)
 	assert.Contains(t, incidents[0].Impact.Destinations, simulate.Drop)
 	assert.NotEmpty(t, incidents[0].Impact.Secrets)
-	assert.Len(t, pagesIn(eventsAt(t, hook)), 1)
+	var reasons []string
+	for _, page := range pagesIn(eventsAt(t, hook)) {
+		reasons = append(reasons, page.Data.ReopenReason)
+	}
+	assert.Equal(t, []string{"", "A call went through.", "A call carried a new kind of secret (stripe_key)."}, reasons)
 
 	harness.Eventually(t, func(c *assert.CollectT) {
 		timeline := harness.Get[apiclient.TimelineResponse](c,

@@ -100,7 +100,7 @@ func compile(ctx context.Context, program string, opts options) (string, error) 
 	log.Print("compiling")
 	cmd := goCommand(ctx, "build", "-o", program,
 		fmt.Sprint("-trimpath=", !opts.quick), fmt.Sprint("-buildvcs=", opts.version == ""),
-		"-ldflags=-s -w -X "+version.Module+"/internal/base/version.given="+opts.version, mainPackage)
+		"-ldflags=-s -w -X "+version.Module+"/internal/base/version.linkerVersion="+opts.version, mainPackage)
 	if err := cmd.Run(); err != nil {
 		return "", fmt.Errorf("go build: %w", err)
 	}
