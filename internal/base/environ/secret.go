@@ -38,8 +38,8 @@ func Secret(name string) (string, error) {
 	return value, nil
 }
 
-// credentialName matches the variables that hold one of Toolvigil's secrets or name
-// its file, and those by which an OTLP exporter proves who it is.
+// credentialName matches the variables that hold one of Toolvigil's secrets or name its file, and the OTLP
+// exporter's header and client certificate variables.
 var credentialName = regexp.MustCompile(`^(TOOLVIGIL_(\w+_(TOKEN|KEY|SECRET|PASSWORD)|CLICKHOUSE|SLACK_URL)(_FILE)?|` +
 	`OTEL_EXPORTER_OTLP_(\w+_)?(HEADERS|CLIENT_KEY|CLIENT_CERTIFICATE))$`)
 

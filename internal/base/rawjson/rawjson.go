@@ -159,8 +159,8 @@ func (o Object) String(name string) string { return String(o.Get(name)) }
 // Object returns the members of a member that is an object.
 func (o Object) Object(name string) Object { return Parse(o.Get(name)) }
 
-// With returns a copy that has the value under that name. Members whose name
-// differs only in case go too, since some parsers would take them for it.
+// With returns a copy that has the value under that name. Members whose name differs only in case are removed,
+// since some parsers match names case-insensitively.
 func (o Object) With(name string, value Value) Object {
 	at := slices.IndexFunc(o, func(m Member) bool { return strings.EqualFold(m.Name, name) })
 	if at < 0 {
@@ -169,7 +169,7 @@ func (o Object) With(name string, value Value) Object {
 	return slices.Insert(o.Without(name), at, Member{name, value})
 }
 
-// Without returns a copy that has none of the names, in any case.
+// Without returns a copy without the named members. Names are compared case-insensitively.
 func (o Object) Without(names ...string) Object {
 	return slices.DeleteFunc(slices.Clone(o), func(m Member) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(m.Name, name) })

@@ -23,7 +23,7 @@ func killOnParentExit(server *exec.Cmd) (release func()) {
 	cmd := exec.Command("/bin/sh", "-c", `trap "" TERM; read _; kill -s TERM 0; sleep 1; kill -s KILL 0`)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pgid: server.Process.Pid}
 	cmd.Env = []string{"PATH=/usr/bin:/bin"}
-	// Only a minimal container has no shell, and there every process ends when the first one does.
+	// Only a minimal container has no shell, and there every process ends when PID 1 does.
 	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
 		return func() {}
 	}

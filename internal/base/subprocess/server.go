@@ -13,7 +13,7 @@ import (
 // Grace is how long Stop waits for a server to exit after closing its input, and again after SIGTERM.
 const Grace = 700 * time.Millisecond
 
-// A Server is a running program that speaks on its standard streams.
+// A Server is a child process that communicates over its standard input and output.
 type Server struct {
 	Stdin io.WriteCloser
 	// Stdout must be closed by the caller. It can still be read after the program has ended.
@@ -54,7 +54,7 @@ func Start(cmd *exec.Cmd) (*Server, error) {
 	return s, nil
 }
 
-// Ending returns how the server ended, or nil if it still runs after the wait.
+// Ending waits up to wait for the server to exit, and returns its exit state, or nil if it is still running.
 func (s *Server) Ending(wait time.Duration) *os.ProcessState {
 	select {
 	case <-s.exited:

@@ -40,14 +40,13 @@ func NewReloader[T any](path string, load func(path string) (T, error), report f
 	return f, err
 }
 
-// Get returns the value in force.
+// Get returns the last value that loaded without error.
 func (f *Reloader[T]) Get() T {
 	value, _ := f.Latest()
 	return value
 }
 
-// Latest returns the value in force, and the error of a broken edit that has
-// not been corrected yet.
+// Latest returns the last value that loaded without error, and the error of the latest reload, if that failed.
 func (f *Reloader[T]) Latest() (T, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ErrEncoding refuses text that would otherwise be misread as UTF-8 with a zero byte after each letter.
+// ErrEncoding is the error for text that would otherwise be misread as UTF-8 with a zero byte after each letter.
 var ErrEncoding = errors.New("the text is UTF-16 with no byte order mark, or UTF-32: save it as UTF-8")
 
 // NewReader returns r as UTF-8 with no byte order mark. UTF-16 is converted if it

@@ -23,7 +23,7 @@ func isBlocks(value gjson.Result) bool {
 	return ok
 }
 
-// toolResult opens MCP's CallToolResult, or its content alone.
+// toolResult unwraps MCP's CallToolResult, or a bare list of its content blocks.
 func toolResult(p *payload, value gjson.Result) {
 	if isBlocks(value) && value.Get("0").Exists() {
 		p.setBlocks(value, gjson.Result{})
@@ -73,8 +73,8 @@ func (g *resultText) addBlock(block gjson.Result) {
 	})
 }
 
-// addStructured adds structuredContent, which usually repeats the text. It is
-// measured only where it is too large to be a copy, quoted and wrapped.
+// addStructured adds structuredContent, which usually repeats the text. It counts towards the size only if there
+// is no other content, or it is too large to be a quoted copy of that content.
 func (g *resultText) addStructured(raw string) {
 	const wrapping = 64
 	switch {
@@ -86,8 +86,8 @@ func (g *resultText) addStructured(raw string) {
 	}
 }
 
-// setBlocks makes the payload the text of a list of content blocks, and of
-// whatever stands beside them in the result, if there is one.
+// setBlocks sets the payload to the text of a list of content blocks, followed by the other members of result,
+// which may be empty.
 func (p *payload) setBlocks(blocks, result gjson.Result) {
 	var g resultText
 	blocks.ForEach(func(_, block gjson.Result) bool {

@@ -26,7 +26,7 @@ func merged(a, b keys) keys {
 	return all
 }
 
-// splitter returns a function that takes PREFIX SERVER SEPARATOR TOOL apart.
+// splitter returns a function that splits a tool name of the form prefix+server+separator+name.
 func splitter(prefix, separator string) func(record.Tool) record.Tool {
 	return func(t record.Tool) record.Tool {
 		rest, ok := strings.CutPrefix(t.Name, prefix)
@@ -92,14 +92,14 @@ func claudeCodeKind(v *view) record.Kind {
 	if !strings.HasPrefix(v.span.Name(), "claude_code.") {
 		return ""
 	}
-	// As a call without a name, it would take in the calls of a sub-agent under it.
+	// As a nameless KindTool span, it would be merged with the calls of a sub-agent under it.
 	if v.span.Name() == claudeCodeExecution && v.attr("tool_use_id") != "" {
 		return record.KindEcho
 	}
 	return lookup(claudeCodeNames, v.span.Name(), record.KindStep)
 }
 
-// amendClaudeCode leaves a call's outcome to the execution span inside it.
+// amendClaudeCode makes the outcome of a call with no success attribute unknown: its child execution span has it.
 func amendClaudeCode(v *view, out *Span) {
 	if !v.has(fSucceeded) {
 		blindToToolErrors(v, out)
@@ -107,7 +107,8 @@ func amendClaudeCode(v *view, out *Span) {
 	dropAnyTool(out)
 }
 
-// dropAnyTool drops what Claude Code calls every MCP tool when details are off.
+// dropAnyTool clears the name "mcp_tool", which Claude Code gives every MCP tool when it does not log tool
+// details.
 func dropAnyTool(out *Span) {
 	if out.Tool.Name == "mcp_tool" {
 		out.Tool.Name = ""
@@ -127,7 +128,7 @@ func prepareClaudeCodeCall(v *view) bool {
 	return true
 }
 
-// amendClaudeCodeCall trusts only the stated size, as long arguments are cut.
+// amendClaudeCodeCall takes the arguments' size only from the size attribute, as long arguments are truncated.
 func amendClaudeCodeCall(v *view, out *Span) {
 	out.ArgumentBytes = v.count(fArgumentBytes)
 	dropAnyTool(out)
@@ -154,7 +155,7 @@ func prepareCodexCall(v *view) bool {
 	return true
 }
 
-// amendCodexCall knows that output_truncated is about the log, not the model.
+// amendCodexCall makes the result's size unknown if output_truncated is set: only the logged copy was truncated.
 func amendCodexCall(v *view, out *Span) {
 	if v.attr("output_truncated") == "true" {
 		out.ReturnBytes = record.Count{}
@@ -162,13 +163,13 @@ func amendCodexCall(v *view, out *Span) {
 	markRefusal(v, out)
 }
 
-// codexResponse picks the one of a response's two "completed" events that has
-// the tokens, or else says why the stream broke.
+// codexResponse reports whether a "response.completed" event has token counts or an error. Codex sends two such
+// events for each response, and only one has the counts.
 func codexResponse(v *view) bool {
 	return v.attr("event.kind") == "response.completed" && (v.has(fInput) || v.has(fOutput) || v.has(fErrorMessage))
 }
 
-// codexFailedRequest picks the requests that no response will report.
+// codexFailedRequest reports whether the event is a failed model request, for which no response event follows.
 func codexFailedRequest(v *view) bool {
 	status, _ := strconv.Atoi(v.attr("http.response.status_code"))
 	return (v.has(fErrorMessage) || status >= http.StatusBadRequest) && !strings.HasSuffix(v.attr("endpoint"), "/models")
@@ -186,8 +187,8 @@ func geminiKind(v *view) record.Kind {
 }
 
 func amendGeminiResponse(v *view, out *Span) {
-	// The reason is "stop" even when the model asks for tools, so it takes the
-	// reply to tell. A helper model's reply is not the answer to the task.
+	// The finish reason is "stop" even when the model asks for tools, so it is usable only with the reply's text. A
+	// reply from a model whose role is not "main" is not the answer to the task.
 	if role := v.attr("role"); !v.has(fReplies) || role != "" && role != "main" {
 		out.Finish = ""
 	}

@@ -19,7 +19,7 @@ const (
 	maxListBytes = 4 << 20
 	maxListTools = 4096
 
-	// The cache holds at most the product of these, in bytes.
+	// A toolsetCache holds up to cachedLists lists, each of at most maxCachedBytes.
 	cachedLists    = 256
 	maxCachedBytes = 256 << 10
 )
@@ -71,8 +71,8 @@ func (v *view) listedDefinitions(h *quirks, server string, fromServer bool) stri
 	if len(l.texts) == 0 {
 		return ""
 	}
-	// Traceloop drops the schemas from a server's list, and Logfire rewrites it
-	// through its own types. Against a lock, either would pass for drift.
+	// Traceloop drops the schemas from a server's list, and Logfire rewrites it through its own types. Compared with
+	// a lock, either would be mistaken for drift.
 	if l.server = server; fromServer && l.source == definitionsKey {
 		l.source = record.SourceList
 	}
@@ -202,8 +202,8 @@ type converter struct {
 	set    record.Toolset
 }
 
-// listMembers lead from a request, a response or a group to its definitions.
-// Those that are true change a definition's shape, and so are named in its source.
+// listMembers are the JSON keys under which a request, a response or a tool group nests its definitions. A key
+// that maps to true implies another definition format, and so is appended to the definition's Source.
 var listMembers = map[string]bool{
 	"tools": false, "function_tools": false, "config": false, "result": false, "root": false,
 	"function": true, "functionDeclarations": true, "function_declarations": true, "toolSpec": true,
@@ -237,7 +237,7 @@ func (c *converter) walk(value gjson.Result, shape string, depth int) {
 }
 
 func (c *converter) define(entry gjson.Result, shape string) {
-	// The last entry of a cut list would read as a changed definition.
+	// The last entry of a truncated list would look like a changed definition.
 	if !validJSON(entry.Raw) {
 		return
 	}

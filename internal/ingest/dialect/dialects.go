@@ -13,20 +13,20 @@ type dialect struct {
 	// A span may be in the dialect if its scope's name contains one of scopes,
 	// or it has one of marks: an attribute, as KEY or KEY=VALUE.
 	scopes, marks []string
-	// kind returns the span's part, or "" to let the next dialect try.
+	// kind classifies the span, or returns "" to let the next dialect try.
 	kind func(*view) record.Kind
-	// keys fill the fields that the vocabulary left empty.
+	// keys names the dialect's own attributes, for fields that no key in vocabulary filled.
 	keys map[record.Kind]keys
 	quirks
-	// gateway says that the reporter stands between agents and servers.
+	// gateway is true if the spans come from a proxy between agents and MCP servers.
 	gateway bool
 	// prepare changes the fields before they are read, and amend the result after.
 	prepare func(*view, record.Kind)
 	amend   func(*view, *Span)
 }
 
-// dialects is in order of precedence. Those that build on the conventions come
-// before the conventions themselves.
+// dialects is in order of precedence. Those that extend OpenTelemetry's GenAI and MCP conventions come before the
+// plain "mcp" and "genai" entries.
 var dialects = []dialect{
 	{
 		name:   claudeCode,
@@ -183,10 +183,10 @@ var dialects = []dialect{
 	},
 }
 
-// custom reads spans that only toolvigil.* attributes or the policy explain.
+// custom is the dialect of spans recognised only by toolvigil.* attributes or by attributes that the policy names.
 var custom = dialect{name: "custom"}
 
-// operations gives the part of each gen_ai.operation.name. Any other is a step.
+// operations maps gen_ai.operation.name to a span kind. An unlisted operation is a record.KindStep.
 var operations = map[string]record.Kind{
 	"execute_tool": record.KindTool,
 	"chat":         record.KindModel, "generate_content": record.KindModel,
@@ -195,11 +195,11 @@ var operations = map[string]record.Kind{
 	"invoke_graph": record.KindRun, "invoke_swarm": record.KindRun,
 }
 
-// methods gives the part of each MCP method. The others only link spans.
+// methods maps an MCP method to a span kind. An unlisted method is a record.KindOther.
 var methods = map[string]record.Kind{"tools/call": record.KindTool, "tools/list": record.KindList}
 
-// conventionalKind follows the OpenTelemetry GenAI and MCP conventions, and
-// makes what it can of a span that leaves out the operation.
+// conventionalKind classifies a span by the OpenTelemetry GenAI and MCP conventions. If the span states no
+// operation or method, the kind is inferred from its name and other attributes.
 func conventionalKind(v *view) record.Kind {
 	verb, _, _ := strings.Cut(v.span.Name(), " ")
 	switch {
@@ -239,7 +239,7 @@ func lookup(kinds map[string]record.Kind, key string, otherwise record.Kind) rec
 	return otherwise
 }
 
-// A naming gives the part of spans whose name starts with a prefix.
+// A naming maps prefixes of span names to span kinds. The first match wins.
 type naming []struct {
 	prefix string
 	kind   record.Kind

@@ -16,7 +16,7 @@ import (
 // An agent is a program that reports its work in log events.
 type agent struct {
 	name string
-	// keys are those that all its events share.
+	// keys names the attributes that all the agent's events share.
 	keys keys
 	quirks
 }
@@ -75,7 +75,7 @@ var events = map[string]event{
 	"codex.tool_result": {
 		agent: codexAgent, kind: record.KindTool, keys: codexCall, prepare: prepareCodexCall, amend: amendCodexCall,
 	},
-	// A refused call has a result too, so its decision only adds to that.
+	// Codex also sends a tool_result for a refused call, so the decision is an echo and not a second call.
 	"codex.tool_decision": {
 		agent: codexAgent, kind: record.KindEcho, keys: codexCall,
 		prepare: func(v *view) bool { return refused(v) && prepareCodexCall(v) }, amend: amendCodexCall,
@@ -99,8 +99,8 @@ var events = map[string]event{
 	},
 }
 
-// ReadEvent returns the spans that a log record stands for: none, for most.
-// They have ids and times, which depend on that record alone.
+// ReadEvent converts a log record to spans. Most records give none. The spans' ids and times are derived from that
+// record alone.
 func (s *Scope) ReadEvent(in plog.LogRecord) []Span {
 	name := s.eventName(in)
 	e, isAgent := events[name]

@@ -66,9 +66,9 @@ const (
 // keys lists attribute names for fields, each list in order of preference.
 type keys map[field][]string
 
-// vocabulary holds the keys that mean the same whoever sends them. A key too
-// plain for that, such as "name", belongs to its entry in dialects or events.
-// Only the first usable key of a field is read, so aliases never add up.
+// vocabulary lists each field's attribute keys that mean the same in every dialect. An ambiguous key, such as
+// "name", belongs to its entry in dialects or events. Only the first usable key of a field is read, so a count
+// sent under two aliases is not doubled.
 var vocabulary = [numFields]struct {
 	usable check
 	keys   []string

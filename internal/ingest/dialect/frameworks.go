@@ -55,13 +55,13 @@ func prepareOpenInference(v *view, kind record.Kind) {
 	}
 }
 
-// openAIAgents reports whether a bridge of the OpenAI Agents SDK wrote the span.
+// openAIAgents reports whether an instrumentation of the OpenAI Agents SDK wrote the span.
 func (v *view) openAIAgents() bool {
 	return strings.HasSuffix(v.scope.name, "openai_agents") || strings.HasSuffix(v.scope.name, "openai-agents")
 }
 
-// amendOpenInference knows that the OpenAI Agents SDK for Python ends a failed
-// chat completion as OK, with a request and nothing in return.
+// amendOpenInference marks a model span as failed if it has input but no output or usage, because the OpenAI
+// Agents SDK for Python gives a failed chat completion the status OK.
 func amendOpenInference(v *view, out *Span) {
 	if out.Kind == record.KindModel && v.openAIAgents() && v.attr("input.value") != "" && v.attr("output.value") == "" && !out.Usage.Known() {
 		out.Failed = record.Yes
@@ -104,8 +104,8 @@ var langChainRuns = map[string]bool{
 // langChainTools are the classes that LangChain JS reports in place of a tool's name.
 var langChainTools = map[string]bool{"DynamicStructuredTool": true, "DynamicTool": true, "StructuredTool": true}
 
-// traceloopLangChainJS reports whether the span comes from the instrumentation
-// that does not nest its spans.
+// traceloopLangChainJS reports whether the span comes from Traceloop's LangChain JS instrumentation, which does
+// not nest its spans.
 func (v *view) traceloopLangChainJS() bool {
 	return v.scope.name == "@traceloop/instrumentation-langchain"
 }
@@ -155,7 +155,7 @@ func prepareTraceloop(v *view, kind record.Kind) {
 }
 
 func amendTraceloop(v *view, out *Span) {
-	// This one copies Anthropic's count, which leaves cached tokens out.
+	// Traceloop's Anthropic instrumentation copies the API's input count, which leaves cached tokens out.
 	if u := &out.Usage; v.scope.name == "@traceloop/instrumentation-anthropic" && u.Input.Known && u.Input == v.count(fInput) {
 		u.Input.N += u.CacheRead.N + u.CacheWrite.N
 	}
@@ -195,7 +195,7 @@ func preparePydantic(v *view, kind record.Kind) {
 	}
 }
 
-// amendPydantic knows that a deferred call is waiting for approval, and has not failed.
+// amendPydantic marks a deferred call as not failed, since it is only waiting for approval.
 func amendPydantic(v *view, out *Span) {
 	if v.attr(pydanticDeferral) != "" {
 		out.Failed = record.No
@@ -207,7 +207,7 @@ func amendPydantic(v *view, out *Span) {
 const (
 	adkRequest  = "gcp.vertex.agent.llm_request"
 	adkResponse = "gcp.vertex.agent.llm_response"
-	// adkMerged names the span that sums up parallel calls, which have their own.
+	// adkMerged is the tool name on ADK's summary span for parallel calls. Each call also has its own span.
 	adkMerged = "(merged tools)"
 )
 
@@ -256,8 +256,8 @@ func strandsKind(v *view) record.Kind {
 	return cmp.Or(strandsNames.kind(v.span.Name()), conventionalKind(v))
 }
 
-// amendStrands drops the usage of a Python run, which covers the agent
-// object's whole life.
+// amendStrands drops the token usage of a run span from Strands for Python, because it is cumulative over the
+// agent object's lifetime.
 func amendStrands(v *view, out *Span) {
 	if out.Kind == record.KindRun && strings.HasPrefix(v.scope.name, "strands.") {
 		out.Usage = record.Usage{}

@@ -50,7 +50,7 @@ func (v *view) ownServer() string {
 // FastMCP.
 
 func fastMCPKind(v *view) record.Kind {
-	// A mounted server's call is reported by the spans on both sides of this one.
+	// A call to a mounted server is already reported by this span's parent and child.
 	if strings.HasPrefix(v.span.Name(), "delegate ") {
 		return record.KindStep
 	}
@@ -66,15 +66,15 @@ func prepareFastMCP(v *view, kind record.Kind) {
 
 // Gateways.
 
-// blindToToolErrors is for reporters whose span ends well when the tool itself
-// answers with an error.
+// blindToToolErrors changes a tool call's outcome from success to unknown. It is for reporters that leave the
+// span's status OK when the tool returns an error.
 func blindToToolErrors(_ *view, out *Span) {
 	if out.Kind == record.KindTool && out.Failed == record.No {
 		out.Failed = record.Unknown
 	}
 }
 
-// amendGateway fails a call that was answered with an HTTP error.
+// amendGateway marks a call as failed if its HTTP status is 400 or above.
 func amendGateway(v *view, out *Span) {
 	code, _ := strconv.Atoi(cmp.Or(v.attr("http.response.status_code"), v.attr("http.status_code"), v.attr("http.status")))
 	if code >= http.StatusBadRequest {
@@ -82,7 +82,7 @@ func amendGateway(v *view, out *Span) {
 	}
 }
 
-// toolHiveKind leaves alone the clients that use the same legacy keys.
+// toolHiveKind classifies only server spans, since MCP clients use the same legacy keys as ToolHive.
 func toolHiveKind(v *view) record.Kind {
 	if v.span.Kind() != ptrace.SpanKindServer {
 		return ""

@@ -34,7 +34,8 @@ func (v *view) eventSpan(kind record.Kind) Span {
 	return out
 }
 
-// eventCall returns a call or its echo. Neither shows whether the tool failed.
+// eventCall returns a span for a tool call (KindTool) or its result (KindEcho). Whether the tool failed is
+// unknown.
 func (v *view) eventCall(kind record.Kind, id, name string, f field, content gjson.Result) Span {
 	v.drop(fCallID, fTool, fArguments, fResult)
 	v.suggest(fCallID, id)
@@ -83,7 +84,7 @@ func readDetailsEvent(v *view, in plog.LogRecord) []Span {
 	model := v.eventSpan(record.KindModel)
 	model.Failed = record.FlagOf(v.has(fError))
 	if !in.SpanID().IsEmpty() {
-		// The span that the event belongs to counts the call.
+		// The event's parent span already reports this model call, which must not be counted twice.
 		model.Kind, model.Usage, model.Failed = record.KindStep, record.Usage{}, record.Unknown
 	}
 	spans := []Span{model}

@@ -12,15 +12,15 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// A payload is a call's arguments or result on its way out of its wrapping.
+// A payload is a call's arguments or result while the instrumentation's JSON wrappers are being removed.
 //
-// A hostile tool can return something that looks like wrapping. So an envelope
-// is opened once, only in the dialect that adds it, and the one that any tool
-// may return (toolResult) keeps all the text that it finds.
+// A hostile tool can return something that looks like a wrapper. So each envelope is applied once, only in the
+// dialect that adds that wrapper, and toolResult, which applies to every dialect, keeps all the text that it
+// finds.
 type payload struct {
 	text  string
 	shown bool
-	// isJSON is true while text is valid JSON that may still be opened.
+	// isJSON is true while text is valid JSON that may be unwrapped further.
 	isJSON bool
 	// cut means that the telemetry holds only part of the value.
 	cut bool
@@ -54,8 +54,8 @@ func (v *view) payload(f field, h *quirks, envelopes []envelope) payload {
 	if isPlaceholder(p.text) {
 		return payload{failed: p.failed}
 	}
-	// A tool could fake either sign of a cut, to hide its size. So each sign counts
-	// only where the instrumentation is known to leave it.
+	// A tool could fake a truncation note or a Logfire placeholder, to hide its result's size. So each counts only
+	// where the instrumentation is known to write it.
 	p.cut = p.cut || h.notesCuts && endsCut(p.text) || v.attr("logfire.scrubbed") != "" && strings.Contains(p.text, scrubbed)
 	return p
 }
@@ -92,8 +92,8 @@ func startsJSON(s string) bool {
 // own check would let a hostile value exhaust the stack.
 func validJSON(s string) bool { return json.Valid([]byte(s)) }
 
-// cutJSON reports whether s is good JSON up to a sudden end, which is what an
-// SDK's limit on attribute length leaves.
+// cutJSON reports whether s is a truncated prefix of valid JSON, which is what an SDK's limit on attribute length
+// leaves.
 func cutJSON(s string) bool {
 	const shortestLimit = 32
 	if len(s) < shortestLimit {
@@ -141,8 +141,8 @@ func member(key string, others ...string) envelope {
 	}
 }
 
-// traceloopArguments opens {args, kwargs} from a decorator, {tool_name,
-// arguments} from MCP, and {input_str, inputs} from LangChain in Python.
+// traceloopArguments unwraps {args, kwargs} from a decorator, {tool_name, arguments} from MCP, and {input_str,
+// inputs} from LangChain in Python.
 func traceloopArguments(p *payload, value gjson.Result) {
 	switch args, kwargs := value.Get("args"), value.Get("kwargs"); {
 	case value.Get("input_str").Exists() && p.view.langChain():
@@ -156,7 +156,7 @@ func traceloopArguments(p *payload, value gjson.Result) {
 	}
 }
 
-// traceloopMCPResult opens {result, is_error}.
+// traceloopMCPResult unwraps {result, is_error}.
 func traceloopMCPResult(p *payload, value gjson.Result) {
 	if strings.Contains(p.view.scope.name, "mcp") {
 		p.failed = value.Get("is_error").Bool()
@@ -164,8 +164,8 @@ func traceloopMCPResult(p *payload, value gjson.Result) {
 	}
 }
 
-// langChainResult opens a serialised ToolMessage. It also holds the call's id
-// and the tool's name, which the span itself may lack.
+// langChainResult unwraps a serialised ToolMessage. It also takes from it the call's id and the tool's name, which
+// the span itself may lack.
 func langChainResult(p *payload, value gjson.Result) {
 	if !p.view.langChain() {
 		return
@@ -188,14 +188,14 @@ func langChainResult(p *payload, value gjson.Result) {
 	}
 }
 
-// openAIAgentsResult opens an MCP result of one block, which that SDK takes out of its list.
+// openAIAgentsResult unwraps a lone MCP text block, which the OpenAI Agents SDK reports without its list.
 func openAIAgentsResult(p *payload, value gjson.Result) {
 	if p.view.openAIAgents() && value.Get("type").Str == "text" {
 		member("text", "type")(p, value)
 	}
 }
 
-// mcpRequest opens a whole tools/call request, or its params.
+// mcpRequest extracts the arguments from a whole tools/call request, or from its params.
 func mcpRequest(p *payload, value gjson.Result) {
 	params := first(value, "params", "root.params", "@this")
 	p.view.suggest(fTool, params.Get("name").Str)
@@ -206,7 +206,7 @@ func mcpRequest(p *payload, value gjson.Result) {
 	}
 }
 
-// strandsResult opens a list of {text} and {json} blocks.
+// strandsResult unwraps a list of {text} and {json} blocks.
 func strandsResult(p *payload, value gjson.Result) {
 	if value.IsObject() && only(value, "toolUseId", "status", "content") {
 		value = value.Get("content")

@@ -64,7 +64,7 @@ func (v *view) prompt(kind record.Kind) string {
 			}
 		}
 	}
-	// The operator's text alone would pass for a prompt in which the user asked for nothing.
+	// A system prompt alone would be mistaken for a prompt in which the user asked for nothing.
 	if len(p.texts) > 0 {
 		p.addContent(v.text(fSystem))
 	}
@@ -89,8 +89,7 @@ func (p *prompt) addContent(content string) {
 	}
 }
 
-// relayed opens the user message in which Google ADK passes on what another
-// agent and its tools said.
+// relayed is the prefix of the user message in which Google ADK passes on what another agent and its tools said.
 const relayed = "For context:"
 
 func (p *prompt) addParts(parts gjson.Result) {
@@ -119,7 +118,7 @@ func (p *prompt) addParts(parts gjson.Result) {
 	})
 }
 
-// addMessages walks a request down to its messages. It reads as far as a cut one goes.
+// addMessages finds the user and system messages in a request and adds their text. It accepts truncated JSON.
 func (p *prompt) addMessages(value gjson.Result, depth int) {
 	switch role := roleOf(value); {
 	case depth > maxPromptDepth:

@@ -1,11 +1,11 @@
-// Package dialect reads the many ways in which agent frameworks, gateways and
-// coding agents describe their work, and says it in one vocabulary.
+// Package dialect normalises the spans and log records of agent frameworks, gateways and coding agents into
+// record.Span.
 //
-// It judges each span or log record by itself. Whatever needs two of them, such
-// as telling that both report one call, is left to the assembler.
+// It reads each span or log record in isolation. Whatever needs two of them, such as telling that both report one
+// call, is left to the assembler.
 //
-// To add a dialect, put its unambiguous keys in vocabulary, and an entry in
-// dialects (for spans) or events (for log records).
+// To add a dialect, put its unambiguous keys in vocabulary, and an entry in dialects (for spans) or events (for
+// log records).
 package dialect
 
 import (
@@ -37,7 +37,7 @@ func NewReader(own *policy.Attributes) *Reader {
 // Span is a record.Span with the content that later processors look at.
 type Span struct {
 	record.Span
-	// Content is unwrapped. An empty string is content that was not shown,
+	// Content is the text without the instrumentation's wrappers. An empty string means that it was not captured,
 	// unless HasResult says that a tool did return nothing.
 	Content struct{ Arguments, Result, Error, Prompt string }
 	// HasResult is true if Content.Result is what the tool returned.
@@ -80,14 +80,13 @@ type Scope struct {
 	marked   dialectSet
 	identity string // of the resource, once it has been needed
 
-	// Both are reused, so that a span that has nothing to do with agents costs
-	// no allocation here.
+	// view and out are reused, so that a span that has nothing to do with agents costs no allocation here.
 	view view
 	out  Span
 }
 
-// Scope returns the reader for a scope's spans. The resource must not be
-// reduced until they have been read.
+// Scope returns the reader for a scope's spans. Do not call ReduceResource on the resource until they have been
+// read.
 func (r *Reader) Scope(resource pcommon.Resource, scope pcommon.InstrumentationScope) *Scope {
 	s := &Scope{reader: r, resource: resource, name: scope.Name()}
 	s.view.scope = s
@@ -102,7 +101,7 @@ func (r *Reader) Scope(resource pcommon.Resource, scope pcommon.InstrumentationS
 	return s
 }
 
-// Read returns what a span says. The result is valid until the next call.
+// Read returns the normalised form of a span. The result is valid until the next call.
 func (s *Scope) Read(in ptrace.Span) *Span {
 	out := &s.out
 	*out = Span{}

@@ -16,10 +16,10 @@ type quirks struct {
 	arguments, results []envelope
 	// split finds the server in a tool's name.
 	split func(record.Tool) record.Tool
-	// cacheApart and reasoningApart say that these tokens are not in the input
-	// and output counts.
+	// cacheApart is true if the input count excludes cached tokens, and reasoningApart if the output count excludes
+	// reasoning tokens.
 	cacheApart, reasoningApart bool
-	// notesCuts says that a value which the telemetry cut ends in a note saying so.
+	// notesCuts is true if the instrumentation ends a truncated value with a note such as "[truncated]".
 	notesCuts bool
 }
 
@@ -140,7 +140,8 @@ func (v *view) suggestFromMessages() {
 // unnamedTier stands for the budget tier where the attribute is just true.
 const unnamedTier = "budget"
 
-// readGuard reads what only a guard, or an application's own checks, can state.
+// readGuard reads the canary flag, the policy decision and the tripped budget tier, which only a guard or an
+// application's own checks can report.
 func (v *view) readGuard(r *record.Report) {
 	r.Canary, r.Decision, r.Tripped = v.flag(fCanary) == record.Yes, record.Decision(v.word(fDecision)), v.name(fTripped)
 	if v.has(fTripped) && (r.Tripped == "" || strings.EqualFold(r.Tripped, "true")) {
@@ -148,18 +149,18 @@ func (v *view) readGuard(r *record.Report) {
 	}
 }
 
-// usage counts cached tokens inside input and reasoning inside output.
+// usage returns token counts in which Input includes cached tokens and Output includes reasoning tokens.
 //
-// Many instrumentations copy the provider's figures, and providers disagree on
-// that. So besides a dialect's quirk, the figures themselves can prove that a
-// part was left out: it exceeds its whole, or the total only adds up with it.
+// Many instrumentations copy the provider's figures, and some providers exclude those tokens. They are added if
+// the dialect's quirks say so, if they exceed the count that should include them, or if the stated total only adds
+// up with them.
 func (v *view) usage(h *quirks) record.Usage {
 	u := record.Usage{
 		Input: v.count(fInput), Output: v.count(fOutput),
 		CacheRead: v.count(fCacheRead), CacheWrite: v.count(fCacheWrite), Reasoning: v.count(fReasoning),
 	}
 	cached, surplus := u.CacheRead.N+u.CacheWrite.N, v.count(fTotal).N-u.Input.N-u.Output.N
-	// A dialect's quirk goes with its own keys. Where it also uses the conventions', it follows them.
+	// h.cacheApart applies only to the dialect's own keys. A gen_ai.* input count is taken to include cached tokens.
 	cacheApart := h.cacheApart && !strings.HasPrefix(v.keys[fInput], "gen_ai.") || cached > u.Input.N || cached > 0 && surplus == cached
 	if u.Input.Known && cacheApart {
 		u.Input.N += cached
@@ -224,7 +225,7 @@ func (v *view) asksForTools(replies string) bool {
 	return false
 }
 
-// joinDistinct joins texts with line breaks, but for those already said.
+// joinDistinct joins texts with line breaks, skipping any that the result already contains.
 func joinDistinct(texts ...string) string {
 	joined := ""
 	for _, text := range texts {

@@ -12,7 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// readSpan fills out from a span whose attributes have been absorbed.
+// readSpan fills out from the view's span. The caller must first pass the span's attributes to absorb.
 func (v *view) readSpan(out *Span) {
 	// Logfire sends a copy of each span as it starts.
 	if v.word(fSpanType) == "pending_span" {
@@ -51,8 +51,8 @@ func (v *view) readSpan(out *Span) {
 	}
 }
 
-// recognise returns the first marked dialect that knows the span's part. The
-// dialect is nil for a span that has nothing to do with agents.
+// recognise returns the first dialect in v.marked that can classify the span, and the span's kind. The dialect is
+// nil for a span that has nothing to do with agents.
 func (v *view) recognise() (*dialect, record.Kind) {
 	found, kind := (*dialect)(nil), record.KindOther
 	for i := 0; v.marked>>i != 0 && found == nil; i++ {
@@ -78,15 +78,15 @@ func (v *view) recognise() (*dialect, record.Kind) {
 	return nil, record.KindOther
 }
 
-// passesOnTask reports whether a span says something about its task.
+// passesOnTask reports whether a span carries a task's id, type, conversation, prompt or outcome.
 func (v *view) passesOnTask() bool {
 	if v.has(fTaskSuccess) || v.has(fPrompt) {
 		return true
 	}
 	says := v.has(fTaskID) || v.ranks[fTaskType] == rankStated ||
 		v.stated(fConversation) || v.ranks[fConversation] == rankShared
-	// Baggage copies these onto every span, and a request's parent has them too.
-	// The request is worth more as evidence of egress.
+	// Baggage copies the task's id, type and conversation onto every span, so an outgoing request's parent has them
+	// too. The request's own span is more useful as evidence of egress.
 	return says && v.destination() == ""
 }
 

@@ -40,7 +40,8 @@ func isError(v pcommon.Value) bool {
 	return true
 }
 
-// placeholders stand where an instrumentation withheld a value. isPlaceholder knows their first characters.
+// placeholders are what instrumentations write for a redacted value. isPlaceholder hard-codes their first
+// characters.
 var placeholders = map[string]bool{
 	"__REDACTED__": true, "[REDACTED]": true, "<REDACTED>": true, "<redacted>": true, "<elided>": true,
 	"<not specified>": true, "<not serializable>": true, "[Filtered]": true,

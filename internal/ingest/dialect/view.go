@@ -36,7 +36,7 @@ type slot struct {
 	rank  rank
 }
 
-// A mark points to a dialect, if the attribute has the value or none is asked for.
+// A mark says that an attribute indicates a dialect. If value is not empty, the attribute must equal it.
 type mark struct {
 	dialect dialectSet
 	value   string
@@ -45,7 +45,7 @@ type mark struct {
 // A dialectSet has one bit for each entry of dialects.
 type dialectSet uint32
 
-// An index lets one pass over a span's attributes find all that they tell.
+// An index maps attribute keys to their meanings, so that a span's attributes are read in one pass.
 type index map[string]*meaning
 
 func newIndex(own keys) index {
@@ -178,7 +178,7 @@ func (v *view) flag(f field) record.Flag   { return read(v, f, flagOf) }
 // word returns a field that is one of a known set, however it was capitalised or padded.
 func (v *view) word(f field) string { return strings.ToLower(strings.TrimSpace(v.name(f))) }
 
-// attr returns the text of an attribute that is no field.
+// attr returns the text of an attribute by its key, for attributes that are not mapped to a field.
 func (v *view) attr(key string) string { return attr(v.attrs, key) }
 
 func attr(attrs pcommon.Map, key string) string {

@@ -58,8 +58,8 @@ type batcher struct {
 	logs   plog.Logs
 	bytes  int
 
-	// These cover the whole file: whether any of it was OTLP, how many records
-	// it held, and the fields that could not be read.
+	// The fields below are not reset between batches: whether any of the file was OTLP, how many records it held,
+	// and the fields that could not be read.
 	isOTLP       bool
 	records      int
 	dropped      int

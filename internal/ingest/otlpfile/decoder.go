@@ -98,7 +98,7 @@ func (d *decoder) array(name string, read func() error) error {
 	return d.each('[', ']', "a list for "+name, read)
 }
 
-// object calls read with each key. It must consume the key's value.
+// object calls read with each key of the next object. read must consume the key's value.
 func (d *decoder) object(name string, read func(key string) error) error {
 	return d.each('{', '}', "an object for "+name, func() error {
 		key, err := d.json.ReadToken()

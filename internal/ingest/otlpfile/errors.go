@@ -19,7 +19,7 @@ type formatError struct{ found string }
 
 func (e *formatError) Error() string { return "unknown format: " + e.found + "; " + formatAdvice }
 
-// A lineError places a fault in a text file.
+// A lineError is an error with the number of the line on which it occurred.
 type lineError struct {
 	line  int
 	cause error
@@ -34,7 +34,7 @@ type sinkError struct{ error }
 var errTruncated = errors.New("the file ends in the middle of a record; " +
 	"if it was cut short or is still being written, remove its last record")
 
-// damaged explains an error that was met while reading a file.
+// damaged turns a read error into a message for the user. An early end of file becomes errTruncated.
 func damaged(err error) error {
 	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
 		return errTruncated

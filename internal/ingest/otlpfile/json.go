@@ -21,12 +21,11 @@ const (
 	roleRecords
 )
 
-// roles is keyed in lower case without underscores, which covers protobuf's
-// JSON in both of its spellings.
+// roles is keyed by plainKey, so that both the camelCase and the snake_case names of protobuf's JSON match.
 var roles = map[string]role{
 	"resourcespans": roleTraces, "resourcelogs": roleLogs,
 	"resourcemetrics": roleOtherSignal, "resourceprofiles": roleOtherSignal,
-	// Tempo's and Jaeger's query APIs answer with OTLP under these.
+	// Tempo's and Jaeger's query APIs wrap OTLP in these keys.
 	"batches": roleTraces, "trace": roleWrapper, "result": roleWrapper,
 
 	"resource": roleResource, "scopespans": roleScopes, "scopelogs": roleScopes,
@@ -60,7 +59,7 @@ type jsonReader struct {
 	batch *batcher
 }
 
-// readJSON reads any run of requests and lists of requests, however laid out.
+// readJSON reads a sequence of OTLP/JSON requests and arrays of requests, with any whitespace between them.
 func readJSON(r io.Reader, b *batcher) error {
 	j := &jsonReader{newDecoder(r), b}
 	for {

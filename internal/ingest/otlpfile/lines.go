@@ -19,7 +19,8 @@ type lineReader struct {
 	midLine      bool
 	// passed counts the bytes that were passed on.
 	passed int64
-	// beforeRequest is the line before the first one that starts like a request, since it was last set to zero.
+	// beforeRequest is the number of the line before the first that matched requestStart since the field was last
+	// zeroed.
 	beforeRequest int
 }
 

@@ -60,13 +60,13 @@ func (r repairer) drop(what string) {
 // idBytes gives the length of each kind of id.
 var idBytes = map[string]int{"traceid": 16, "spanid": 8, "parentspanid": 8}
 
-// object returns an acceptable form of an object, without the members that have none.
+// object returns raw rewritten so that ok accepts it. Members that cannot be repaired are dropped.
 func (r repairer) object(raw []byte, ok accepts) []byte {
 	members := rawjson.Parse(raw)
 	if members == nil {
 		r.drop(string(raw))
 	}
-	// Ids go first, as they are all that is wrong with a whole file of protobuf's own JSON.
+	// Repair ids first: in a file written by protobuf's standard JSON encoder, base64 ids are the only fault.
 	for i, m := range members {
 		members[i].Value = repairID(m.Value, idBytes[plainKey(m.Name)])
 	}
