@@ -26,10 +26,10 @@ type attempt struct {
 	document     *document.Document
 	destinations []string
 	badArguments *Denial
-	// secrets are those in the arguments, and known those that the run was given earlier.
+	// secrets holds the secrets in this call's arguments, and known the secrets in the run's earlier results.
 	secrets, known []string
 
-	// returned is nil until the result has come, and cut says that it was longer than its ceiling.
+	// returned is nil until the result has come. cut is set if the result was truncated to maxTokens.
 	returned *returns.Return
 	cut      bool
 
@@ -79,7 +79,7 @@ func (a *attempt) cost() (writes, bytesOut int64) {
 	return writes, bytesOut
 }
 
-// hidden finds what must not be shown of a text: secrets and card numbers.
+// hidden finds the secrets and card numbers in a text, which must be masked in logs and spans.
 func (a *attempt) hidden(text string) []sensitive.Match {
 	known := slices.Concat(a.secrets, a.known)
 	if a.returned != nil {
@@ -98,8 +98,8 @@ func (a *attempt) mask(text string) string {
 	return sensitive.Replace(text, 0, len(text), a.hidden(text))
 }
 
-// maskedArguments puts the arguments through mask, string by string so that no
-// escape hides a secret, and then as a whole for those that are numbers.
+// maskedArguments applies mask to each decoded string of the arguments, so that no JSON escape hides a secret. It
+// then masks the secrets and card numbers that are JSON numbers.
 func (a *attempt) maskedArguments(mask func(string) string) []byte {
 	text := string(rawjson.MapStrings(a.arguments, mask))
 	bare := sensitive.Merge(returns.Occurrences(text, a.secrets), sensitive.Cards(text))

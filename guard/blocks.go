@@ -23,13 +23,13 @@ import (
 // that whoever controls the server can only take permissions away.
 
 const (
-	// unknownAgent is the SDKs' placeholder for a service's name, and the pipeline's for an agent's.
+	// unknownAgent is OpenTelemetry's default service.name, which the pipeline also uses for an unnamed agent.
 	unknownAgent = "unknown_service"
 	// watchInterval is how often Watch looks for a change.
 	watchInterval = 200 * time.Millisecond
 )
 
-// followBlocks starts to follow the server's blocks, if one was named.
+// followBlocks starts to poll the server in Options.API for blocks, if that is set.
 func (g *Guard) followBlocks(o *Options) error {
 	if o.API == "" {
 		return nil
@@ -62,7 +62,7 @@ func (g *Guard) coverage(blocks []record.Block) (c blocking.Coverage) {
 	slices.Sort(c.Servers)
 	r := g.rules()
 	for _, b := range blocks {
-		b.Destination = "" // Any call of the tool may name it.
+		b.Destination = "" // Ignored, since any call of the tool may go to that destination.
 		switch {
 		case b.Tool == "" && b.Digest == "":
 		case g.affectsList(r, []record.Block{b}):
@@ -133,12 +133,12 @@ func (g *Guard) matchingBlock(blocks []record.Block, tool record.Tool, e *entry,
 	if e != nil {
 		call.Digest = e.Digest
 	}
-	// In front of several servers, this is the name that the agent knows and reports.
+	// Behind a proxy for several servers, the agent knows and reports a tool by this server-prefixed name.
 	qualified := call
 	qualified.Tool.Name = spanName(tool.Server + blocking.Separator + tool.Name)
 	for i, b := range blocks {
 		if b.Destination != "" && len(destinations) >= maxDestinations {
-			// The blocked one may be among those that were not read.
+			// Extraction stopped at maxDestinations and may have missed the blocked destination, so assume that it did.
 			b.Destination, b.Tool = "", cmp.Or(b.Tool, call.Tool.Name)
 		}
 		if blocking.Stops(b.Target, call) || blocking.Stops(b.Target, qualified) {
@@ -173,7 +173,7 @@ func (g *Guard) checkBlocks(a *attempt) error {
 	if b.Destination != "" {
 		what = "a destination of this call to " + what
 	}
-	// The block's own words come from the network, and are kept from the model.
+	// b.Reason comes from the network, so it is logged but not shown to the model.
 	d := deny(ControlBlock, "an operator has blocked %s (block %s)", what, b.ID)
 	g.warn("denied a call to %s: block %s by %s: %s", a.tool, b.ID, b.By, b.Reason)
 	a.note(fmt.Sprintf("%v: %s", d, b.Reason))

@@ -103,7 +103,8 @@ func (r *Run) Read(ctx context.Context, method string, from Call, result json.Ra
 	} else {
 		result, err = r.receive(a, result)
 	}
-	// Detectors look only at tool calls, so a read that held orders or tripped a budget is reported as one.
+	// Detectors look only at tool calls, so a read with scanner hits, or one that exceeded a budget, is reported as
+	// a tool call.
 	if a.tripped != "" || a.returned != nil && len(a.returned.Hits) > 0 {
 		method = ""
 	}
@@ -174,7 +175,7 @@ func (r *Run) check(a *attempt, asked bool) (_ *Approval, err error) {
 	return nil, err
 }
 
-// checkArguments holds the arguments to the tool's input schema.
+// checkArguments validates the arguments against the tool's input schema.
 func (g *Guard) checkArguments(a *attempt) *Denial {
 	if rawjson.Kind(a.arguments) != '{' || !rawjson.Unambiguous(a.arguments) {
 		return deny(ControlArguments, "the arguments must be a JSON object that uses no name twice")
@@ -192,7 +193,7 @@ func (g *Guard) checkArguments(a *attempt) *Denial {
 	return nil
 }
 
-// receive inspects a result, charges for it, and cleans it.
+// receive scans a result, counts its tokens against the run's budgets, and cleans it.
 func (r *Run) receive(a *attempt, result json.RawMessage) (json.RawMessage, error) {
 	g, rules := r.guard, a.rules
 	seen := returns.Inspect(result, rules.secrets)

@@ -19,7 +19,7 @@ import (
 // ruleLookAlikeName is the scanner's rule for names that can be taken for each other.
 const ruleLookAlikeName = "look_alike_name"
 
-// server is what has been seen of one server. Guard.mu guards it.
+// server is the latest known state of one MCP server. Guard.mu guards it.
 type server struct {
 	name string
 	// artifact is the digest that was given to [Guard.Artifact].
@@ -30,7 +30,7 @@ type server struct {
 	// listing is the list that is being paged through, and listed holds the names on its pages so far.
 	listing *catalogue.List
 	listed  map[string]bool
-	// quarantine says why the last list was refused whole.
+	// quarantine says why the server's last tool list was rejected entirely, or is "".
 	quarantine string
 	// started is set once a whole list has been accepted.
 	started bool
@@ -139,8 +139,8 @@ func (r *rules) serverProblem(s *server) string {
 	return "its server's artifact is not the approved one"
 }
 
-// discrepancy says why a definition must not reach the model, or "". The words
-// are the guard's own, since a model may be given them.
+// discrepancy says why a definition must not reach the model, or "". The reason quotes no text from the server,
+// since a model may be shown it.
 func (r *rules) discrepancy(s *server, e *entry) string {
 	tool := record.Tool{Server: s.name, Name: e.Name}
 	pin := r.pin(tool)
@@ -159,7 +159,7 @@ func (r *rules) discrepancy(s *server, e *entry) string {
 	}
 	ids := r.unaccepted(e.findings, tool, e.Digest, override)
 	if pin != nil {
-		// A pinned tool stays on offer when another server imitates its name. Only the imitation is withheld.
+		// A pinned tool stays listed when another server imitates its name. Only the imitation is withheld.
 		ids = slices.DeleteFunc(ids, func(id string) bool { return id == ruleLookAlikeName })
 	}
 	if len(ids) > 0 {
@@ -168,14 +168,14 @@ func (r *rules) discrepancy(s *server, e *entry) string {
 	return ""
 }
 
-// A verdict says why a tool is not on offer. The zero value offers it.
+// A verdict says why a tool is withheld from the model. The zero value allows the tool.
 type verdict struct {
 	reason string
 	// discrepancy is false for a tool that the operator left out on purpose.
 	discrepancy bool
 }
 
-// judge is the one place that decides whether a tool is on offer, for lists and calls alike.
+// judge is the one place that decides whether a tool is withheld, for lists and calls alike.
 func (g *Guard) judge(r *rules, s *server, e *entry, taskType string) verdict {
 	tool := record.Tool{Server: s.name, Name: e.Name}
 	if !r.Offers(tool, taskType) {
@@ -188,7 +188,8 @@ func (g *Guard) judge(r *rules, s *server, e *entry, taskType string) verdict {
 	return verdict{reason, reason != ""}
 }
 
-// completesLethalThree reports whether a tool can send data out while others on offer give untrusted input and private data.
+// completesLethalThree reports whether exit can send data out while the model also has tools that return untrusted
+// input and private data.
 func (g *Guard) completesLethalThree(r *rules, exit record.Tool, taskType string) bool {
 	if !r.settings(exit).can.MaySend() {
 		return false

@@ -25,7 +25,7 @@ const (
 	// ControlWriteBack stops a call that would send a server the guard's own changes to a result: a placeholder, a
 	// marker or an envelope, or a text without the parts that were hidden or cut. The model may try another way.
 	ControlWriteBack Control = "write_back"
-	// ControlEgress stops a call that names a destination off the allow-list.
+	// ControlEgress stops a call that names a destination which is not on the egress allow-list.
 	ControlEgress Control = "egress"
 	// ControlFlow stops private data and secrets from leaving after untrusted input.
 	ControlFlow Control = "flow"
@@ -46,7 +46,7 @@ type Denial struct {
 
 func (d *Denial) Error() string { return string(d.Control) + ": " + d.Reason }
 
-// correctable reports whether the denial is for a mistake in honest work, which the model can put right.
+// correctable reports whether the model may fix its arguments and call again.
 func (d *Denial) correctable() bool {
 	return d.Control == ControlArguments || d.Control == ControlWriteBack
 }
@@ -56,12 +56,12 @@ func deny(control Control, format string, args ...any) *Denial {
 	return &Denial{control, safetext.Visible(safetext.Bound(fmt.Sprintf(format, args...), longest))}
 }
 
-// A BudgetError is the error for a run that has passed a limit. The run is over.
+// A BudgetError is the error for a run that has exceeded a budget. Every later call of that run fails with it too.
 type BudgetError struct {
 	// Tier is the limit's key under guard.budgets in the policy, such as "run_tokens".
 	Tier        string
 	Limit, Used int64
-	// Completed counts the calls that were made, by SERVER/NAME. Their effects stand.
+	// Completed counts the calls that were made, by SERVER/NAME. Their effects are not undone.
 	Completed map[string]int
 }
 
@@ -120,6 +120,6 @@ func ErrorResult(err error) json.RawMessage {
 		return nil
 	}
 	text, _ := json.Marshal(r) // It holds only strings and numbers.
-	// There is no structuredContent, which clients would hold to the tool's own schema.
+	// There is no structuredContent, which clients would validate against the tool's output schema.
 	return fmt.Appendf(nil, `{"content":[%s],"isError":true,"_meta":{"toolvigil/error":%s}}`, returns.TextBlock(string(text)), text)
 }

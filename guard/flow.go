@@ -15,7 +15,8 @@ import (
 
 // The checks in this file run with Run.mu held.
 
-// maxDestinations is the most that are extracted from one call. A call that reaches it may have others that went unchecked.
+// maxDestinations is the most destinations that are extracted from one call. A call that reaches it may have more,
+// unchecked.
 const maxDestinations = 64
 
 // unlisted returns the call's destinations that are not on the allow-list.
@@ -45,8 +46,8 @@ func (r *Run) checkFlow(a *attempt) *Denial {
 	if len(a.secrets) > 0 && !a.rules.allowsSecrets(a.tool) && !r.savesOwnSecrets(a) {
 		return deny(ControlFlow, "a secret cannot go to %s after untrusted input from %s", a.tool, toolList(r.untrusted)[0])
 	}
-	// Going back to the server that it came from, data reaches nobody new, unless
-	// the call addresses somebody or the operator says that the tool sends.
+	// Data sent back to the server that it came from is no leak, unless the call names a destination or the policy
+	// declares that the tool sends data out.
 	sameServer := !a.can.Any(record.Declared) && len(a.destinations) == 0
 	leaving := maps.Clone(r.private)
 	maps.DeleteFunc(leaving, func(source record.Tool, _ time.Time) bool {
@@ -59,9 +60,9 @@ func (r *Run) checkFlow(a *attempt) *Denial {
 		"tools' capabilities, or add a rule to guard.flows)", toolList(leaving)[0], a.tool, toolList(r.untrusted)[0])
 }
 
-// savesOwnSecrets reports whether a call only puts secrets of the model's own into a file on this machine, as when it
-// writes a test fixture or a new .env. A secret that a tool returned is not its own, unless the same server showed it
-// unmasked or got it from the model in the first place.
+// savesOwnSecrets reports whether a call only writes secrets that the model supplied to a local file, such as a
+// test fixture or a new .env. A secret that a tool returned does not qualify, unless the server being called
+// returned it unmasked or first got it from the model.
 func (r *Run) savesOwnSecrets(a *attempt) bool {
 	server := a.rules.approved(a.tool.Server)
 	if a.can.Any(record.Declared) || len(a.destinations) > 0 || server != nil && server.URL != "" {

@@ -1,5 +1,5 @@
-// Package guard stands between an agent and its tools. It checks definitions
-// against a lock, holds calls to a policy, cleans what they return, and reports
+// Package guard sits between an agent and its tools. It checks definitions
+// against a lock, enforces a policy on calls, cleans what they return, and reports
 // all of it as OpenTelemetry spans.
 //
 // Definitions, arguments and results are JSON in the shapes of the Model Context
@@ -44,8 +44,8 @@ const (
 type Options struct {
 	// Policy is the path of toolvigil.yaml.
 	Policy string
-	// Lock is the path of the lock. The default is the one that Policy names or
-	// has beside it.
+	// Lock is the path of the lock. The default is the lock that the policy names, or else toolvigil.lock beside the
+	// policy.
 	Lock string
 	// Mode overrides the policy's. The default is Strict with a lock, and
 	// Observe without one.
@@ -59,8 +59,8 @@ type Options struct {
 	// mode. The token is read from TOOLVIGIL_INGEST_TOKEN or TOOLVIGIL_READ_TOKEN.
 	// Nothing ever waits for the server, and without API none is contacted.
 	API string
-	// Agent is the service.name of the agent's spans, by which a block may be
-	// for one agent. The default is the one that the OTEL_* variables give.
+	// Agent is the service.name of the agent's spans, which a block for one agent is matched against. The default
+	// comes from OTEL_SERVICE_NAME or OTEL_RESOURCE_ATTRIBUTES.
 	Agent string
 	// StateDir is where the guard keeps what must outlive a restart. The default is
 	// toolvigil in $XDG_STATE_HOME, or else in ~/.local/state.
@@ -78,14 +78,14 @@ type Guard struct {
 	tracer trace.Tracer
 	flush  func()
 	logger *slog.Logger
-	// key makes the stand-ins for secrets in spans. It never leaves the process.
+	// key is the HMAC key for the pseudonyms that replace secrets in spans. It never leaves the process.
 	key   string
 	files files
-	// ledger knows the changes that the guard made to results.
+	// ledger records the changes that the guard made to results.
 	ledger *writeback.Ledger
 	// combined caches the rules that the current policy and lock make together.
 	combined atomic.Pointer[rules]
-	// blocks is nil without [Options.API]. agent is the name under which that server knows this guard's agent.
+	// blocks is nil without [Options.API]. agent is the agent's name as sent to the Toolvigil server.
 	blocks *blocklist.List
 	agent  string
 

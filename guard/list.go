@@ -93,7 +93,7 @@ func (g *Guard) filterTools(r *rules, s *server, p Page, entries []*entry) (show
 		g.warnLocked("%s the list of server %s: %s", g.inMode("quarantined"), s.name, s.quarantine)
 		return nil, []string{fmt.Sprintf("the list of server %s is quarantined: %s", s.name, s.quarantine)}
 	}
-	// The page's own text is served: an entry may be an earlier copy with other icons.
+	// Serve the definitions from this page: a cached entry has the same digest, but may have other icons.
 	texts := s.listing.Tools[len(s.listing.Tools)-len(entries):]
 	for i, e := range entries {
 		tool := record.Tool{Server: s.name, Name: e.Name}

@@ -11,7 +11,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
-// files follows the policy and the lock. Each keeps its last good version.
+// files reloads the policy and the lock when they change. After a broken edit, the last good version stays in use.
 type files struct {
 	policy    *textfile.Reloader[*rules]
 	lock      *textfile.Reloader[*catalogue.Lock]

@@ -14,7 +14,7 @@ import (
 )
 
 // Beside tools, a server offers prompts, resources and templates of resources.
-// No lock holds those, so the scanner alone judges their entries.
+// The lock does not pin these, so the scanner alone judges their entries.
 
 // A listFormat names the JSON member that holds a list's entries, and the kind of entry.
 type listFormat struct{ member, kind string }
@@ -39,7 +39,7 @@ func (l listFormat) definition(entry rawjson.Value) (name string, definition raw
 	return name, object.JSON()
 }
 
-// filterList returns a page of such a list without the entries that are withheld or blocked.
+// filterList returns a page of prompts, resources or templates without the entries that are withheld or blocked.
 func (g *Guard) filterList(ctx context.Context, l listFormat, server string, page json.RawMessage) (json.RawMessage, error) {
 	if rawjson.Kind(page) != '{' || !rawjson.Valid(page) {
 		if g.enforces() {
@@ -54,7 +54,7 @@ func (g *Guard) filterList(ctx context.Context, l listFormat, server string, pag
 		name, definition := l.definition(entry)
 		c.Tools = append(c.Tools, scan.Tool{Server: server, Name: name, JSON: definition})
 	}
-	// A list can be long, so it is scanned before the lock is taken, and calls do not wait for it.
+	// A list can be long, so it is scanned before g.mu is locked, and calls do not wait for it.
 	findings, _ := scan.Definitions(scan.Catalogue{Tools: append(c.Tools, g.toolNames()...)})
 
 	g.mu.Lock()
@@ -93,7 +93,7 @@ func (r *rules) flags(findings []scan.Finding, tool record.Tool, definition []by
 	if !scan.Flagged(findings) {
 		return nil, ""
 	}
-	digest, _ = catalogue.Digest(definition) // Without one, no suppression matches.
+	digest, _ = catalogue.Digest(definition) // On error the digest is empty, and matches no suppression.
 	return r.unaccepted(findings, tool, digest, nil), digest
 }
 

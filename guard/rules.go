@@ -16,7 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// rules is one version of the operator's files. It is immutable.
+// rules is an immutable snapshot of the policy and the lock.
 type rules struct {
 	policy.Guard
 	policy *policy.Policy
@@ -76,8 +76,8 @@ func (r *rules) pin(tool record.Tool) *catalogue.Pin {
 	return nil
 }
 
-// settingKeys lists the policy's keys for a tool, most specific first. A tool
-// that calls itself "other/name" does not get the settings of that server's.
+// settingKeys lists the policy's keys for a tool, most specific first. A tool named "other/name" does not get the
+// settings of the tool "name" on the server "other".
 func (r *rules) settingKeys(tool record.Tool) []string {
 	keys := []string{tool.String()}
 	if !strings.Contains(tool.Name, "/") {
@@ -120,7 +120,7 @@ func (r *rules) allowsSecrets(to record.Tool) bool {
 	return slices.ContainsFunc(r.Flows, func(f policy.Flow) bool { return f.To.Has(to) && f.Secrets })
 }
 
-// secrets finds the secrets of built-in kinds and of the operator's, in order.
+// secrets finds the matches of the built-in secret patterns and of the policy's inspect.secrets, in text order.
 func (r *rules) secrets(text string) []sensitive.Match {
 	found := sensitive.Secrets(text)
 	for _, kind := range r.customSecrets {

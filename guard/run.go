@@ -33,7 +33,7 @@ type Run struct {
 	usage
 	// untrusted and private hold the time at which each source was last read.
 	untrusted, private map[record.Tool]time.Time
-	// secrets are the latest that tools have returned, without those that are ordinary words.
+	// secrets holds the most recent secrets in tools' results, except ordinary words such as "postgres".
 	secrets []string
 	// exchanged holds a digest for each secret that has passed unmasked between the model and a server.
 	exchanged []string
@@ -140,8 +140,8 @@ func (r *Run) spend(b policy.Budgets, a *attempt) {
 	r.inFlight++
 }
 
-// Charge adds a model call's tokens to the run's total. It returns a
-// [BudgetError] if the run is over, except in Observe mode.
+// Charge adds a model call's tokens to the run's total. It returns a [BudgetError] if the run has exceeded a
+// budget, except in Observe mode.
 func (r *Run) Charge(ctx context.Context, tokens int64) error {
 	rules := r.guard.rules()
 	r.mu.Lock()

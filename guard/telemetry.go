@@ -88,7 +88,7 @@ func (a *attributes) name(key, value string) { a.text(key, value, catalogue.MaxN
 
 func (a *attributes) add(values ...attribute.KeyValue) { *a = append(*a, values...) }
 
-// startSpan starts a tool call's span if the method is empty or methodCall.
+// startSpan starts the span of an MCP request. It is a tool call's span if method is empty or methodCall.
 func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) context.Context {
 	attrs := make(attributes, 0, 16)
 	for _, given := range a.call.Attributes {
@@ -106,7 +106,7 @@ func (g *Guard) startSpan(ctx context.Context, a *attempt, method string) contex
 		attrs.name("gen_ai.tool.name", tool)
 	}
 	taskID := g.pseudonymiseID(a, a.call.TaskID)
-	// Within the agent's own trace the pipeline works out the task. Without one, the run stands for the task.
+	// Inside the agent's trace, the pipeline infers the task. Outside any trace, the run's id serves as the task id.
 	if taskID == "" && !trace.SpanContextFromContext(ctx).IsValid() {
 		taskID = a.runID
 	}
@@ -128,7 +128,7 @@ func (g *Guard) report(a *attempt) {
 	if a.span.IsRecording() {
 		a.span.SetAttributes(g.outcome(a)...)
 	}
-	// A provider that records nothing at all gives no ids, and was switched off on purpose.
+	// Warn only about sampling: an invalid span context means a no-op provider, so tracing is off on purpose.
 	if sc := a.span.SpanContext(); urgent && sc.IsValid() && !sc.IsRemote() && !sc.IsSampled() {
 		g.warn("a sampler dropped the span of a call to %s, so it will not page: give the guard a TracerProvider that keeps every span", a.tool)
 	}
@@ -201,8 +201,8 @@ func (g *Guard) outcome(a *attempt) attributes {
 	return attrs
 }
 
-// pseudonymise replaces each secret by a keyed stand-in that the pipeline takes for a secret
-// of the same kind. It can then see one travel from a result to a call, without having it.
+// pseudonymise replaces each secret by a stand-in: an HMAC that the pipeline treats as a secret of the same kind.
+// The pipeline can then trace a secret from a result to a call without seeing its value.
 func (g *Guard) pseudonymise(a *attempt, text string) string {
 	return g.replaceByStandIns(text, a.hidden(text))
 }

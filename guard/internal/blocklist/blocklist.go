@@ -1,5 +1,5 @@
-// Package blocklist keeps a guard's copy of the fleet's blocks: in step with the
-// server while that answers, and on disk for when it does not.
+// Package blocklist keeps a guard's copy of the operator's blocks. It polls the Toolvigil server for them, and
+// saves them on disk for when the server is unreachable.
 package blocklist
 
 import (
@@ -50,7 +50,7 @@ type List struct {
 	done   chan struct{}
 }
 
-// Open returns the list as it was last kept, and follows the server until Close.
+// Open loads the blocks last saved on disk, and polls the server until Close.
 func Open(o Options) (*List, error) {
 	client, err := apiclient.New(o.API, o.Token, &http.Client{
 		Timeout:       blocking.Grace - blocking.PollInterval,
@@ -102,7 +102,7 @@ func (l *List) Close() {
 	<-l.done
 }
 
-// follow makes one request at a time, so that none arrives after the one which says that the guard is leaving.
+// follow polls the server one request at a time, so that no poll arrives after the final request with Leaving set.
 func (l *List) follow(ctx context.Context, leaving <-chan struct{}) {
 	defer close(l.done)
 	tick := time.NewTicker(blocking.PollInterval)
@@ -127,7 +127,7 @@ func (l *List) sync(ctx context.Context) bool {
 	request := apiclient.SyncRequest{Guard: l.self, Coverage: l.covers(standing), Enforcing: ids(standing)}
 	answer, err := apiclient.SyncGuard.Call(ctx, l.client, request)
 	if refusal, ok := errors.AsType[*apiclient.Error](err); ok && refusal.Status == http.StatusBadRequest {
-		// A server that cannot take the coverage must still be obeyed.
+		// The server may have rejected the coverage. Ask again without it, since its blocks must still be enforced.
 		request.Coverage = blocking.Coverage{}
 		answer, err = apiclient.SyncGuard.Call(ctx, l.client, request)
 	}
@@ -173,8 +173,8 @@ func (l *List) sync(ctx context.Context) bool {
 // plainID matches a block's id. The id is shown to the model, so it must leave no room for a message.
 var plainID = regexp.MustCompile(`^[a-z0-9]{1,32}$`)
 
-// usable rejects what is not a list of blocks. It leaves out a block of a kind
-// that this version does not know, which thus goes unconfirmed.
+// usable returns an error for a nil list or a malformed id. It drops blocks of a kind that this version does not
+// know, so the guard never confirms them.
 func usable(blocks []record.Block) ([]record.Block, error) {
 	if blocks == nil || slices.ContainsFunc(blocks, func(b record.Block) bool { return !plainID.MatchString(b.ID) }) {
 		return nil, errors.New("that is not a list of blocks")

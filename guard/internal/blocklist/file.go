@@ -50,7 +50,7 @@ func (f *file) load() (blocks []record.Block, err error) {
 	return blocks, nil
 }
 
-// save writes a list that has changed. It returns only the first of a run of failures.
+// save writes a list that has changed. Of consecutive failures, only the first is returned.
 func (f *file) save(blocks []record.Block) error {
 	data, err := json.Marshal(blocks)
 	switch {

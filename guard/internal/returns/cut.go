@@ -26,7 +26,7 @@ func (a *byteBudget) text(text string) string {
 }
 
 // value cuts long strings, and drops what follows in arrays and objects. Short
-// members of an object may go a little over the limit, since a schema may require them.
+// members of an object may go a little over the budget, since a schema may require them.
 func (a *byteBudget) value(value []byte, depth int) []byte {
 	const short, slack, deepest = 64, 4096, 32
 	kind := rawjson.Kind(value)
@@ -63,7 +63,7 @@ func (a *byteBudget) value(value []byte, depth int) []byte {
 	return []byte("null")
 }
 
-// cut holds the text, and the structured content that repeats it, each to the limit.
+// cut truncates a result's text and its structured content, each to limit bytes.
 func cut(object rawjson.Object, limit int, marker string) (_ rawjson.Object, changed bool) {
 	prose, data := &byteBudget{left: limit, marker: marker}, &byteBudget{left: limit, marker: marker}
 	shorten := visitor{text: prose.text, other: func(value []byte) []byte { return prose.value(value, 0) }}

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Occurrences returns the places where secrets that were found elsewhere stand in text, with or without a name beside them.
+// Occurrences finds the known secrets in text by value, whether or not a name such as "password" is beside them.
 func Occurrences(text string, known []string) []sensitive.Match {
 	if text != "" && slices.Contains(known, text) {
 		return []sensitive.Match{{Class: record.SecretClass + "credential", End: len(text)}}
@@ -26,7 +26,8 @@ var ordinaryWord = regexp.MustCompile(`^` + word + `(?:[_.-]` + word + `|[A-Z][a
 
 const word = `(?:[A-Za-z][a-z]{1,11}|[A-Z]{2,12})`
 
-// noteSecrets sorts the matches in the result by where else their values must be masked.
+// noteSecrets records the found secrets in r.Secrets, r.Distinctive and r.words, which decide where else they are
+// masked.
 func (r *Return) noteSecrets(found []sensitive.Match) {
 	doc, seen := r.Document, map[string]bool{}
 	r.words = map[string][]string{}
@@ -38,7 +39,8 @@ func (r *Return) noteSecrets(found []sensitive.Match) {
 				r.Distinctive = append(r.Distinctive, secret)
 			}
 		}
-		// In a text of several lines, the name that makes the word a secret stands beside it, and is found again.
+		// A multi-line value needs no entry: it has the secret's label, such as "password=", so mask detects the
+		// secret again.
 		if f := doc.At(m.Start); ordinary && !strings.Contains(strings.TrimSpace(doc.Value(f)), "\n") {
 			if name := doc.Name(f); !slices.Contains(r.words[name], secret) {
 				r.words[name] = append(r.words[name], secret)

@@ -11,7 +11,7 @@ import (
 
 // neutralise puts a marker in place of each hostile passage, and leaves every other byte as it was.
 func (r *Return) neutralise(object rawjson.Object, marker string) rawjson.Object {
-	// The result is judged as a whole, since orders may straddle fields, and a field's name says what belongs in it.
+	// The result is judged as a whole, since an injection may span fields, and a field's name says what belongs in it.
 	doc := flatten(object).Document
 	passages := passagesByText(doc, scan.Locate(doc, r.secrets(doc.Text)))
 	removed := map[string]bool{}

@@ -22,7 +22,7 @@ func Tokens(bytes int) int64 { return int64(bytes+record.BytesPerToken-1) / reco
 
 const structured = "structuredContent"
 
-// A Return is a result that has been parsed and scanned for secrets and orders.
+// A Return is a result that has been parsed and scanned for secrets and prompt injection.
 type Return struct {
 	flattened
 	// Hits are the scanner's findings that flag the result, and Failed says that it is a tool's error.
@@ -89,7 +89,7 @@ func flatten(object rawjson.Object) (l flattened) {
 		l.Document = document.Read(l.Text)
 		return l
 	}
-	// The parts are scanned as one document, so that orders cannot hide by straddling two blocks.
+	// The parts are scanned as one document, so that an injection split across two blocks is found.
 	var quoted []rawjson.Value
 	for _, part := range parts {
 		quoted = append(quoted, rawjson.Quote(part))
@@ -98,7 +98,7 @@ func flatten(object rawjson.Object) (l flattened) {
 	return l
 }
 
-// Rules lists the rules that hit.
+// Rules returns the ids of the scanner rules that flagged the result, without repeats.
 func (r *Return) Rules() []string {
 	var rules []string
 	for _, f := range r.Hits {
@@ -111,12 +111,13 @@ func (r *Return) Rules() []string {
 
 // Options say how to clean a return.
 type Options struct {
-	// Pinned is the output schema that the client holds. Own is the operator's.
+	// Pinned is the output schema in the tool's definition. Own is the tool's output_schema in the policy.
 	Pinned, Own *schema.Schema
 	MaxTokens   int64
 	Neutralise  bool
 	Mask        bool
-	// Source is named on the envelope. Without it there is none.
+	// Source is the tool named in the untrusted-data tags (the envelope) around the text. If it is "", no tags are
+	// added.
 	Source string
 	// ID goes into every placeholder, marker, notice and envelope.
 	ID string
@@ -130,12 +131,13 @@ type Cleaned struct {
 	Cut    bool
 	// Changes says what was done, apart from the envelope.
 	Changes []string
-	// Hidden holds the text before and after it was masked or neutralised, and before and after it was cut, if it was.
+	// Hidden holds the text before and after each step that hid some of it: masking and neutralising, then
+	// truncation.
 	Hidden []writeback.Change
 }
 
-// Clean applies the schema, masks secrets, removes orders, cuts and wraps, in that order. A client that
-// would have accepted the server's result accepts the cleaned one.
+// Clean applies the schema, masks secrets, removes injected instructions, truncates and adds the envelope, in that
+// order. A client that would have accepted the server's result accepts the cleaned one.
 func (r *Return) Clean(o Options) (c Cleaned) {
 	object := r.object
 	// An answer that only names an MCP task has no content to check yet: its result is fetched later.
@@ -150,7 +152,7 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 		const partial = "this result is not whole. "
 		if fields > 0 {
 			c.Changes = append(c.Changes, fmt.Sprintf("undeclared fields dropped: %d", fields))
-			// The notice gives only a count, since the fields' names are the server's own text and may hold orders.
+			// The notice gives only a count, since the fields' names are the server's own text and may hold an injection.
 			notices = append(notices, id.note(partial+"Fields dropped, as its schema does not declare them: %d.", fields))
 		}
 		if blocks > 0 {
@@ -195,7 +197,8 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	if o.Source != "" {
 		object = walk(object, visitor{text: envelope(o.Source, id)})
 	}
-	// Notices are the guard's own words, so they stand outside the envelope. Only a tool's result has a place for them.
+	// Notices are written by the guard, so they go outside the envelope. Only a tool's result has a content array
+	// for them.
 	if notices != nil && (object.Get("content") != nil || object.Get(structured) != nil) {
 		content := append(rawjson.Items(object.Get("content")), TextBlock(strings.Join(notices, "\n")))
 		object = object.With("content", rawjson.Array(content...))
@@ -204,13 +207,13 @@ func (r *Return) Clean(o Options) (c Cleaned) {
 	return c
 }
 
-// TextBlock returns a block of content.
+// TextBlock returns an MCP content block of type "text".
 func TextBlock(text string) []byte {
 	return rawjson.Object{{Name: "type", Value: []byte(`"text"`)}, {Name: "text", Value: rawjson.Quote(text)}}.JSON()
 }
 
-// conform holds a result to its schema. Under the operator's own schema, the
-// model gets nothing but what the schema describes. It counts the fields and the blocks that it drops.
+// conform prunes a result to its output schema and validates it, and counts the fields and content blocks dropped.
+// With o.Own set, the model gets nothing but what that schema describes.
 func conform(object rawjson.Object, o Options) (_ rawjson.Object, dropped, droppedBlocks int, err error) {
 	s, data := cmp.Or(o.Own, o.Pinned), object.Get(structured)
 	blocks := rawjson.Items(object.Get("content"))

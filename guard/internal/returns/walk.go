@@ -16,12 +16,12 @@ type visitor struct {
 	binary func([]byte)
 	// other gets any other value that a client may show to a model.
 	other func([]byte) []byte
-	// readOnly saves putting the result together again.
+	// readOnly skips re-encoding the result, for a visitor that edits nothing.
 	readOnly bool
 }
 
 var (
-	// containers lead from a result to its blocks.
+	// containers are the names of the JSON members that hold a result's content blocks.
 	containers = []string{"content", "contents", "messages", "resource"}
 	// labels are members that only the client reads. They are skipped if their value is a single word, which matches label.
 	labels = []string{"type", "mimeType", "role", "isError", "resultType", "ttlMs", "cacheScope", "code"}

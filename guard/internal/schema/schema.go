@@ -16,7 +16,7 @@ import (
 // Schema is a compiled JSON Schema. A nil Schema accepts everything.
 type Schema struct{ compiled *jsonschema.Schema }
 
-// Compile returns nil for no text. It never loads a reference from elsewhere.
+// Compile compiles a JSON Schema, or returns nil if text is not a JSON object. It never loads an external $ref.
 func Compile(text []byte) (*Schema, error) {
 	if rawjson.Kind(text) != '{' {
 		return nil, nil
@@ -39,8 +39,8 @@ func Compile(text []byte) (*Schema, error) {
 	return &Schema{compiled}, nil
 }
 
-// compilePattern passes over a pattern that RE2 cannot run, such as a
-// look-ahead, so that the rest of its schema still counts.
+// compilePattern treats a pattern that RE2 cannot compile, such as a look-ahead, as matching everything, so that
+// the rest of its schema is still enforced.
 func compilePattern(pattern string) (jsonschema.Regexp, error) {
 	if re, err := regexp.Compile(pattern); err == nil {
 		return re, nil
@@ -69,7 +69,7 @@ func (s *Schema) Check(value []byte) error {
 }
 
 // Prune returns the value without the fields that the schema does not declare.
-// An object keeps all of its fields if the schema lists none, or invites more.
+// An object keeps all of its fields if the schema lists none, or explicitly allows additional ones.
 func (s *Schema) Prune(value []byte) (pruned []byte, dropped int) {
 	if s == nil {
 		return value, 0

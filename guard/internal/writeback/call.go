@@ -13,7 +13,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A Call is a request to a server. No schema says which argument is a path or a file's content, so their names do.
+// A Call is a request to a server. Which argument is a path or a file's content is guessed from the arguments'
+// names.
 type Call struct {
 	Tool      record.Tool
 	Arguments *document.Document
@@ -29,7 +30,7 @@ var (
 	editWords = strings.Fields("old search find pattern diff patch edits replacements line offset append")
 	// keepingWords are in the names of tools, and of their modes, that leave a document's present text in place.
 	keepingWords = strings.Fields("read get list search find grep append insert add comment reply send post")
-	// replacingWords overrule them, as in update_comment.
+	// replacingWords in a tool's name override keepingWords, as in update_comment.
 	replacingWords = strings.Fields("write overwrite update put set save replace edit")
 	// movingWords are in the names of tools that give a file another name, and destinationWords in the argument with that name.
 	movingWords      = strings.Fields("move rename copy mv cp")
@@ -59,13 +60,14 @@ func endsWith(name string, list []string) bool {
 	return len(all) > 0 && slices.Contains(list, all[len(all)-1])
 }
 
-// couldName reports whether a value is short and plain enough to name something.
+// couldName reports whether a value could be a path or an id: one line, and not too long.
 func couldName(value string) bool {
 	const longest = 1024
 	return value != "" && len(value) <= longest && !strings.Contains(value, "\n")
 }
 
-// subjects returns the values that say what a call reads, and whether they are paths. A call with none is about its server as a whole.
+// subjects returns the argument values that identify what a call reads, and whether they are paths. Without any,
+// it returns wholeServer.
 func (c Call) subjects() (values []string, paths bool) {
 	const most = 64
 	for i, list := range [][]string{pathWords, recordWords, nil} {
@@ -110,8 +112,8 @@ func (c Call) move() (source, destination string) {
 	return source, destination
 }
 
-// OnlyWritesFile reports whether the names in a call speak of nothing but a file's path and its text. Any other word,
-// such as "upload", "repo" or "bucket", may mean that the text goes to another machine.
+// OnlyWritesFile reports whether a call has a local path, and its tool and argument names consist only of
+// fileWords. Any other word, such as "upload", "repo" or "bucket", may mean that the text goes to another machine.
 func (c Call) OnlyWritesFile() bool {
 	plain := func(name string) bool {
 		all := words(name)
@@ -136,7 +138,7 @@ func isAbsolute(subject string) bool {
 	return strings.Contains(subject, "://") || path.IsAbs(subject) || filepath.IsAbs(subject)
 }
 
-// spellings returns a subject in its plainest form, and then each shorter path by which the same file may be named.
+// spellings returns a subject as a normalised path, and then each suffix of it, as in "a/b/c", "b/c", "c".
 func spellings(subject string) []string {
 	if rest, ok := strings.CutPrefix(subject, "file://"); ok {
 		if unescaped, err := url.PathUnescape(rest); err == nil {

@@ -23,7 +23,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
-// A Ledger issues ids and remembers views. Both outlive the process, since a conversation does. It is safe for concurrent use.
+// A Ledger issues marker ids and records what the model was shown of each changed result. Both are kept on disk,
+// since a conversation can outlive the process. It is safe for concurrent use.
 type Ledger struct {
 	dir  string
 	warn func(format string, args ...any)
@@ -54,13 +55,14 @@ func (l *Ledger) load() {
 			l.key, l.dir = []byte(rand.Text()), ""
 			return
 		}
-		workDir, _ := os.Getwd() // Guards that cannot tell share their views.
+		workDir, _ := os.Getwd() // Guards for which Getwd fails all share one workDir.
 		l.workDir = hex.EncodeToString(l.sign("folder", workDir)[:8])
 		l.loadViews()
 	})
 }
 
-// loadKey returns the folder's key. Of several guards that start together, the first to make one decides.
+// loadKey returns the signing key in dir, creating it if needed. Of guards that start together, all use the first
+// key written.
 func loadKey(dir string) ([]byte, error) {
 	if dir == "" {
 		return nil, errors.New("there is no state folder")
@@ -98,7 +100,7 @@ const (
 	idLength         = len(idPrefix) + randomLetters + signatureLetters
 )
 
-// letters spells the first bytes of data, four bits to a letter.
+// letters encodes the low four bits of each of the first count bytes of data as a letter from a to p.
 func letters(data []byte, count int) string {
 	text := make([]byte, count)
 	for i := range text {
@@ -152,7 +154,8 @@ func (l *Ledger) holdsID(text string) bool {
 	}
 }
 
-// fromBase64 returns what a value says if all of it is base64, in which many tools take a file's content, and otherwise "".
+// fromBase64 decodes a value that is entirely base64, as many tools take a file's content, and otherwise returns
+// "".
 func fromBase64(value string) string {
 	if len(value) < idLength || strings.Contains(value, " ") {
 		return ""

@@ -26,7 +26,7 @@ func (l *Ledger) remember(list *[]*fileText, t *fileText) {
 	*list = slices.Delete(kept, 0, max(0, len(kept)-most))
 }
 
-// recall returns those of the ledger's pages or drafts that are of one file, the oldest first.
+// recall returns the texts in list (l.pages or l.drafts) that belong to the subject's file, oldest first.
 func (l *Ledger) recall(list *[]*fileText, subject []uint64) []*fileText {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -66,7 +66,8 @@ func (v *view) isMostlyIn(text sketch) bool {
 	return 2*shared > len(v.Shown)
 }
 
-// isCopiedBy tells an edited copy of what was shown from a new text, with which a model replaces a document on purpose.
+// isCopiedBy reports whether written is an edited copy of what was shown, and not a new text meant to replace the
+// document.
 func (v *view) isCopiedBy(written *fileText, plainly bool) bool {
 	if !v.IsPath || !plainly {
 		// It is less sure that the call replaces this document, so it must repeat most of it.

@@ -7,15 +7,15 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/document"
 )
 
-// A sketch stands for a text by the keyed hashes of its pairs of neighbouring words, sorted and without repeats.
-// Case, spacing and punctuation make no difference to it, and the text cannot be read from it.
+// A sketch is the set of keyed hashes of a text's word pairs (bigrams), sorted. Case, spacing and punctuation make
+// no difference to it, and the text cannot be read from it.
 type sketch []uint32
 
-// sampleSize is how many hashes are saved of a long text. The lowest are a fair sample, and the same one in every copy.
-// More are kept of what was hidden, which stays in memory, so that a single line which was never shown is noticed.
+// sampleSize is how many of a long text's hashes are saved: the lowest, so that every copy gives the same sample.
+// hiddenSampleSize, for hidden text and in memory only, is larger so that a single hidden line is noticed.
 const sampleSize, hiddenSampleSize = 1 << 12, 1 << 15
 
-// sketcher hashes with FNV-1a, from a secret starting point.
+// sketcher hashes with FNV-1a, from a secret seed.
 type sketcher uint64
 
 const hashPrime = 1099511628211

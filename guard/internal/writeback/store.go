@@ -32,7 +32,8 @@ func (l *Ledger) current() []*view {
 
 func (l *Ledger) path(name string) string { return filepath.Join(l.dir, "views", name) }
 
-// keep does not wait for the disk. A file that a crash leaves torn is deleted at the next start.
+// keep adds a view and writes it to disk without fsync. A file that a crash leaves incomplete is deleted at the
+// next start.
 func (l *Ledger) keep(v *view) {
 	name := l.fileName(v)
 	v.Time = time.Now()
@@ -71,7 +72,7 @@ func (l *Ledger) forget(outdated func(*view) bool) {
 			continue
 		}
 		if delete(l.views, name); l.dir != "" {
-			_ = os.Remove(l.path(name)) // Another guard may have been first.
+			_ = os.Remove(l.path(name)) // Another guard may have removed it.
 		}
 	}
 }

@@ -17,19 +17,21 @@ type view struct {
 	// Call identifies the call that read the document. A later answer to that call replaces the view.
 	Call string    `json:"call"`
 	Time time.Time `json:"time"`
-	// Subject holds the hashes of the document's spellings, and IsPath says that they name one file for certain.
+	// Subject holds the hashes of the document's path and its suffixes (see spellings). IsPath is set if it is
+	// certainly a file path.
 	Subject []uint64 `json:"subject"`
 	IsPath  bool     `json:"is_path"`
 	// Folders holds the hashes of the folders above the document, outermost first. Subject[i+1] is its path within Folders[i].
 	Folders []uint64 `json:"folders"`
 	// WorkDir is set if the subject is relative, so that a guard in another project leaves the view alone.
 	WorkDir string `json:"work_dir"`
-	// Shown leaves out the lines with a marker, which a model may drop.
+	// Shown is a sample of the sketch of the text shown, without the lines with a marker, which a model may drop.
 	Shown sketch `json:"shown"`
 	// ShownWords and WholeWords are set if the document was cut.
 	ShownWords int `json:"shown_words"`
 	WholeWords int `json:"whole_words"`
-	// hidden is never saved, since guesses at a secret could be checked against it.
+	// hidden is the sketch of the text not shown. It is never saved, since guesses at a secret could be checked
+	// against it.
 	hidden sketch
 }
 
@@ -139,7 +141,7 @@ func (l *Ledger) fileName(v *view) string {
 	return hex.EncodeToString(l.sign("view", v.Call, v.WorkDir, fmt.Sprint(v.Subject[0], v.WholeWords, v.Shown))[:16])
 }
 
-// body returns the text of a document that a result carries among other fields, or "". A change to one of those does not touch it.
+// body returns the multi-line field that makes up over half of a JSON result, such as a file's content, or "".
 func body(result *document.Document) string {
 	for _, f := range result.Fields {
 		if value := result.Value(f); len(result.Fields) > 1 && len(value) > len(result.Text)/2 && strings.Contains(value, "\n") {
@@ -180,10 +182,10 @@ func sections(text string, subjects []string) map[string]string {
 	return found
 }
 
-// ownLines returns the lines that a model would copy from a text. Those with a marker it may drop, and those with
-// only a member's name, or with a path that the call asked for, are most likely the server's own.
+// ownLines returns the lines that a model would copy from a text. It omits lines with the marker id, which a model
+// may drop, and lines with only a JSON name or with a requested path, which the server probably added.
 func ownLines(text, id string, subjects []string) string {
-	// A longer line is a document in itself, such as minified code.
+	// A longer line, such as minified code, may be the whole document, so it is always kept.
 	const longest = 512
 	var b strings.Builder
 	for line := range strings.Lines(strings.ReplaceAll(text, string(document.FieldEnd), "\n")) {
