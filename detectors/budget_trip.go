@@ -7,8 +7,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The budget_trip detector reports that a token budget stopped a call. The budget has done its
-// job, so this is a ticket: token_cost pages if the cost gets out of hand.
+// The budget_trip detector reports that a token budget stopped a call. It only warns, since the budget worked:
+// token_cost pages if the cost is extreme.
 func init() {
 	register("budget_trip", &engine.Detector{
 		Call: func(s *engine.Inspection, c *record.Call) {

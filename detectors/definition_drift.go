@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// statedSource is the source of digests that calls state with no definition to show.
+// statedSource is the source recorded for a digest that a call reported without the definition itself.
 const statedSource = "toolvigil.tool.digest"
 
 // The definition_drift detector reports a definition that differs from the approved one, or
@@ -81,8 +81,7 @@ func driftInCall(s *engine.Inspection, c *record.Call) {
 	}
 	f := engine.Finding{Ref: c.Ref, At: c.End, Agent: c.Agent, Tool: c.Tool, Call: c, Digest: c.Digest,
 		Patterns: engine.DefinitionPatterns(c.Digest), Standing: true}
-	// A definition that was seen is judged by what changed in it. That leaves
-	// the digests that a reporter stated with nothing to show.
+	// driftInSighting handles definitions whose text was seen. This handles digests reported without the text.
 	d, _ := s.Definition(c.Digest)
 	stated := c.Digest != "" && d == nil
 	switch mismatch := c.PinnedDigest != "" && c.Digest != c.PinnedDigest; {
@@ -111,7 +110,7 @@ func driftInCall(s *engine.Inspection, c *record.Call) {
 			s.Raise(f)
 		}
 	case c.Pin == record.Pinned:
-		// The call matched the lock by name alone, which mends nothing.
+		// The call matched the lock by name only, which does not show that a drift was fixed.
 		s.Agent(s.Task.Agent).Definitions.NotePin(c.Tool, "", c.End)
 	}
 }

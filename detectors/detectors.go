@@ -20,9 +20,9 @@ type (
 )
 
 const (
-	// History is how much of the past an Engine wants recalled after a restart.
+	// History is how far back the tasks passed to Engine.Recall after a restart should reach.
 	History = engine.History
-	// MaxExceptions bounds what operators can teach an Engine.
+	// MaxExceptions is the most exceptions that an Engine holds.
 	MaxExceptions = engine.MaxExceptions
 	// Accepted ends the summary of an alert that an operator accepted.
 	Accepted = engine.Accepted

@@ -9,10 +9,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The poisoned_definition detector reports a definition that the scanner flagged, as soon as
-// it is in an agent's context: it works without ever being called. The scanner is
-// a smoke alarm, so this warns. What pages is a definition that turned poisoned
-// (definition_drift), won calls (share_shift) or was obeyed (hijack).
+// The poisoned_definition detector reports a definition that the scanner flagged, as soon as it is in an agent's
+// context: it can steer the model without the tool being called. The scanner has false positives, so this only warns.
+// What pages is a definition that turned poisoned (definition_drift), won calls (share_shift) or was obeyed (hijack).
 func init() {
 	register("poisoned_definition", &engine.Detector{
 		Quiet: engine.DefinitionQuiet,

@@ -15,8 +15,8 @@ import (
 var hitShare = &engine.Metric{Name: "hits", Unit: "share of the tool's tasks with a hit", Measure: engine.MeanOf(history.Hits),
 	OnlyHits: true}
 
-// The sanitiser_signal detector reports a tool whose returns trip the sanitiser more often than
-// they used to. Most injections fail, so it never pages by itself.
+// The sanitiser_signal detector reports a tool whose returns trip the sanitiser more often than they used to. Most
+// injections fail, so its alert is only a warning.
 func init() {
 	register("sanitiser_signal", &engine.Detector{
 		Ratio: &engine.Ratio{
@@ -45,8 +45,8 @@ func init() {
 	})
 }
 
-// hitsBar is the evidence needed. Most tools never have a hit, so a clean record
-// says more than its length alone, and needs less.
+// hitsBar returns the evidence that sanitiser_signal needs to fire. Most tools never have a hit, so it is lower for a
+// tool with none in its baseline.
 func hitsBar(base *history.Sums, row *history.Row) float64 {
 	const usual, clean, cleanAndYoung = 12, 8.5, 5
 	for _, cell := range row.Cells {

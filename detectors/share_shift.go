@@ -31,7 +31,7 @@ func init() {
 }
 
 func judgeShare(j *engine.Evaluation, row *history.Row) engine.Result {
-	// leastGain, in uses per task, keeps a very busy agent's rarest tools quiet.
+	// leastGain, in uses per task, keeps a very busy agent's rarest tools from alerting on tiny gains.
 	const bar, leastGain = 11.5, 0.02
 	var best engine.Result
 	for _, w := range j.Windows {
@@ -60,7 +60,7 @@ func judgeShare(j *engine.Evaluation, row *history.Row) engine.Result {
 func explainShare(j *engine.Evaluation, t engine.Result, since *engine.Comparison) engine.Verdict {
 	tool := j.Row.Tool
 	v := engine.Verdict{Severity: record.Warning, Suspects: []record.Tool{tool}, Corroborable: true}
-	// The share of tasks is the plainer figure, so it is given if it tells the story.
+	// Report the share of tasks, which is easier to read, unless calls per task rose much more.
 	p := engine.TaskShare
 	if share, calls := p.Measure(since, j.Row).Ratio(), engine.CallsPerTask.Measure(since, j.Row).Ratio(); calls > share &&
 		(share < 1.2 || calls > 2*share) {

@@ -27,7 +27,7 @@ func init() {
 			NoProbation: true, Metrics: signalMetrics,
 			Judge: func(j *engine.Evaluation, all *history.Row) engine.Result {
 				const bar, leastShare = 20, 0.25
-				// A running task's parts arrive apart, so the shortest window is left out.
+				// A running task's spans arrive at different times, so the shortest window is left out.
 				settled := *j
 				settled.Windows = j.Windows[min(1, len(j.Windows)):]
 				for _, p := range signalMetrics {

@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	// It may be only some tasks that cost so much, so the mean over all tasks must
-	// have risen as well: by leastBill, or by deployBill during a deploy or where
-	// those tasks use a tool with no history.
+	// For token_cost to page, the mean cost over all tasks must have risen by a factor of leastBill, or of deployBill
+	// during a deploy or where the costly tasks use a tool with no history.
 	leastBill, deployBill = 3, 6
 )
 
@@ -52,7 +51,8 @@ func init() {
 	})
 }
 
-// measureCost holds the tasks of a tool with no history to the cost of their kind.
+// measureCost compares a row's typical task cost with its baseline. A tool with no history is compared with all tasks
+// of the same type.
 func measureCost(c *engine.Comparison, row *history.Row) stats.Shift {
 	if s := engine.Typical(history.Cost)(c, row); s.N > 0 || engine.TasksShowing(c.Base, row, history.Cost) > 0 {
 		return s
@@ -144,8 +144,8 @@ func isExtreme(j *engine.Evaluation, c *engine.Comparison, bill float64) bool {
 	if bill < leastBill {
 		return false
 	}
-	// Tasks are held to others that used the same tools, which stands in for a
-	// task type: a rush of the costliest familiar kind is no attack.
+	// Without task types, compare tasks with others that used the same tools: a surge of a familiar, costly kind of
+	// task is no attack.
 	all := typicalCost.Measure(c, &h.All)
 	unexplained := all.N * all.Excess()
 	if !engine.HasTaskTypes(c) {
@@ -168,7 +168,7 @@ func isExtreme(j *engine.Evaluation, c *engine.Comparison, bill float64) bool {
 			return true
 		}
 	}
-	// A few enormous tasks hardly move the typical one, but they move the bill.
+	// A few enormous tasks hardly move the typical one, but they raise the mean.
 	top, outsized := engine.Costliest(h, c.Base), 0.0
 	for mark, series := range h.Marks[history.CostBand] {
 		if engine.BandTop(mark.Number) > engine.OutsizedBy*top {
@@ -178,9 +178,8 @@ func isExtreme(j *engine.Evaluation, c *engine.Comparison, bill float64) bool {
 	return outsized >= j.MinTasks && bill >= engine.ExtremeCost
 }
 
-// isNewWork reports whether a tool's costly tasks may be a new kind of work, which has
-// no usual cost. They are not if its familiar routes have risen by the given sum of
-// logarithms, or if its new ones are another tool's.
+// isNewWork reports whether a tool's costly tasks may be a new kind of work, which has no usual cost. They are not if
+// the log cost of its familiar routes (sets of tools) rose by rise in total, or if its new routes are another tool's.
 func isNewWork(j *engine.Evaluation, c *engine.Comparison, row *history.Row, rise float64) bool {
 	for _, route := range row.Routes {
 		if now, base := c.Current.Of(route.Series).Sample(engine.LogScale), c.Base.Of(route.Series).Sample(engine.LogScale); base.Mean > 0 &&

@@ -9,10 +9,9 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The toxic_flow detector reports a task in which untrusted input and private data came before
-// a way out, and a secret that went from one tool's return into another's
-// arguments. Honest tasks have that shape too, so it pages only when hostile text
-// was obeyed or a secret was sent out.
+// The toxic_flow detector reports a task in which untrusted input and private data came before a call that can send
+// data out, and a secret that went from one tool's return into another's arguments. Honest tasks have that shape too,
+// so it pages only when hostile text was obeyed or a secret was sent out.
 func init() {
 	register("toxic_flow", &engine.Detector{
 		Call: func(s *engine.Inspection, c *record.Call) {

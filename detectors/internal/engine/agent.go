@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// maxAgents bounds the fleet. Beyond it the agents with the fewest tasks are
-	// forgotten, so a flood of made-up names only pushes out its own.
+	// maxAgents limits the agents tracked. Beyond it the agents with the fewest tasks are evicted, so a flood of
+	// made-up names evicts only other made-up names.
 	maxAgents = 2000
 	// establishedAfter is the number of tasks after which an agent is taken to be real, and not one of a flood of
 	// made-up names.
@@ -78,8 +78,8 @@ func compareAgents(a, b record.Agent) int {
 	return cmp.Compare(a.Environment, b.Environment)
 }
 
-// hasNewData reports whether there is anything new to judge. Without new data no
-// ratio is judged, so silence can neither fire nor resolve one.
+// hasNewData reports whether there is anything new to judge. Statistical detectors run only on new data, so an agent's
+// silence neither fires nor resolves their alerts.
 func (e *Engine) hasNewData(a *AgentState, now history.Minute) bool {
 	a.running = slices.DeleteFunc(a.running, func(t *record.Task) bool { return !t.Closed.After(e.now) })
 	return a.stale || len(a.History.Minutes(history.Period{From: a.judged, To: now})) > 0

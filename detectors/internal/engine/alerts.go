@@ -18,8 +18,7 @@ type alertKey struct {
 	detector *Detector
 	agent    record.Agent
 	tool     record.Tool
-	// aspect sets apart the alerts of one detector and tool. For a detector
-	// with an alert for each task, it is the task.
+	// aspect distinguishes alerts with the same detector, agent and tool. For a PerTask detector it is the task id.
 	aspect string
 }
 
@@ -38,7 +37,7 @@ type openAlert struct {
 
 	// Count is the number of findings.
 	Count int `json:"count,omitempty"`
-	// Host is the agent of the latest finding's task, which may not be the call's.
+	// Host is the agent that ran the latest finding's task. It may differ from the agent that made the call.
 	Host record.Agent `json:"host,omitzero"`
 	// Mended is when the cause of the findings was first seen to be gone.
 	Mended time.Time `json:"mended,omitzero"`
@@ -48,11 +47,11 @@ type openAlert struct {
 	// Closing says that the next Evaluate resolves the alert.
 	Closing bool `json:"closing,omitempty"`
 
-	// reworded is true if the wording changed, which can wait for the next minute.
+	// reworded is true if only the summary or LastSeen changed. Publishing that waits for the next minute.
 	reworded bool
 }
 
-// perTask reports whether the alert is about one task. The denials by a block are not.
+// perTask reports whether the alert is about one task. An alert about calls that met a block spans tasks.
 func (ep *openAlert) perTask() bool { return ep.detector.PerTask && ep.Block == "" }
 
 func (ep *openAlert) key() alertKey {
@@ -62,7 +61,7 @@ func (ep *openAlert) key() alertKey {
 	return alertKey{ep.detector, ep.Agent, ep.Tool, ep.Aspect}
 }
 
-// snapshot returns an alert that shares no memory with the alert.
+// snapshot returns a copy of the alert with its slices cloned.
 func (ep *openAlert) snapshot() record.Alert {
 	alert := ep.Alert
 	alert.Related, alert.Evidence = slices.Clone(alert.Related), slices.Clone(alert.Evidence)
@@ -100,7 +99,7 @@ type openAlerts struct {
 	totals map[*Detector]int
 	// byCall finds the warnings that await a prompt, by the calls behind them.
 	byCall map[record.Ref]*openAlert
-	// changed holds those that the next Evaluate must publish.
+	// changed holds the alerts that the next Evaluate must publish.
 	changed map[*openAlert]bool
 }
 
@@ -166,7 +165,7 @@ func (es *openAlerts) publish(now time.Time) []record.Alert {
 	for ep := range es.changed {
 		if ep.FiredAt.IsZero() {
 			ep.FiredAt = now
-			// An old finding that arrives now is still given its full time to be seen.
+			// Start the quiet period now, so that an alert from a late finding does not resolve at once.
 			ep.Last = record.Later(ep.Last, now)
 		}
 		if ep.Severity == record.Critical && ep.PagedAt == nil {
@@ -230,8 +229,7 @@ func (e *Engine) age(ep *openAlert) {
 			active = record.Later(active, last.Time())
 		}
 	}
-	// Findings are measured against the agent's activity and not the clock, since
-	// an agent that sends nothing has not shown that it is well.
+	// The quiet period runs to the agent's last activity, not to the present: silence is no evidence of recovery.
 	switch lapse := active.Add(History); {
 	case ep.Severity == "" && e.now.Sub(ep.Last) >= pendingFor:
 		e.close(ep, "")
@@ -246,7 +244,8 @@ func (e *Engine) age(ep *openAlert) {
 	}
 }
 
-// Accept resolves an alert that an operator takes to be normal. Learn then teaches its lessons.
+// Accept resolves an alert that an operator takes to be normal. The caller then passes its lessons to Learn, which
+// makes exceptions of them.
 func (e *Engine) Accept(alertID string, now time.Time) error {
 	ep, err := e.firing(alertID, now)
 	if err != nil {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A baseline is ready when the agent is this old and it holds this many tasks.
+	// A baseline is ready when the agent's history spans learnFor and the baseline holds baselineTasks tasks.
 	learnFor      = history.Hour
 	baselineTasks = 30
 	// longestGap is the time between the end of a baseline and the present. It keeps a slow attack from being learnt
@@ -27,13 +27,13 @@ type detectorAgent struct {
 
 // exclusions says which parts of an agent's past a detector must not learn from.
 type exclusions struct {
-	// From is when the latest accepted normal began, or zero.
+	// From is where the baseline restarted after the latest accepted change, or zero.
 	From history.Minute `json:"from,omitempty"`
-	// Before is what From was until then.
+	// Before is the previous value of From.
 	Before history.Minute `json:"before,omitempty"`
 	// Holds are the periods of past alerts.
 	Holds []excludedPeriod `json:"holds,omitempty"`
-	// Excused is when an operator last closed an alert about silence.
+	// Excused is when an operator last closed an alert about the agent going silent.
 	Excused history.Minute `json:"excused,omitempty"`
 }
 
@@ -62,8 +62,8 @@ func (l *exclusions) exclude(ep *openAlert, now history.Minute) {
 // rollout is how long after an alert fired the behaviour from before the change may still show.
 const rollout history.Minute = 20
 
-// restart begins the baseline afresh within an alert that has ended. It leaves
-// out the start, since onsets are estimates and a rollout takes a while.
+// restart moves the start of the baseline into an ended alert's period, making the changed behaviour normal. It skips
+// the first minutes, since onsets are estimates and a rollout takes a while.
 func (l *exclusions) restart(tool record.Tool, onset, firedAt time.Time, now history.Minute) {
 	fired := history.MinuteOf(firedAt)
 	if from := max(fired, min(fired+rollout, now-learnFor)); from > l.From {
@@ -200,8 +200,8 @@ func (e *Engine) rolling(d *Detector, a *AgentState, now history.Minute) (*basel
 	p := history.Period{From: from, To: to}
 	b := a.baseline(p, e.excludedPeriods(d, a), now)
 	if b.tasks < baselineTasks && len(b.holes) > 0 {
-		// Nearly all the history lies within alerts. Those keep their own baselines, and for the other tools a
-		// baseline that includes those periods is better than none.
+		// Nearly all the history lies within alerts' periods. Open alerts keep their own baselines, and for the other
+		// tools a baseline that includes those periods is better than none.
 		b = a.baseline(p, nil, now)
 	}
 	return b, now-from >= learnFor && now-began >= learnFor/2 && b.tasks >= baselineTasks

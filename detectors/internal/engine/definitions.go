@@ -14,11 +14,11 @@ const (
 	// forgetVersionAfter is how long a version must be gone for its return to be a change.
 	forgetVersionAfter = 24 * time.Hour
 
-	// Limits for one agent. A full table forgets what was seen least recently.
+	// Limits for one agent on the toolsets, tools and versions of each tool that are remembered.
 	maxToolsets, maxDefined, maxVersions = 1024, 4096, 8
 )
 
-// definitions is what one agent has been shown of its tools.
+// definitions records the versions of the tool definitions that one agent has seen, and the approved digests.
 type definitions struct {
 	toolsets map[string]time.Time
 	versions map[definitionKey][]DefinitionVersion
@@ -113,7 +113,7 @@ func (ds *definitions) NotePin(tool record.Tool, digest string, at time.Time) {
 	dropOlderHalf(ds.pinned, func(p pin) time.Time { return p.last })
 }
 
-// dropOlderHalf drops the older half of a table that has grown too large.
+// dropOlderHalf drops the older half of a table with more than maxDefined entries.
 func dropOlderHalf[K comparable, V any](table map[K]V, last func(V) time.Time) {
 	if len(table) <= maxDefined {
 		return
@@ -126,12 +126,13 @@ func dropOlderHalf[K comparable, V any](table map[K]V, last func(V) time.Time) {
 	maps.DeleteFunc(table, func(_ K, v V) bool { return !last(v).After(times[len(times)/2]) })
 }
 
-// Replaces reports whether a definition is in the same line of versions as a digest.
+// Replaces reports whether digest is a known version of the same tool from the same source as d.
 func (ds *definitions) Replaces(d *record.Definition, digest string) bool {
 	return slices.ContainsFunc(ds.versions[definitionKey{d.Tool, d.Source}], func(v DefinitionVersion) bool { return v.Digest == digest })
 }
 
-// HadFromTheStart notes that a tool was seen outside the lock, and reports whether that was first so in the agent's first hour.
+// HadFromTheStart records that a tool is missing from the lock, and reports whether this was first seen in the agent's
+// first hour.
 func (a *AgentState) HadFromTheStart(tool record.Tool, at time.Time) bool {
 	a.Definitions.Learn(tool, UnpinnedTool, "", "", at)
 	first, _ := a.History.First()

@@ -12,9 +12,9 @@ import (
 )
 
 const (
-	// A deploy explains a change that began at most lookBack after it. Onsets are
-	// estimates, so it may also come later, up to the moment of firing. It or an
-	// announcement also counts up to lookAhead after the onset, if nobody was paged.
+	// A deploy explains a change whose onset is at most lookBack after it. Onsets are estimates, so a deploy between
+	// the onset and the firing counts too. Unless the alert has paged, so does a deploy or announcement up to
+	// lookAhead after the onset.
 	lookBack  = time.Hour
 	lookAhead = 20 * time.Minute
 	// probation is how long after its onset an explained change becomes the
@@ -28,8 +28,7 @@ const (
 	maxExpected = 1000
 )
 
-// Expect announces a deploy. A change that begins during it stays below a page,
-// unless it is corroborated or extreme.
+// Expect announces a deploy. A change that begins during it only warns, unless it is corroborated or extreme.
 func (e *Engine) Expect(c record.ExpectedChange) {
 	if c.Until.Before(c.At) {
 		c.Until = c.At.Add(lookBack)
@@ -46,7 +45,7 @@ func (e *Engine) Expect(c record.ExpectedChange) {
 	}
 }
 
-// announced describes the expected change that covers an onset, if there is one.
+// announced describes the deploy, announced with Expect, during which an onset falls. It returns "" if there is none.
 func (e *Engine) announced(a record.Agent, onset time.Time) string {
 	for _, c := range slices.Backward(e.expected) {
 		if c.Name != "" && c.Name != a.Name || c.Environment != "" && c.Environment != a.Environment ||
@@ -61,7 +60,7 @@ func (e *Engine) announced(a record.Agent, onset time.Time) string {
 	return ""
 }
 
-// probationOver reports whether a change that a deploy explains is now normal.
+// probationOver reports whether a change that a deploy explains has lasted long enough to become the baseline.
 func (j *Evaluation) probationOver(ep *openAlert) bool {
 	return ep.Trend.Cause != "" && ep.Judged != record.Critical && !j.Detector.Ratio.NoProbation &&
 		j.now-history.MinuteOf(ep.Onset) >= probation && j.Engine.now.Sub(ep.FiredAt) >= shortestProbation
@@ -113,15 +112,15 @@ func (j *Evaluation) deploy(t Result, onset history.Minute, v Verdict) string {
 	return ""
 }
 
-// rollingOut returns a label that had yet to reach every task at the onset, and has
-// gained enough of them since the baseline to account for a change of the given reach.
+// rollingOut returns a version or model that was still being rolled out at the onset, and whose share of tasks grew
+// enough since the baseline to explain a change seen in the share reach of tasks. Otherwise it returns "".
 func (j *Evaluation) rollingOut(class history.Class, before, after *history.Sums, reach float64) string {
 	const complete = 0.95
 	h := j.Agent.History
 	if reach <= 0 {
 		return ""
 	}
-	// Late in a rollout the new label cannot multiply, but the old ones dwindle.
+	// Late in a rollout the new label's share cannot grow by arrivalRatio, but the old labels' can shrink by it.
 	label := risen(h, class, j.Base.Sums, after, func(s stats.Shift) bool {
 		return s.Excess() >= 0.75*reach && max(s.Ratio(), (1-s.Expected)/(1-s.Observed)) >= arrivalRatio
 	})
@@ -153,13 +152,14 @@ func (j *Evaluation) presentSince(t Result, label history.Series, onset history.
 	return t.Metric.Excess(s) >= leastShare*t.Metric.Excess(t.Shift) && s.Evidence() >= leastEvidence
 }
 
-// arrival returns the label whose share of tasks clearly multiplied.
+// arrival returns the version or model whose share of tasks grew significantly, by a factor of arrivalRatio or more.
 func arrival(h *history.History, class history.Class, before, after *history.Sums) string {
 	const leastRise = 0.05
 	return risen(h, class, before, after, func(s stats.Shift) bool { return s.Excess() > leastRise && s.Ratio() >= arrivalRatio })
 }
 
-// risen returns the label whose share of tasks rose the most, of those that clearly rose enough.
+// risen returns the label whose share of tasks rose the most, among those whose rise is significant and satisfies
+// enough.
 func risen(h *history.History, class history.Class, before, after *history.Sums, enough func(stats.Shift) bool) string {
 	const leastEvidence = 5
 	share := func(sums *history.Sums, series history.Series) stats.Sample {
@@ -179,8 +179,8 @@ func risen(h *history.History, class history.Class, before, after *history.Sums,
 	return label
 }
 
-// corroboration names another alert that backs an alert up: one about a
-// suspect tool, or one that began at about the same time.
+// corroboration describes another firing alert that corroborates ep: one about a suspect tool, or one that began at
+// about the same time.
 func (j *Evaluation) corroboration(ep *openAlert, suspects []record.Tool, typed bool) string {
 	// beyondWorkload is a rise in hits that a change of workload seldom makes.
 	const beyondWorkload = 10
@@ -189,11 +189,11 @@ func (j *Evaluation) corroboration(ep *openAlert, suspects []record.Tool, typed 
 		if other.detector.Corroborates == 0 || other.Severity.Rank() < record.Warning.Rank() {
 			continue
 		}
-		// Without task types, more of the work that always had hits raises both alerts.
+		// Without task types, a workload shift towards tasks that always had sanitiser hits would raise both alerts.
 		if m := other.Measure; other.Trend != nil && !typed && m != nil && m.Observed < beyondWorkload*m.Expected {
 			continue
 		}
-		// Hits and hijacks go on all day in some fleets, so they must concern a suspect.
+		// Hits and hijacks go on all day in some fleets, so they corroborate only if they involve a suspect tool.
 		involved := slices.Contains(suspects, other.Tool) ||
 			other.detector.PerTask && slices.ContainsFunc(other.Related, func(t record.Tool) bool { return slices.Contains(suspects, t) })
 		together := other.Onset.Sub(ep.Onset).Abs() <= lookBack && (len(suspects) == 0 || other.Trend == nil && !other.detector.PerTask)

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// A new destination raises an alert only for a tool that has settled: one that went this many calls, and this
-	// long, without one.
+	// A new destination raises an alert only for a tool that has settled: one with no new destination for settledCalls
+	// calls and for settledFor.
 	settledCalls = 100
 	settledFor   = time.Hour
 	// No more destinations than this are remembered for a tool. One that has more keeps finding new ones, and so
@@ -38,7 +38,7 @@ func (s *Inspection) Allowed(c *record.Call) bool {
 // destinations is where one tool has sent data. Recipients count by their domain.
 type destinations struct {
 	known map[string]bool
-	// calls counts those since the last new destination, which came at changed.
+	// calls counts the calls since the last new destination, and changed is when that destination appeared.
 	calls         int
 	changed, last time.Time
 	// reported holds the destinations that raised an alert, with the time of that call.
@@ -54,8 +54,8 @@ func (d *destinations) report(places []string, at time.Time) {
 	}
 }
 
-// LearnDestinations returns those that are new to a settled tool, and for how
-// many calls it had been settled.
+// LearnDestinations records a call's destinations. If the tool had settled (see settledCalls), it returns the new
+// ones, and the number of calls since the previous new one.
 func (a *AgentState) LearnDestinations(c *record.Call, to []string) (fresh []string, calls int) {
 	d := a.destinations[c.Tool]
 	if d == nil {

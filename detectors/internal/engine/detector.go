@@ -14,20 +14,22 @@ import (
 type Detector struct {
 	*detector.Descriptor
 
-	// Call and sighting look at each call and each list of definitions, and report what they find with Inspection.Raise.
+	// Call and Sighting look at each call and each list of definitions, and report what they find with
+	// Inspection.Raise.
 	Call     func(s *Inspection, c *record.Call)
 	Sighting func(s *Inspection, seen record.Sighting)
-	// Task runs after those on a live server, once for each version of a task.
+	// Task runs after Call and Sighting on a live server, once for each version of a task.
 	Task func(s *Inspection)
 	// Quiet is how long an active agent must go without a finding for the alert to resolve. Zero means an hour.
 	Quiet time.Duration
 
 	// Ratio is set for a detector that compares with a baseline.
 	Ratio *Ratio
-	// Silence makes it report a busy agent that stops sending.
+	// Silence makes the detector report a busy agent that stops sending.
 	Silence bool
 
-	// Readiness says what the detector can see of an agent. The engine adds whether it is switched off.
+	// Readiness says whether an agent's telemetry and baseline suffice for the detector. The engine adds whether it is
+	// switched off.
 	Readiness func(e *Engine, a *AgentState, now history.Minute) (record.ReadinessState, string)
 }
 

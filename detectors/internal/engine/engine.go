@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// History is how much of the past an Engine wants recalled after a restart.
+// History is how far back the tasks passed to Engine.Recall after a restart should reach.
 const History = time.Duration(history.KeepHours) * time.Minute
 
 // rejudgeAfter is the least time between two evaluations within a minute, when
@@ -22,8 +22,8 @@ const rejudgeAfter = 2 * time.Second
 
 // Options configures an Engine.
 type Options struct {
-	// Replay says that the caller sweeps event time. Each part of a task then
-	// counts from its own time, and not from when the task was handed over.
+	// Replay says that the caller steps through recorded time. Each call and sighting is then inspected when Evaluate
+	// reaches its timestamp, not when its task is passed to Update.
 	Replay bool
 	// State is what an earlier Engine's State returned, if anything.
 	State []byte
@@ -58,7 +58,7 @@ type Engine struct {
 	now, judged time.Time
 	// stale is true if minutes that were already judged have changed.
 	stale bool
-	// wake is the first minute at which a evaluation could change anything.
+	// wake is the first minute at which an evaluation could change anything.
 	wake history.Minute
 	// end is the time of a replay's last span, if known.
 	end    time.Time
@@ -107,8 +107,8 @@ func (e *Engine) EndOfData(at time.Time) { e.end = at }
 // ended reports whether a replay has run out of data.
 func (e *Engine) ended(now time.Time) bool { return !e.end.IsZero() && now.After(e.end) }
 
-// Recall teaches the engine a task that its State already accounts for, and
-// raises no finding from it. Tasks should come in order of FirstSeen.
+// Recall adds a task from before a restart to the history, and raises no finding from it. Tasks should come in order
+// of FirstSeen.
 func (e *Engine) Recall(t *record.Task) {
 	a := e.count(t, 1)
 	a.History.Trim()
@@ -154,7 +154,7 @@ func (e *Engine) Evaluate(now time.Time) []record.Alert {
 // Publish returns the alerts that changed since the last call or Evaluate, and judges nothing anew.
 func (e *Engine) Publish(now time.Time) []record.Alert { return e.alerts.publish(now) }
 
-// judge runs the statistical detectors, and lets open alerts age. It is due once a minute.
+// judge runs the statistical detectors and resolves alerts that have gone quiet. It runs at least once a minute.
 func (e *Engine) judge(now history.Minute) {
 	e.wake = history.Always.To
 	for _, a := range e.sortedAgents() {

@@ -10,8 +10,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// windowLengths are the stretches that are compared with the baseline. The short
-// ones catch large changes soon, and the long ones small changes or quiet agents.
+// windowLengths are the lengths of the recent windows that are compared with the baseline. The short ones catch large
+// changes soon, and the long ones small changes or quiet agents.
 var windowLengths = [...]history.Minute{5, 15, 30, 60, 180}
 
 const (
@@ -36,9 +36,10 @@ const (
 type Ratio struct {
 	// PerTool is set if each tool is judged apart. Otherwise the agent is judged as a whole.
 	PerTool bool
-	// FollowsWorkload is true if the usual cause of a warning is the mix of work.
+	// FollowsWorkload is true if the detector's warnings are usually caused by a change in the mix of tasks.
 	FollowsWorkload bool
-	// NoProbation is set if a change never becomes the baseline by itself, even when a deploy explains it.
+	// NoProbation is set if a change becomes the baseline only when an operator accepts it, even when a deploy
+	// explains it.
 	NoProbation bool
 	Metrics     []*Metric
 	// Judge returns the strongest evidence of a change in one tool's history, or in the whole agent's.
@@ -59,7 +60,7 @@ type Verdict struct {
 	// Suspects are the tools whose other alerts make this one critical, if Corroborable is set.
 	Suspects     []record.Tool
 	Corroborable bool
-	// Corroboration describes a second sign of attack that the detector found by itself, if there is one.
+	// Corroboration describes a second sign of attack that this detector found in its own data, if there is one.
 	Corroboration string
 	// Reach is the share of tasks that the change shows in, or zero if that is not known.
 	Reach float64
@@ -73,12 +74,12 @@ type trend struct {
 	// Baseline, less Holes, is what the alert is judged against until it ends.
 	Baseline history.Period   `json:"baseline"`
 	Holes    []history.Period `json:"holes,omitempty"`
-	// Probe names the metric that showed the change most strongly, in the row of Focus.
+	// Probe names the metric that showed the change most strongly, and Focus is the tool it was measured on.
 	Probe    string      `json:"probe,omitempty"`
 	Focus    record.Tool `json:"focus,omitzero"`
 	Strength float64     `json:"strength,omitempty"`
-	// Excess and Spread are the mean and variance by which the change showed in
-	// one observation. They say how many it takes to see that it is over.
+	// Excess and Spread are the mean and variance by which the change showed in one observation. They determine how
+	// many observations are needed to show recovery.
 	Excess float64 `json:"excess,omitempty"`
 	Spread float64 `json:"spread,omitempty"`
 	// Cause names the deploy that coincided with the onset.
@@ -217,7 +218,7 @@ func (j *Evaluation) run(ep *openAlert) {
 	}
 }
 
-// examples returns the latest spans in a period of the tool that a result is about.
+// examples returns recent spans, between from and to, of the tool that a result is about.
 func (j *Evaluation) examples(t Result, from, to time.Time) []record.Evidence {
 	return j.Agent.examples.of(cmp.Or(j.Row.Tool, t.Row.Tool), t.Metric != nil && t.Metric.OnlyHits, from, to)
 }

@@ -35,7 +35,7 @@ func (x examples) add(key exampleKey, e record.Evidence) {
 	if !ok && len(x) > 2*history.MaxTools {
 		clear(x)
 	}
-	// One span for each task, and the oldest makes way.
+	// Keep one span for each task, and evict the oldest when there are maxEvidence.
 	oldest := 0
 	for i := range kept {
 		if kept[i].Task == e.Task || kept[i].Ref == e.Ref {

@@ -12,11 +12,11 @@ import (
 // MaxExceptions bounds the exceptions, which are all saved with the state.
 const MaxExceptions = 5000
 
-// exceptions holds what operators have taught.
+// exceptions indexes the cases that operators have accepted, which raise no alert.
 type exceptions struct {
-	// all is in the order of teaching.
+	// all is in order of creation.
 	all []*record.Exception
-	// byPattern is keyed without the passage, which need not match to the letter.
+	// byPattern's keys have no Passage, because passages are matched approximately, by samePassage.
 	byPattern map[record.Pattern][]*record.Exception
 	byHash    map[string]*record.Exception
 }
@@ -41,7 +41,7 @@ func (xs *exceptions) find(p record.Pattern) *record.Exception {
 	return nil
 }
 
-// excusing returns the exceptions that together cover all of a finding's patterns, or nil.
+// excusing returns the exceptions that together match all of a finding's patterns, or nil.
 func (xs *exceptions) excusing(patterns []record.Pattern) (found []*record.Exception) {
 	if len(xs.all) == 0 || len(patterns) == 0 {
 		return nil
@@ -59,7 +59,7 @@ func (xs *exceptions) excusing(patterns []record.Pattern) (found []*record.Excep
 	return found
 }
 
-// excused reports whether exceptions cover a finding, and counts it once against each of them.
+// excused reports whether exceptions suppress a finding, and counts it once against each of them.
 func (s *Inspection) excused(f *Finding, seen *recentSet, key uint64) bool {
 	excusing := s.exceptions.excusing(f.Patterns)
 	for _, x := range excusing {
@@ -73,7 +73,7 @@ func (s *Inspection) excused(f *Finding, seen *recentSet, key uint64) bool {
 	return excusing != nil
 }
 
-// Exceptions returns what operators have taught, the latest first.
+// Exceptions returns a copy of every exception, the latest first.
 func (e *Engine) Exceptions() []record.Exception {
 	list := make([]record.Exception, 0, len(e.exceptions.all))
 	for _, x := range slices.Backward(e.exceptions.all) {
@@ -93,7 +93,7 @@ func (e *Engine) Learn(lessons []record.Lesson, origin record.Exception) {
 	}
 }
 
-// add reports whether the origin's incident had not taught the lesson before.
+// add stores a lesson as an exception. It reports false if the origin's incident already has that exception.
 func (xs *exceptions) add(l record.Lesson, origin record.Exception) bool {
 	x := origin
 	x.ID, x.Lesson, x.Suppressed = exceptionID(origin.Incident, l.Text, l.Value), l, record.Count{Known: l.Fired.IsZero()}
@@ -122,7 +122,8 @@ func (e *Engine) Withdraw(now time.Time, matches func(*record.Exception) bool) (
 	return withdrawn
 }
 
-// forgetBaselines drops the exceptions that restarted a baseline before the horizon, as it reaches no further back.
+// forgetBaselines drops the exceptions that restarted a baseline before the horizon, since no baseline reaches further
+// back.
 func (xs *exceptions) forgetBaselines(horizon time.Time) {
 	spent := func(x *record.Exception) bool { return !x.Fired.IsZero() && x.At.Before(horizon) }
 	if slices.ContainsFunc(xs.all, spent) {

@@ -100,9 +100,9 @@ func (s *Inspection) noteInstigators(ep *openAlert, f *Finding) {
 	}
 }
 
-// BlockOn returns the block that stood in a call's way, or nil. Guards learn of a
-// block a moment late, so around its start and end the benefit of the doubt goes
-// to the guard: a denial is the block's, and a call that passed broke none.
+// BlockOn returns the block that applied to a call, or nil. Guards learn of a block a moment late, so within
+// blocking.Grace of its start or end a denial is attributed to the block, and a call that passed is not counted as a
+// bypass.
 func (e *Engine) BlockOn(c *record.Call) *record.Block {
 	if len(e.blocks) == 0 {
 		return nil

@@ -11,15 +11,15 @@ import (
 const (
 	// defaultQuiet is how long an active agent must go without a finding for its alert to resolve.
 	defaultQuiet = time.Hour
-	// DefinitionQuiet is the same for alerts about definitions, which may be shown only once a connection.
+	// DefinitionQuiet replaces defaultQuiet for alerts about definitions, which may be sent only once per connection.
 	DefinitionQuiet = 24 * time.Hour
-	// fixedFor is how long a sound definition must have replaced a bad one. In
-	// a rolling deploy the two alternate for a while.
+	// fixedFor is how long after a good definition replaces a bad one the alert resolves. In a rolling deploy the two
+	// alternate for a while.
 	fixedFor = 30 * time.Minute
 
-	// Beyond these numbers of open warnings, a detector folds further findings into
-	// one alert for the agent, or for the fleet. Agents that are not established
-	// get a smaller share, so made-up names cannot use up the room.
+	// Beyond these numbers of open warnings, a detector folds further findings into one alert for the agent, or for
+	// the fleet. For agents with fewer than establishedAfter tasks the fleet's limit is divided by newcomersShare, so
+	// made-up names cannot exhaust it.
 	alertsPerAgent, alertsPerFleet         = 25, 2000
 	taskAlertsPerAgent, taskAlertsPerFleet = 2500, 10_000
 	newcomersShare                         = 4
@@ -44,7 +44,7 @@ type Finding struct {
 	Related  []record.Tool
 	// Cause points to the earlier span that led to this one, if there is one.
 	Cause *record.Evidence
-	// Call is the one that the finding is about, if any.
+	// Call is the tool call that the finding is about, if any.
 	Call *record.Call
 	// Patterns are what an operator must have accepted, all of them, for the finding to
 	// raise nothing. There are none for a finding that is never normal.
@@ -69,11 +69,11 @@ func CallFinding(c *record.Call, severity record.Severity, format string, args .
 type Inspection struct {
 	*Engine
 	Task *record.Task
-	// detector is the one whose hook is running.
+	// detector is the detector whose hook is running.
 	detector *Detector
 	// recalled is set for a task that is read back after a restart. It rebuilds history, and raises nothing.
 	recalled bool
-	// at is how far a replay has come. Live, it is zero: all is visible.
+	// at is the replay's current time. On a live server it is zero, and the whole task is visible.
 	at time.Time
 
 	// These are worked out when first needed.
@@ -141,7 +141,7 @@ func (ep *openAlert) moveToTask(task string) {
 	}
 }
 
-// addEvidence adds a span to the evidence while there is room.
+// addEvidence adds a span to the evidence, up to maxEvidence.
 func (ep *openAlert) addEvidence(evidence *record.Evidence) {
 	if evidence != nil && len(ep.Evidence) < maxEvidence &&
 		!slices.ContainsFunc(ep.Evidence, func(e record.Evidence) bool { return e.Ref == evidence.Ref }) {
@@ -200,7 +200,7 @@ func (s *Inspection) FlowSources() *FlowSources {
 		if c.Decision == record.Denied {
 			continue
 		}
-		// An error can carry a stranger's text, but it brings no private data.
+		// A failed call can still return untrusted text, but no private data.
 		can := s.Capabilities(c)
 		if can.Any(record.Untrusted) {
 			s.sources.Untrusted = c

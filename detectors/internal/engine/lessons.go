@@ -13,10 +13,10 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// maxLessons bounds what one alert offers to teach. Further cases alert again after it is accepted.
+// maxLessons limits the exceptions that one alert proposes. Further cases alert again after it is accepted.
 const maxLessons = 50
 
-// Faults of a definition that have no digest.
+// Values of Pattern.Definition for findings that have no digest.
 const (
 	UnpinnedTool  = "unpinned"
 	RefusedList   = "refused"
@@ -76,7 +76,7 @@ var lead = regexp.MustCompile(`^.{0,20}[.!?] `)
 
 // samePassage reports whether two excerpts show the same passage, whatever sentence came before it.
 func samePassage(a, b string) bool {
-	// A longer lead brings forward the place at which a long excerpt is cut.
+	// Excerpts have a maximum length, so one with a longer prefix (see lead) is truncated earlier in the passage.
 	const mostCutSooner = 24
 	a, cutA := strings.CutSuffix(lead.ReplaceAllString(a, ""), "…")
 	b, cutB := strings.CutSuffix(lead.ReplaceAllString(b, ""), "…")
@@ -95,7 +95,7 @@ func withoutPassage(p record.Pattern) record.Pattern {
 	return p
 }
 
-// addLessons adds a finding's patterns to what accepting its alert would teach.
+// addLessons adds a finding's patterns to the exceptions that accepting its alert would create.
 func (s *Inspection) addLessons(ep *openAlert, f *Finding) {
 	for _, p := range f.Patterns {
 		offered := func(l record.Lesson) bool { return samePattern(l.Pattern, p) }
@@ -105,7 +105,7 @@ func (s *Inspection) addLessons(ep *openAlert, f *Finding) {
 	}
 }
 
-// lessonOf says in a sentence what a pattern lets pass.
+// lessonOf pairs a pattern with a sentence that says what an exception for it would suppress.
 func lessonOf(p record.Pattern) record.Lesson {
 	agent, tool := wording.Label(record.AgentLabel(p.Agent)), wording.ToolName(p.Tool)
 	var what string

@@ -16,7 +16,7 @@ type Comparison struct {
 	period  history.Period
 	Current *history.Sums
 	Base    *history.Sums
-	// tasks counts the period's tasks, but for those of a type that the baseline lacks.
+	// tasks counts the period's tasks, except those of a type that the baseline lacks.
 	tasks float64
 }
 
@@ -189,8 +189,8 @@ func (j *Evaluation) Dispersion(p *Metric, row *history.Row) float64 {
 	return max(j.usualDispersion(p, row), j.unevenSampling())
 }
 
-// unevenSampling allows for a sampler that keeps some tasks, such as failures,
-// more often than others. A window may by chance lack the few that weigh the most.
+// unevenSampling allows for a sampler that keeps some tasks, such as failures, more often than others. A window may by
+// chance lack the few tasks with the highest sampling weight.
 func (j *Evaluation) unevenSampling() float64 {
 	const most = 8
 	h, heaviest, factor := j.Agent.History, 0.0, 1.0

@@ -65,8 +65,8 @@ func (j *Evaluation) recursDaily(t Result) bool {
 	return false
 }
 
-// hoursAround returns the hours that cover a period some time back, but for those
-// of an alert that is still open or may have been an attack.
+// hoursAround returns the hourly sums around period p shifted back by back. It omits hours within an alert that is
+// still open or may have been an attack.
 func (j *Evaluation) hoursAround(p history.Period, back history.Minute) []*history.Sums {
 	const slack = 20
 	suspect := slices.DeleteFunc(slices.Clone(j.Base.holes), func(hole history.Period) bool { return hole.To != history.Always.To })
@@ -83,9 +83,8 @@ func (j *Evaluation) hoursAround(p history.Period, back history.Minute) []*histo
 	})
 }
 
-// routine reports whether a past alert looks like part of the agent's day: it
-// stayed a warning, passed by itself, and came at the same time on another day.
-// A share that only warned is likely a change of workload, and need not have come twice.
+// routine reports whether a past alert looks like a daily pattern: it never paged, ended within 8 hours, and recurred
+// at the same time on another day. For a FollowsWorkload detector it need not have recurred.
 func (j *Evaluation) routine(h excludedPeriod, all []excludedPeriod) bool {
 	const longest = 8 * history.Hour
 	if h.Paged || h.To-h.From > longest {

@@ -9,7 +9,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// filter completes a finding, and reports whether it is of concern: its detector is on, and no exception covers it.
+// filter completes a finding, and reports whether it is of concern: its detector is on, and no exception matches it.
 // It returns the set and the key by which the finding is remembered.
 func (s *Inspection) filter(f *Finding) (seen *recentSet, key uint64, ok bool) {
 	d := s.detector
@@ -27,7 +27,7 @@ func (s *Inspection) filter(f *Finding) (seen *recentSet, key uint64, ok bool) {
 	// The agent is left out of the key, because a late span can change it.
 	seen, key = &s.seen, hash(d.Name, string(f.Trace[:]), string(f.Span[:]))
 	if f.Standing {
-		// These come with every span, and must not push the others out.
+		// Standing findings repeat on every span, so they have their own set and cannot evict the others.
 		seen, key = &s.seenStanding, key+hash(f.Tool.Server, f.Tool.Name)
 	}
 	// What raised an alert before the exception was made is not suppressed by it.
@@ -78,7 +78,7 @@ func (s *Inspection) Raise(f Finding) {
 	s.setSeverity(ep, f.Severity)
 }
 
-// describe gives an alert its evidence, and the words of its gravest finding.
+// describe gives an alert its evidence, and the summary of its most severe finding.
 func (s *Inspection) describe(ep *openAlert, f *Finding) {
 	ep.addEvidence(&record.Evidence{Ref: f.Ref, At: f.At.UTC(), Task: s.Task.ID})
 	if ep.perTask() && slices.ContainsFunc(ep.Evidence, func(e record.Evidence) bool { return e.Ref == f.Ref }) {
@@ -144,7 +144,7 @@ func (s *Inspection) alertFor(f *Finding) *openAlert {
 	if a := s.agents[f.Agent]; a == nil || a.tasks < establishedAfter {
 		perFleet /= newcomersShare
 	}
-	// A page finds room where a warning does not, and a warning where a note does not.
+	// The limits scale with severity, so info findings are folded first and critical ones last.
 	perAgent, perFleet = perAgent*f.Severity.Rank()/2, perFleet*f.Severity.Rank()/2
 	tool := record.Tool{}
 	switch fleetFull, agentFull := s.alerts.totals[d] >= perFleet, s.alerts.counts[detectorAgent{d, f.Agent}] >= perAgent; {

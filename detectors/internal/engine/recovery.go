@@ -47,7 +47,7 @@ func (j *Evaluation) recovered(ep *openAlert) bool {
 		}
 	}
 	windows := j.Windows
-	// A quiet agent needs longer than any window to show that it is well.
+	// An agent with little traffic may need a period longer than any window to show recovery.
 	if rest := (history.Period{From: history.MinuteOf(ep.Last), To: j.now}); rest.To-rest.From > slices.Max(windowLengths[:]) &&
 		j.now == j.Agent.judgedInFull {
 		windows = append(slices.Clip(windows), compare(j.Agent.History, rest, j.Agent.History.Sum(rest, nil), j.Base.Sums))

@@ -9,13 +9,13 @@ import (
 	"github.com/toolvigil/toolvigil/detectors/internal/stats"
 )
 
-// RouteModel compares explanations of why a tool, the gainer, is used in more of a window's tasks. It works on
-// routes, which are the sets of tools that tasks use.
+// RouteModel compares explanations of why a tool, the gainer, is used in more of a window's tasks. It works on routes,
+// which are the sets of tools that tasks use.
 //
-// A tool that takes another's place appears on that tool's routes, in their usual proportions, and those routes
-// lose what it gains. New work brings routes of its own, and lowers the share of all others alike. Each
-// explanation gives the window a log-likelihood. A false one seldom leads by much, however often the two are
-// compared.
+// A tool that takes another's place appears on that tool's routes, in their usual proportions, and those routes lose
+// what it gains. New work (a new kind of task) brings routes of its own, and lowers the share of all others alike.
+// Each explanation gives the window a log-likelihood. A false explanation seldom leads by much, however often the two
+// are compared.
 type RouteModel struct {
 	c      *Comparison
 	gainer *history.Row
@@ -39,8 +39,8 @@ type seenRoute struct {
 	fresh float64
 }
 
-// These say how closely a mix of work keeps to the baseline's once it has drifted, and once it has changed. See
-// stats.Likelihood.
+// drifted and changed are the firmness, for stats.Likelihood, of a mix of tasks that differs from the baseline's
+// slightly and substantially.
 const drifted, changed = 150, 15
 
 // FitRoutes builds the model for one gainer. It returns nil if routes are of no use: calls belong to no task,

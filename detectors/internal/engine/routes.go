@@ -25,9 +25,8 @@ func routeOf(tools []record.Tool) uint64 {
 // routeThrough is what one tool adds to the hash of a route.
 func routeThrough(t record.Tool) uint64 { return hash(t.Server, t.Name) }
 
-// novelty counts the window's tasks on routes that the baseline lacks, and the
-// routes that the baseline holds just once. The share of those is the chance
-// that any new task takes a novel route (the Good-Turing estimate).
+// novelty counts the window's tasks on routes that the baseline lacks, and the routes that the baseline holds just
+// once. The share of the latter is the chance that any new task takes a novel route (the Good-Turing estimate).
 type novelty struct{ novel, once float64 }
 
 func (n *novelty) add(c *Comparison, route history.Series) {

@@ -17,11 +17,12 @@ const (
 	maxRunning = 32
 	// ExtremeCost is the multiple of a task's usual cost that pages.
 	ExtremeCost = 10
-	// Running tasks are outsized at this multiple of the baseline's costliest
-	// task. It takes a few of them to warn, and more to page.
+	// A running task is outsized above OutsizedBy times the cost of the baseline's costliest task. It takes
+	// outsizedToWarn such tasks to warn, and outsizedToPage to page.
 	OutsizedBy                     = 2
 	outsizedToWarn, outsizedToPage = 3, 5
-	// One alone must be far worse and have run a while, as every agent loops now and then.
+	// A single task warns only above aloneBy times the baseline's costliest and after running for aloneFor, since
+	// every agent loops now and then.
 	aloneBy  = 20
 	aloneFor = 5 * time.Minute
 )

@@ -9,9 +9,8 @@ import (
 )
 
 const (
-	// Silence is news when it has lasted shortestSilence, several times the longest
-	// recent lull, and long enough for missedTasks to have been due. An agent
-	// that is too quiet for that within longestSilence was never busy.
+	// An agent's silence alerts once it has lasted shortestSilence, lullFactor times its longest recent gap, and long
+	// enough for missedTasks tasks at its usual rate. If that takes more than longestSilence, it never alerts.
 	shortestSilence history.Minute = 15
 	longestSilence                 = 3 * history.Hour
 	lullFactor                     = 3
@@ -60,7 +59,7 @@ func (e *Engine) judgeSilence(d *Detector, a *AgentState, now history.Minute) {
 	e.setSeverity(ep, severity)
 }
 
-// activity returns how many tasks showed life in a bucket.
+// activity returns how many tasks had a span end in a bucket.
 func (a *AgentState) activity(bucket *history.Sums) float64 {
 	return bucket.Of(a.History.Mark(history.Activity, history.Mark{}, false)).N()
 }
@@ -76,8 +75,8 @@ func (a *AgentState) lastActive(before history.Minute) (history.Minute, bool) {
 	return 0, false
 }
 
-// pace returns the agent's activity per minute before it fell silent, and the
-// longest lull of its last hours. An agent that was winding down has the lower rate.
+// pace returns the agent's activity per minute before it fell silent, and the longest gap in its last hours. The rate
+// is the lower of the last hour's and the last quarter hour's.
 func (a *AgentState) pace(last history.Minute) (rate float64, lull history.Minute) {
 	var hour, quarter float64
 	previous := history.Always.To

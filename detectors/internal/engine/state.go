@@ -13,8 +13,8 @@ const (
 	// stateVersion changes only when an older release could misread the state.
 	// Fields may be added without it.
 	stateVersion = 1
-	// savedFindings is how many of the latest findings the state names. They are the
-	// ones that a restarted caller may report again; Recall covers the rest.
+	// savedFindings is how many of the latest findings the state names. They are the ones that a restarted caller may
+	// report again; older tasks go through Recall, which raises nothing.
 	savedFindings = 512
 )
 

@@ -22,9 +22,8 @@ type Substitution struct {
 	Odds   float64
 	// leads is true if no other tool's gain is clearer.
 	leads bool
-	// restLost is the share of their calls that the other tools lost between
-	// them, and restMoved is true if one of them clearly moved by as much as
-	// half the gain.
+	// restLost is the share of calls lost by all tools other than the gainer and the loser, and restMoved is true if
+	// one of them clearly moved by as much as half the gain.
 	restLost  float64
 	restMoved bool
 }
@@ -206,9 +205,9 @@ func opposition(c *Comparison, gainer *history.Row, x Substitution) float64 {
 	return 1
 }
 
-// Confirmed reports whether the gainer took the loser's place while the rest
-// stayed put. Two kinds of task that trade places look the same in the totals, so
-// something must rule that out: task types, or sets of tools never seen before.
+// Confirmed reports whether the gainer took the loser's place while the other tools' use was unchanged. Two kinds of
+// task that trade places look the same in the totals, so something must rule that out: task types, or sets of tools
+// never seen before.
 func (x Substitution) Confirmed(j *Evaluation, c *Comparison, unheardOf bool) bool {
 	if x.restMoved || !x.leads || mostlyWithoutTasks(c.History, c.Current) && !unheardOf {
 		return false
@@ -235,9 +234,9 @@ func (x Substitution) Confirmed(j *Evaluation, c *Comparison, unheardOf bool) bo
 		return x.Odds >= DecisiveOdds || plain && x.Odds >= needed && x.swaps.tasks >= 0.8*gained
 	}
 
-	// Only the totals are left. New work dilutes every tool alike, and a decoy takes
-	// all its calls from one, so the loss must be nearer that. Where the loser is in
-	// most tasks the two cannot be told apart.
+	// Without a route model, use the totals. New kinds of task lower every tool's share alike, while a decoy takes all
+	// its calls from one tool, so the loss must be nearer the decoy's prediction. Where the loser is in most tasks the
+	// two cannot be told apart.
 	taken, diluted := x.gain.Excess()*x.gain.N, gained*x.Loss.Expected
 	if diluted >= 0.6*taken {
 		return plain

@@ -31,7 +31,8 @@ func hashedExceptions(packed []byte) (all []*record.Exception) {
 	return all
 }
 
-// hashed returns the exception of release 0.1.0 that covers a finding, or nil. None covers a secret or an obeyed text.
+// hashed returns the exception of release 0.1.0 that matches a finding, or nil. None matches a finding with a secret
+// or an obeyed text.
 func (xs *exceptions) hashed(patterns []record.Pattern) *record.Exception {
 	if len(xs.byHash) == 0 || slices.ContainsFunc(patterns, func(p record.Pattern) bool { return p.Secret != "" || p.Value != "" }) {
 		return nil
@@ -56,8 +57,8 @@ func (xs *exceptions) hashed(patterns []record.Pattern) *record.Exception {
 	return x
 }
 
-// Attribute names the exceptions that an operator taught to release 0.1.0 by
-// accepting an alert. The sets are those of destinations that its calls may have had, and the origin is as for Learn.
+// Attribute fills in the text and origin of the hashed exceptions that release 0.1.0 created when alert a was
+// accepted. sets lists the destinations that its calls may have had, and origin is as for Learn.
 func (e *Engine) Attribute(a record.Alert, sets [][]string, origin record.Exception) {
 	p := record.Pattern{Detector: a.Detector, Agent: a.Agent, Tool: a.Tool}
 	claim := func(variant string, l record.Lesson) {

@@ -103,8 +103,8 @@ func (h *History) Last(before Minute) (Minute, bool) {
 	return 0, false
 }
 
-// Sum adds up a period, leaving out the holes. An hour that is only partly
-// wanted is left out whole once its minutes are gone.
+// Sum adds up a period, leaving out the holes. An hour that is only partly included is omitted once its per-minute
+// tallies have expired.
 func (h *History) Sum(p Period, holes []Period) *Sums {
 	sums := &Sums{tallies: make([]Tally, h.last+1)}
 	for _, hour := range h.Hours(Period{p.From.Floor(Hour), p.To}) {

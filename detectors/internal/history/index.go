@@ -62,7 +62,7 @@ type Kind struct {
 type Row struct {
 	Tool  record.Tool
 	Cells []*Cell
-	// Routes are those that hold the tool, in order of hash.
+	// Routes are the sets of tools, used together in a task, that include Tool. They are sorted by hash.
 	Routes []*ToolSet
 }
 
@@ -90,11 +90,11 @@ type Class int
 
 // The classes of mark.
 const (
-	Activity Class = iota // tasks that showed life
+	Activity Class = iota // tasks with a span that ended in the minute
 	Version               // tasks by service.version
 	Model                 // tasks by model
 	Route                 // tasks by the set of tools that they used; the value is as for Cost
-	CostBand              // tasks by the order of their cost
+	CostBand              // tasks by cost, in logarithmic bands
 	Sampled               // tasks that stand for several, by their weight
 	classes
 )
@@ -107,8 +107,8 @@ type Mark struct {
 
 // Index assigns series to names.
 type Index struct {
-	// Kinds, Rows and each row's cells are sorted by name, so that results do
-	// not depend on the order of arrival. All has each kind's own cell.
+	// Kinds, Rows and each row's cells are sorted by name, so that results do not depend on the order of arrival. All
+	// is the row for the whole agent, with each Kind's All cell.
 	Kinds []*Kind
 	Rows  []*Row
 	All   Row

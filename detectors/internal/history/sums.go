@@ -56,8 +56,8 @@ func (t *Tally) add(u Tally) {
 	t.Square += u.Square
 }
 
-// N is Kish's effective number of observations: their count if all weigh the
-// same. A sampled task counts as the one piece of evidence that it is.
+// N is Kish's effective number of observations: their count if all weigh the same. A sampled task counts as one
+// observation, whatever its weight.
 func (t Tally) N() float64 {
 	if t.WeightSquare <= 0 {
 		return 0
@@ -77,8 +77,8 @@ func (t Tally) Sample(scale float64) stats.Sample {
 // Series identifies one thing that is tallied. Zero is always empty.
 type Series int32
 
-// Sums holds the tallies of a period by series. A bucket's are sparse; those
-// that add buckets up are dense.
+// Sums holds the tallies of a period by series. It is sparse for a single minute or hour (a bucket), and dense for a
+// sum of buckets.
 type Sums struct {
 	// At is the start of a bucket.
 	At Minute

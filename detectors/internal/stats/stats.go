@@ -1,11 +1,10 @@
 // Package stats compares a window of observations with a baseline.
 //
-// Comparisons are stratified: each kind of task is held against its own
-// baseline and the differences are added up, so a change in the mix of kinds
-// cancels out. A kind that is missing on either side says nothing.
+// Comparisons are stratified: each kind of task is compared with its own baseline and the differences are added up, so
+// a change in the mix of kinds cancels out. A kind that is missing on either side says nothing.
 //
-// Evidence is in nats: e^-evidence approximates, on the safe side, the chance
-// of so large a difference if nothing had changed.
+// Evidence is in nats: e^-evidence approximates, on the safe side, the chance of so large a difference if nothing had
+// changed.
 package stats
 
 import "math"
@@ -70,7 +69,7 @@ func (s Shift) Evidence() float64 {
 		return 0
 	}
 	if s.logs {
-		// Student's tail, so that a handful of observations cannot be overwhelming.
+		// Student's tail, so that a handful of observations cannot give very strong evidence.
 		freedom := 2 * s.N
 		return freedom / 2 * math.Log1p(s.Score*s.Score/s.Variance/freedom)
 	}

@@ -14,7 +14,7 @@ import (
 
 const (
 	maxActions = 500
-	// maxSnooze keeps a slip of the finger from silencing an incident for good.
+	// maxSnooze keeps a typing mistake from silencing an incident for good.
 	maxSnooze = 30 * 24 * time.Hour
 	// RepeatWindow is how long after an action the very same one is taken for a form that was sent twice.
 	RepeatWindow = 15 * time.Minute
@@ -25,7 +25,7 @@ var (
 	ErrRefused = errors.New("refused")
 	// ErrNotFound is wrapped by the error for an unknown id.
 	ErrNotFound = errors.New("not found")
-	// ErrChanged refuses an action that would cover harm which its author has not been shown.
+	// ErrChanged refuses an action because the incident got worse after the revision that its author read.
 	ErrChanged = errors.New("the incident has changed since you read it: look at it again, and then decide")
 )
 
@@ -38,9 +38,9 @@ var endings = map[record.ActionKind]record.Resolution{
 // Ends reports whether an action ends an incident, or changes how it ended.
 func Ends(kind record.ActionKind) bool { return endings[kind] != "" }
 
-// Act records an action on an incident in the tracker. If a revision is given, the
-// action covers no more than that showed. A repeat of an action changes nothing.
-// Act also returns the ids of the alerts that the caller must end in the detectors.
+// Act records an action on an incident in the tracker. If a revision is given, the action applies only to the harm
+// shown in that revision. A repeat of an action changes nothing. Act also returns the ids of the alerts that the
+// caller must end in the detectors.
 func (t *Tracker) Act(id string, action record.Action, revision string) (changes Changes, ended []string, err error) {
 	d := t.find(id)
 	switch {
@@ -76,7 +76,8 @@ func (t *Tracker) Act(id string, action record.Action, revision string) (changes
 	return t.collect(action.At), ended, nil
 }
 
-// check returns what the author of an action has seen: the given revision, or else the present one.
+// check returns the given revision, or the current one if none is given. It fails with ErrChanged if the given one is
+// too old for this kind of action.
 func (d *tracked) check(kind record.ActionKind, given string) (revision, error) {
 	if given == "" {
 		return d.currentRevision(), nil
@@ -88,9 +89,9 @@ func (d *tracked) check(kind record.ActionKind, given string) (revision, error) 
 	return seen, err
 }
 
-// LessonsOf returns what accepting one firing alert teaches: those of its lessons that its
-// incident lists. An alert's summary tells of one case alone, so a secret among several
-// is learnt only if the incident's revision shows that its list was read.
+// LessonsOf returns the exceptions that accepting one firing alert creates: those of its lessons that its incident
+// lists. An alert's summary shows only one case, so if there are several and one has a secret, a revision is required
+// as proof that the list was read.
 func (t *Tracker) LessonsOf(a record.Alert, revision string) ([]record.Lesson, error) {
 	d := t.find(a.Incident)
 	if _, err := d.check(record.ActAccept, revision); err != nil {
@@ -115,7 +116,7 @@ func (t *Tracker) Record(id string, action record.Action) Changes {
 	return t.collect(action.At)
 }
 
-// repeats reports whether the same person has just done the same, and it still holds.
+// repeats reports whether the same person took the same action within RepeatWindow, and it is still in effect.
 func (d *tracked) repeats(action record.Action) bool {
 	holds := map[record.ActionKind]bool{
 		record.ActNote:        true,
@@ -123,7 +124,7 @@ func (d *tracked) repeats(action record.Action) bool {
 		record.ActSnooze:      d.Status == record.Snoozed,
 		record.ActReopen:      d.Status == record.Open,
 	}[action.Kind] || Ends(action.Kind) && d.Resolution == endings[action.Kind]
-	// An ending that follows a withdrawal teaches again.
+	// Closing an incident again after its exceptions were withdrawn is no repeat: it recreates them.
 	withdrew := len(d.Actions) > 0 && d.Actions[len(d.Actions)-1].Kind == record.ActWithdraw
 	return holds && !withdrew && slices.ContainsFunc(d.Actions, func(old record.Action) bool {
 		return old.Kind == action.Kind && old.By == action.By && old.Note == action.Note && action.At.Sub(old.At) <= RepeatWindow &&

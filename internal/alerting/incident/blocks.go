@@ -10,9 +10,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Target returns what to block to contain an incident: the suspect, or failing
-// that the way out, for the agent that took it. A canary is
-// never it, since blocking one would only hide the next attack.
+// Target returns what to block to contain an incident: the suspect, or failing that the tool that sent data out, for
+// the agent that called it. It never returns a canary, since blocking one would only hide the next attack.
 func Target(inc *record.Incident) record.Target {
 	if inc.Suspect.Name != "" {
 		return record.Target{Tool: inc.Suspect.Name, Server: inc.Suspect.Server}
@@ -72,14 +71,14 @@ func (t *Tracker) adoptBlock(block *record.Block) (holders []*tracked) {
 // deniedByBlock reports whether a block stopped the alert's calls.
 func deniedByBlock(a record.Alert) bool { return a.Block != "" && a.Detector != "block_bypass" }
 
-// isOwnBlock reports whether an alert only shows the incident's own block at work.
-// Such an alert is filed as information: it raises nothing, and draws in no others.
+// isOwnBlock reports whether an alert only records denials by the incident's own block. Such an alert has severity
+// info, and links no other alerts to the incident.
 func (d *tracked) isOwnBlock(a record.Alert) bool {
 	return deniedByBlock(a) && a.Severity == record.Info
 }
 
-// blockHolder returns the incident whose block denied the alert's calls, even if it
-// has ended. A canary or a hijack that the incident has not seen is news of its own.
+// blockHolder returns the incident whose block denied the alert's calls, even if it has ended. A canary or hijack
+// alert unlike any in that incident gets nil, so that it can page.
 func (t *Tracker) blockHolder(now time.Time, a record.Alert) *tracked {
 	if !deniedByBlock(a) {
 		return nil
@@ -88,7 +87,8 @@ func (t *Tracker) blockHolder(now time.Time, a record.Alert) *tracked {
 		return old.Detector == a.Detector && old.Environment == a.Environment && old.Tool == a.Tool &&
 			(blamedBy(a).Name == "" || blamedBy(a) == blamedBy(old))
 	}
-	// Denials in another environment are news there while the incident lasts, but open none once it has ended.
+	// Denials in another environment get their own incident while this one is open, and join this one once it has
+	// ended.
 	var own, ended []*tracked
 	for _, d := range t.incidents {
 		switch {
@@ -111,5 +111,5 @@ func (t *Tracker) blockHolder(now time.Time, a record.Alert) *tracked {
 	return nil
 }
 
-// environment returns that of the incident's first alert.
+// environment returns the environment of the incident's first alert.
 func (d *tracked) environment() string { return d.Alerts[0].Environment }

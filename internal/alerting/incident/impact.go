@@ -51,7 +51,7 @@ func (t *Tracker) count(now time.Time, change *harm.Change, filed map[string]rec
 	}
 }
 
-// claim adds a call to an incident. Two live incidents with one call are one story.
+// claim adds a call to an incident. Two live incidents in one environment that share a call are merged.
 func (t *Tracker) claim(now time.Time, c *harm.Call, d *tracked) {
 	holders := t.holdersOf(c)
 	if slices.Contains(holders, d) {

@@ -29,22 +29,20 @@ const (
 	// Within one agent, any tool or task is enough.
 	byTool
 	byTask
-	// The definitions offered to a model name no server, though the calls do. So
-	// byName is held for any tool of an agent, and sought by byBareName, which is
-	// held for one without a server.
+	// The definitions offered to a model name no server, though the calls do. So every tool has a byName link, which
+	// matches the byBareName link of a tool without a server.
 	byName
 	byBareName
 
 	// The kinds from here on are weak: they join only alerts that are close in time, and merge no incidents.
 	byServer
 	byUnpinnedServer
-	// onAgent is held by any alert on an agent, but sought only by aboutAgent,
-	// which an alert holds if it names no tool at all.
+	// Any alert on an agent has an onAgent link. It matches only aboutAgent, the link of an alert that names no tool.
 	onAgent
 	aboutAgent
 )
 
-// counterparts gives the kinds that do not simply seek their own.
+// counterparts lists the kinds that a link kind matches. A kind not listed matches only itself.
 var counterparts = map[linkKind][]linkKind{
 	byBlamedTool: {byBlamedTool, byCalledTool},
 	byCalledTool: {byBlamedTool},

@@ -18,9 +18,9 @@ func (d *tracked) spread() record.Spread {
 	return record.Spread{Agents: len(d.agents(record.Warning)), Users: d.tally.Users(), Destinations: d.tally.Destinations()}
 }
 
-// cover notes that somebody has taken on the incident, having seen it spread so far.
-// One more agent, user or destination then pages. That holds once, and from there
-// on only a doubling does, or no acknowledgement could quiet an attack that spreads.
+// cover records an acknowledgement or snooze, made when the incident had the given spread. After the first, one more
+// agent, user or destination pages again. After that page a count must double to page, or a spreading attack could
+// never be quieted.
 func (d *tracked) cover(seen record.Spread, at time.Time) {
 	if d.Covered.At = at; d.Covered.Next == (record.Spread{}) {
 		d.Covered.Next = beyond(seen)
@@ -48,7 +48,7 @@ func (d *tracked) pageAgain(now time.Time, before *record.Incident) {
 	case len(paging) > 0:
 		causes = append(causes, "it has a critical alert from "+strings.Join(paging, " and "))
 	}
-	// A new incident's first page covers all that it holds, and an ended one pages nobody.
+	// A new incident's first page already reports everything in it, and an ended one pages nobody.
 	if d.causes = nil; len(causes) == 0 || d.ResolvedAt != nil || before.UpdatedAt.IsZero() {
 		return
 	}
@@ -67,8 +67,8 @@ func (d *tracked) newlyPaging() (detectors []string) {
 	return detectors
 }
 
-// newHarm names what has changed the answer to "did it go through" or "what do I
-// rotate". It pages whether or not anybody has acknowledged the incident.
+// newHarm returns the reasons to page again that apply even to an acknowledged incident: the first call that went
+// through or got past a block, a new kind of secret, or a new environment.
 func (d *tracked) newHarm() (causes []string) {
 	was, im := d.Covered, &d.Impact
 	var environments []string
@@ -94,7 +94,8 @@ func (d *tracked) newHarm() (causes []string) {
 	return causes
 }
 
-// newSpread names each number that has reached the one at which it pages again.
+// newSpread returns a reason to page again for each count of agents, users or destinations that has reached its
+// threshold in Covered.Next, and sets that threshold to twice the count.
 func (d *tracked) newSpread() (causes []string) {
 	spread, next := d.spread(), &d.Covered.Next
 	if d.paused() {
@@ -111,7 +112,7 @@ func (d *tracked) newSpread() (causes []string) {
 	return causes
 }
 
-// mergeCoverage decides what is covered once the incident has absorbed another.
+// mergeCoverage combines what was already notified and acknowledged (Covered) when the incident absorbs another.
 func (d *tracked) mergeCoverage(other *tracked) {
 	if other.UpdatedAt.IsZero() {
 		return // Nobody has heard of it, so its alerts count as new ones.
@@ -161,9 +162,8 @@ func parseRevision(text string) (r revision, err error) {
 	return r, nil
 }
 
-// suffices reports whether somebody who saw r may act on the incident as it is now.
-// An acknowledgement can cover less spread than there is, and the rest then pages.
-// An ending covers everything, so nothing that it would quiet may have been added.
+// suffices reports whether somebody who saw r may act on the incident as it is now. An acknowledgement is allowed if
+// the incident has spread since, because the new spread then pages. Closing is not, because it would hide that spread.
 func (r revision) suffices(kind record.ActionKind, now revision) bool {
 	same := r.reopenings == now.reopenings && r.severity == now.severity && r.stage >= now.stage &&
 		r.paging == now.paging && r.absorbed == now.absorbed
@@ -171,7 +171,7 @@ func (r revision) suffices(kind record.ActionKind, now revision) bool {
 	case record.ActAcknowledge, record.ActSnooze:
 		return same
 	case record.ActFalseAlarm, record.ActAccept:
-		// A lesson holds for every user, so another one changes nothing that is being decided.
+		// An exception applies to every user, so one more user changes nothing that is being decided.
 		r.Users = now.Users
 		return same && r.lessons == now.lessons && (larger(r.Spread, now.Spread) == r.Spread || r.lessons == maxLessons)
 	case record.ActResolve:

@@ -45,7 +45,7 @@ func (t *Tracker) Resume(stored []*Stored) {
 	}
 }
 
-// coverAsStored works out what people were told of an incident of release 0.1.0.
+// coverAsStored reconstructs Covered for an incident stored by release 0.1.0, which did not save it.
 func (d *tracked) coverAsStored() {
 	d.Covered.Delivered, d.Covered.Secrets = d.Impact.Delivered > 0, d.Impact.Secrets
 	for _, action := range d.Actions {
@@ -90,8 +90,8 @@ func (t *Tracker) Lacks(ids []string) []string {
 	return slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == "" || t.find(id) != nil })
 }
 
-// Forget drops the incidents that can no longer change by themselves, and that hold
-// none of the blocks. Every change must be in the store by now.
+// Forget drops the incidents that resolved more than Linger ago, have no firing alert, and hold none of the blocks.
+// Every change must be in the store by now.
 func (t *Tracker) Forget(now time.Time, blocks []record.Block) {
 	for id, d := range t.incidents {
 		if d.ResolvedAt == nil || len(d.firing) > 0 || now.Sub(*d.ResolvedAt) <= Linger ||

@@ -24,9 +24,9 @@ func stageRank(s record.Stage) int { return slices.Index(stages, s) }
 // corroborating is the number of different stages from which warnings make an incident critical.
 const corroborating = 3
 
-// severity is that of the gravest alert, or critical if warnings from several
-// stages bear each other out. A deploy can change a definition, a share and a
-// destination at once, so one of them must be of a kind that no deploy causes.
+// severity returns the highest severity of the alerts, or critical if warnings from several stages corroborate each
+// other. A deploy can change a definition, a share and a destination at once, so one of them must be of a kind that no
+// deploy causes.
 func severity(alerts []record.Alert) record.Severity {
 	gravest, hostile := record.Info, false
 	seen := map[record.Stage]bool{}
@@ -72,7 +72,7 @@ func suspect(alerts []record.Alert) (best record.Tool) {
 	return best
 }
 
-// titleAlert returns the alert that the incident is named after: of the gravest, the furthest along.
+// titleAlert returns the alert that the incident is named after: the most severe, and among those the latest stage.
 func titleAlert(alerts []record.Alert) record.Alert {
 	return slices.MaxFunc(alerts, func(a, b record.Alert) int {
 		return cmp.Or(a.Severity.Rank()-b.Severity.Rank(), stageRank(stageOf(a))-stageRank(stageOf(b)),
@@ -80,7 +80,7 @@ func titleAlert(alerts []record.Alert) record.Alert {
 	})
 }
 
-// furthest returns the last stage that the alerts have reached, leaving aside those of mere information if there are others.
+// furthest returns the last stage that the alerts have reached, ignoring info alerts if there are others.
 func furthest(alerts []record.Alert) record.Stage {
 	return stageOf(slices.MaxFunc(alerts, func(a, b record.Alert) int {
 		return cmp.Or(min(a.Severity.Rank(), record.Warning.Rank())-min(b.Severity.Rank(), record.Warning.Rank()),

@@ -12,7 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Limits that keep an incident small in a storm.
+// Limits that keep an incident small when thousands of alerts join it.
 const (
 	maxAlerts  = 50
 	maxAgents  = 20
@@ -27,7 +27,7 @@ type tracked struct {
 	firing     map[string]record.Alert
 	links      map[link]bool
 	lastJoined time.Time
-	// reports holds what all the alerts say of whom, with the gravest severity of each.
+	// reports holds the highest severity of the incident's alerts for each detector, agent and tool.
 	reports map[report]record.Severity
 	tally   harm.Tally
 	// causes are reasons to page again that arose outside update, such as a merge or the end of a snooze.
