@@ -44,7 +44,7 @@ func (c *Config) Unmarshal(conf *confmap.Conf) error {
 
 // Validate checks the configuration.
 func (c *Config) Validate() error {
-	// The deriver counts on this when it reads the log of batches with an overlap.
+	// Package derive relies on this bound on Timeout when it re-reads the end of the batch log for late entries.
 	if c.Timeout <= 0 || c.Timeout > time.Minute {
 		return errors.New("`timeout` must be positive and at most 1m")
 	}

@@ -32,7 +32,7 @@ const (
 var earliest = time.Date(1971, 1, 1, 0, 0, 0, 0, time.UTC)
 
 const (
-	// longest is the longest believable span. An earlier start is taken to be wrong.
+	// longest is the longest plausible duration of a span. A longer span's start is taken to be wrong.
 	longest = 30 * 24 * time.Hour
 	// spansPerParcel lets a huge request be stored in several batches.
 	spansPerParcel = 4096

@@ -1,6 +1,5 @@
-// Package clickhouseexporter writes normalised spans to Toolvigil's store. It
-// never fails a batch for good: a span that cannot be used is set aside and
-// counted, and every error from ClickHouse is retried.
+// Package clickhouseexporter writes normalised spans to Toolvigil's store. It never returns a permanent error: a
+// span that cannot be used is set aside and counted, and every error from ClickHouse is retried.
 package clickhouseexporter
 
 import (

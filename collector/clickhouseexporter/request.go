@@ -26,7 +26,7 @@ func (r *request) ItemsCount() int { return r.spans }
 
 func (r *request) BytesSize() int { return r.bytes }
 
-// MergeSplit splits only between parcels, so one that is larger than most goes whole.
+// MergeSplit splits only between parcels, so a single parcel may exceed the size limit, most.
 func (r *request) MergeSplit(_ context.Context, most int, sizer exporterhelper.RequestSizerType,
 	other xexporterhelper.Request) ([]xexporterhelper.Request, error) {
 	size := func(spans, bytes int) int {
@@ -64,8 +64,8 @@ func (encoding) Marshal(_ context.Context, r xexporterhelper.Request) ([]byte, e
 	return pack.Marshal(r.(*request).parcels)
 }
 
-// Unmarshal never fails, because the queue would drop the item without a word.
-// It leaves a row among the spans that were set aside instead.
+// Unmarshal never fails, because the queue would drop the item silently. It returns a row for raw_set_aside that
+// records the loss.
 func (e encoding) Unmarshal(data []byte) (context.Context, xexporterhelper.Request, error) {
 	parcels, err := pack.Unmarshal(data)
 	if err != nil {

@@ -36,10 +36,10 @@ type Config struct {
 
 	// Listen is the address of the API and the console.
 	Listen string `mapstructure:"listen"`
-	// ExternalURL is that address as people reach it, for links in notifications.
-	// If it is beyond loopback, acting needs ActToken or AllowUnauthenticated.
+	// ExternalURL is the URL at which people reach Listen, for links in notifications. If it is beyond loopback,
+	// acting needs ActToken or AllowUnauthenticated.
 	ExternalURL string `mapstructure:"external_url"`
-	// AdvertiseURL is that address as a standby reaches it, to forward requests.
+	// AdvertiseURL is the URL at which a standby reaches Listen, to forward requests.
 	AdvertiseURL string `mapstructure:"advertise_url"`
 	// OTLPHTTPURL and OTLPGRPCURL are where agents send spans, for the console's welcome page.
 	OTLPHTTPURL string `mapstructure:"otlp_http_url"`
@@ -47,7 +47,7 @@ type Config struct {
 	// TraceURL links to a span in the user's own trace viewer. {trace_id} and
 	// {span_id} in it are replaced.
 	TraceURL string `mapstructure:"trace_url"`
-	// ReadToken may read. Once it or ActToken is set, reading needs one of them.
+	// ReadToken is the bearer token for read-only access. Once it or ActToken is set, reading needs one of them.
 	ReadToken configopaque.String `mapstructure:"read_token"`
 	// ActToken, if set, is needed to change anything. It may also read.
 	ActToken configopaque.String `mapstructure:"act_token"`

@@ -73,7 +73,7 @@ func (d *detection) Start(ctx context.Context, h component.Host) (err error) {
 	}
 	defer func() {
 		if err != nil {
-			_ = listener.Close() // The first error is the one to tell.
+			_ = listener.Close() // The earlier error is the one returned.
 		}
 	}()
 
@@ -122,7 +122,7 @@ func (d *detection) Start(ctx context.Context, h component.Host) (err error) {
 	return nil
 }
 
-// compete stands by in the background, and detects whenever this process holds the lease.
+// compete joins the leader election in the background, and runs detection whenever this process holds the lease.
 func (d *detection) compete(ctx context.Context, opts lease.Options) error {
 	// A standby must not find out at a takeover that its policy is bad.
 	if _, err := policy.Load(d.config.Policy); err != nil {

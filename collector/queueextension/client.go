@@ -78,7 +78,7 @@ func (c *client) take(ops []*storage.Operation, gets, sets bool) (err error) {
 	case !gets && !sets:
 		c.deferred = append(c.deferred, ops...)
 		return nil
-	case gets && sets: // This is a dispatch, so the start is over.
+	case gets && sets: // This is a dispatch, so the queue has finished starting.
 		ops, c.deferred = slices.Concat(ops, c.deferred), nil
 	}
 	for _, op := range ops {

@@ -35,10 +35,10 @@ func init() {
 	if len(os.Args) != 2 || os.Args[0] != checkerName {
 		return
 	}
-	debug.SetMaxStack(16 << 20) // Pages that point to each other end the child soon.
+	debug.SetMaxStack(16 << 20) // A cycle of pages then overflows the stack quickly.
 	err := readAll(os.Args[1])
 	if _, fromSystem := errors.AsType[syscall.Errno](err); err == nil || fromSystem || errors.Is(err, bbolterrors.ErrTimeout) {
-		os.Exit(0) // Opening the file in earnest will report these.
+		os.Exit(0) // The parent reports these errors when it opens the file.
 	}
 	fmt.Fprintln(os.Stderr, "bbolt:", err)
 	os.Exit(damagedStatus)

@@ -46,13 +46,13 @@ type ClusterConfig struct {
 // RetentionConfig counts days from the later of event time and receipt. Zero
 // keeps what the database was last told, or takes the default.
 type RetentionConfig struct {
-	// RawDays covers spans and tasks. The default is 30.
+	// RawDays applies to spans and tasks. The default is 30.
 	RawDays uint16 `mapstructure:"raw_days"`
-	// HistoryDays covers minutes, definitions, alerts and incidents. The default is 400.
+	// HistoryDays applies to metric rollups, definitions, alerts and incidents. The default is 400.
 	HistoryDays uint16 `mapstructure:"history_days"`
-	// FingerprintDays covers the fingerprints of content. The default is 14.
+	// FingerprintDays applies to the fingerprints of content. The default is 14.
 	FingerprintDays uint16 `mapstructure:"fingerprint_days"`
-	// LinkDays covers spans that have nothing to do with agents. The default is 2.
+	// LinkDays applies to spans that have nothing to do with agents. The default is 2.
 	LinkDays uint16 `mapstructure:"link_days"`
 
 	_ struct{}
@@ -69,7 +69,7 @@ type EngineConfig struct {
 	// ReaderPort opens ClickHouse's HTTP interface on that loopback port, for
 	// the read-only user "reader".
 	ReaderPort uint16 `mapstructure:"reader_port"`
-	// ReaderPassword is that user's password.
+	// ReaderPassword is the password of the user "reader".
 	ReaderPassword configopaque.String `mapstructure:"reader_password"`
 
 	_ struct{}

@@ -56,8 +56,8 @@ func (s *Store) IncidentsWith(ctx context.Context, ids []string) ([]record.Incid
 			"'Array(String)'), id))"))
 }
 
-// upgraded fills in the fields that release 0.1.0 did not store. It counted calls
-// from a sample, so its figures are complete only where no call can have done harm.
+// upgraded fills in the fields that release 0.1.0 did not store. That release counted calls from a sample, so its
+// figures are complete only where no call can have done harm.
 func upgraded(incidents []record.Incident, err error) ([]record.Incident, error) {
 	for i := range incidents {
 		inc := &incidents[i]
@@ -107,7 +107,7 @@ func (s *Store) KeepEvidence(ctx context.Context, evidence []record.Evidence) er
 	return s.conn.Exec(with(ctx, args{"from": window.From, "to": window.To}, traceSet(traces)), statement("keep_evidence.sql", overlapping))
 }
 
-// ForgetAlerts deletes all alerts and incidents, so that a replay's replace an earlier replay's.
+// ForgetAlerts deletes all alerts and incidents, so that a replay does not add to the results of an earlier one.
 func (s *Store) ForgetAlerts(ctx context.Context) error {
 	for _, table := range []string{"derived_alerts", "derived_incidents", "derived_harmful_calls"} {
 		if err := s.conn.Exec(ctx, "TRUNCATE TABLE "+table); err != nil {

@@ -16,7 +16,7 @@ type Batch struct {
 	Logged time.Time
 	// Listed is ClickHouse's time when it listed the entry.
 	Listed time.Time
-	// Bytes is the size of its packs.
+	// Bytes is the size of the batch's packed spans.
 	Spans, Bytes int
 }
 
@@ -36,7 +36,8 @@ var logTable = newTable("raw_batches", flat(record.Declare(func(e *logEntry) []r
 	}
 })))
 
-// logBatch tells the deriver of a batch that is stored. The entry holds the packs, unless they were handed over in memory.
+// logBatch adds a stored batch to raw_batches, which package derive polls. The entry holds the packed spans,
+// unless s.handover passed them on in memory.
 func (s *Store) logBatch(ctx context.Context, b *spanBatch) error {
 	if len(b.touched) == 0 {
 		return nil
@@ -56,8 +57,8 @@ func (s *Store) logBatch(ctx context.Context, b *spanBatch) error {
 	return err
 }
 
-// Batches lists the batches logged at or after a time, oldest first. The caller
-// is taken to be the deriver, and to ask for their Packs.
+// Batches lists the batches logged at or after a time, oldest first. Calling it turns on the in-memory handover,
+// so the caller must go on to call Packs.
 func (s *Store) Batches(ctx context.Context, since time.Time) ([]Batch, error) {
 	s.handover.expect()
 	var batches []Batch

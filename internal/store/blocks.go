@@ -13,8 +13,8 @@ func (s *Store) WriteBlocks(ctx context.Context, blocks []record.Block) error {
 		func(b *record.Block) (string, time.Time, *time.Time) { return b.ID, b.At, b.End() })
 }
 
-// Blocks returns the blocks that stood at some time in the filter's period, the
-// last placed first. Of the filter's other fields, only ID, Active and the page apply.
+// Blocks returns the blocks that were in force at some time in the filter's period, the last placed first. Of the
+// filter's other fields, only ID, Active, Offset and Limit apply.
 func (s *Store) Blocks(ctx context.Context, f record.Filter, now time.Time) ([]record.Block, error) {
 	if f.Active {
 		f.From = record.Later(f.From, now)

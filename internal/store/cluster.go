@@ -10,9 +10,9 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// Cluster describes several ClickHouse servers that hold one store. Each has the
-// tables of the migrations in a second database, and in the store's own a
-// Distributed table of the same name before each. So all other SQL is as on one server.
+// Cluster describes several ClickHouse servers that hold one store. Each keeps its rows in a second database (see
+// localSuffix), and has a Distributed table of the same name for each table in the store's database. So all other
+// SQL is the same as for one server.
 type Cluster struct {
 	// Name is the cluster's entry in the servers' remote_servers. It is empty for one server.
 	Name string
@@ -39,8 +39,8 @@ func (c Cluster) settings() clickhouse.Settings {
 	}
 }
 
-// describe checks the cluster as one server knows it, and returns in words all
-// that decides where a row goes. It returns nothing for no cluster.
+// describe checks the cluster as one server knows it, and returns a description of its name, replication and shard
+// weights. It returns "" if there is no cluster.
 func (c Cluster) describe(ctx context.Context, conn driver.Conn, listed int) (string, error) {
 	if c.Name == "" {
 		return "", nil
@@ -94,7 +94,8 @@ func (c Cluster) translate(sql string) (string, error) {
 	return head + " ON CLUSTER " + quote(c.Name, "`") + rest, nil
 }
 
-// quote is for DDL, where a parameter would not reach the other servers or be stored.
+// quote escapes text and wraps it in mark. DDL needs this, because query parameters are neither stored nor sent to
+// the other servers.
 func quote(text, mark string) string {
 	return mark + strings.NewReplacer(`\`, `\\`, mark, `\`+mark).Replace(text) + mark
 }

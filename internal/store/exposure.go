@@ -12,7 +12,7 @@ import (
 type Exposure struct {
 	Task, User string
 	Agent      record.Agent
-	// Ref is the first span that shows a task's contact.
+	// Ref is the first span in which the task called the tool or was shown a definition.
 	record.Ref
 	Tasks, Calls, Hits, Obeyed uint64
 	First, Last                time.Time
@@ -34,7 +34,7 @@ func (s *Store) ExposureTotals(ctx context.Context, scope Scope, limit int) (all
 			agents = append(agents, row.Exposure)
 		case row.level == byUser:
 			users = append(users, row.Exposure)
-		case len(agents) > 0: // A sum of no rows has times all the same.
+		case len(agents) > 0: // With no agents, the total's times are meaningless.
 			all = row.Exposure
 		}
 	}
@@ -62,7 +62,7 @@ type Flow struct {
 	Tool                  record.Tool
 	Outcome               string
 	Destinations, Classes []string
-	// SourceServers and SourceTools pair up.
+	// SourceServers and SourceTools are parallel slices.
 	SourceServers, SourceTools           []string
 	Steered, Leaked, Calls, Sized, Tasks uint64
 	Bytes                                record.Count
@@ -130,7 +130,7 @@ func (s *Store) SpansByRef(ctx context.Context, refs []record.Ref, p record.Peri
 type KeyUse struct {
 	Key    string
 	Oldest time.Time
-	// Spans counts those in the period that was asked about.
+	// Spans counts the spans with this key in the period given to KeyUses.
 	Spans uint64
 }
 

@@ -8,9 +8,9 @@ import (
 
 var createdTable = regexp.MustCompile(`CREATE TABLE IF NOT EXISTS (\w+)`)
 
-// applyFsync has a server sync our tables' inserts and merges to disk, or stop doing so. By default ClickHouse answers an
-// insert before it is on disk, and the queue then lets go of spans that a power cut can still take. A server that forbids
-// these settings keeps its own.
+// applyFsync turns fsync on or off for our tables on a server. By default ClickHouse acknowledges an insert before
+// it is on disk, so the queue would delete spans that a power cut can still lose. Settings that the server forbids
+// are skipped.
 func (s *Store) applyFsync(ctx context.Context, l *layout) error {
 	migrations, err := sqlIn("clickhouse/migrations")
 	if err != nil {

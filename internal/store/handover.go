@@ -15,7 +15,8 @@ const (
 	handoverLife = 2 * time.Minute
 )
 
-// A handover passes packs to a deriver in the same process, so that they need not be logged.
+// A handover passes packed spans in memory to a derive.Deriver in the same process, so that they need not be
+// written to raw_batches.
 type handover struct {
 	mu    sync.Mutex // guards the fields below
 	asked time.Time
@@ -59,7 +60,7 @@ func (h *handover) offer(ctx context.Context, id uint64, packs [][]byte) bool {
 	}
 }
 
-// try returns a channel if it is worth trying again once that is closed.
+// try buffers the packs if a deriver is active. If the buffer is full, it returns a channel that the next take closes.
 func (h *handover) try(id uint64, packs [][]byte) (taken bool, freed <-chan struct{}) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -82,7 +83,7 @@ func (h *handover) try(id uint64, packs [][]byte) (taken bool, freed <-chan stru
 	return true, nil
 }
 
-// dropOld loses nothing: the deriver reads a batch without packs from the tables.
+// dropOld discards packs older than handoverLife. The deriver then reads those batches from the raw tables.
 func (h *handover) dropOld() {
 	for id, old := range h.packs {
 		if time.Since(old.offered) > handoverLife {

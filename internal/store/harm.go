@@ -32,7 +32,7 @@ func (s *Store) WriteHarmfulCalls(ctx context.Context, calls []*harm.Call) error
 	return s.insertRows(ctx, "derived_harmful_calls (trace_id, span_id, version, withdrawn, ended, task, incidents, effect, body)", rows...)
 }
 
-// LatestHarmfulCalls returns as many calls as a ledger holds, the last to end first.
+// LatestHarmfulCalls returns at most harm.Held calls, the last to end first.
 func (s *Store) LatestHarmfulCalls(ctx context.Context) ([]*harm.Call, error) {
 	return bodies[*harm.Call](with(ctx, args{"limit": harm.Held}), s, "SELECT body"+harmfulCalls+" ORDER BY ended DESC LIMIT {limit:UInt32}")
 }

@@ -84,8 +84,8 @@ func (s *Store) Write(ctx context.Context, parcels []*pack.Parcel) error {
 	if err != nil {
 		return err
 	}
-	// Whatever a span refers to comes before it, and the log entry last of all,
-	// so that the deriver never sees a batch in part.
+	// Toolsets, fingerprints and joins are written before the spans, and the raw_batches entry last, so that the
+	// deriver never sees a partial batch.
 	for _, write := range []func(context.Context) error{
 		func(ctx context.Context) error { return s.writeToolsets(ctx, b.toolsets) },
 		b.prints.send,

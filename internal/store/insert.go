@@ -45,8 +45,9 @@ func (w *tableWriter[R]) add(ctx context.Context, row *R) {
 	}
 }
 
-// A block is the columns of one insert. Most columns get nothing but their default, so one joins the block only with its
-// first value, and the server fills in the others. Hence no column that is written this way may have a DEFAULT of its own.
+// A block is the columns of one insert. Most columns get nothing but their default, so a column is added to the
+// block only when it gets its first value, and the server fills in the others. Hence no column that is written
+// this way may have a DEFAULT of its own.
 type block struct {
 	store          *Store
 	name           string
@@ -66,8 +67,8 @@ type blockColumn struct {
 	finish func()
 }
 
-// addColumn makes a column join the block, and returns the function that writes to it. By the time of sending,
-// items must count the rows, or for a Nested structure their items.
+// addColumn adds a column to the block, and returns the function that writes to it. By the time of sending, items
+// must count the rows, or for a Nested structure their items.
 func addColumn[R any](b *block, c *column[R], offsets *proto.ColUInt64, capacity int, items *int) (put func(*R, int)) {
 	itemType := b.types[c.name]
 	if offsets != nil {

@@ -17,8 +17,8 @@ type InventoryQuery struct {
 	Offset, Limit int
 }
 
-// ToolUse is one tool's use in a period. Errors is out of Judged calls, Hits out
-// of Scanned, and the bytes cover Sized.
+// ToolUse is one tool's use in a period. Errors is out of Judged calls, Hits out of Scanned, and the byte figures
+// are of Sized calls.
 type ToolUse struct {
 	Tool                               record.Tool
 	Agents                             []record.Agent
@@ -66,14 +66,14 @@ type DefinitionVersion struct {
 	FirstSeen, LastSeen time.Time
 }
 
-// DefinitionVersions returns the versions first seen in the period, the newest
-// first. With changed, it leaves out those that follow no other.
+// DefinitionVersions returns the versions first seen in the period, the newest first. If changed is true, it
+// leaves out those with no Previous.
 func (s *Store) DefinitionVersions(ctx context.Context, q InventoryQuery, changed bool) ([]DefinitionVersion, error) {
 	return s.definitionVersions(ctx, "definition_versions.sql", q, changed)
 }
 
-// UnapprovedDefinitions returns the current versions that the lock does not
-// approve. Previous is the last one that it did.
+// UnapprovedDefinitions returns the current versions that the lock does not approve. Previous is the last approved
+// digest.
 func (s *Store) UnapprovedDefinitions(ctx context.Context, q InventoryQuery) ([]DefinitionVersion, error) {
 	return s.definitionVersions(ctx, "unapproved_definitions.sql", q, false)
 }

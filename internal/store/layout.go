@@ -17,7 +17,7 @@ type layout struct {
 	cluster Cluster
 	// front is the store's database, and local the one with the rows. They differ only on a cluster.
 	front, local string
-	// description is as Cluster.describe returns it. The tables in front keep it as their comment.
+	// description is as Cluster.describe returns it. The Distributed tables keep it as their comment.
 	description string
 	servers     []server
 }
@@ -25,7 +25,7 @@ type layout struct {
 // A server has a connection to each database, by name.
 type server map[string]driver.Conn
 
-// systemDatabase is there before ours is.
+// systemDatabase always exists, so it is the one to connect to while creating ours.
 const systemDatabase = "system"
 
 // openLayout checks the servers and creates the databases. The caller closes it, even after an error.
@@ -142,7 +142,7 @@ func (l *layout) apply(ctx context.Context, statements ...string) error {
 	return l.distribute(ctx)
 }
 
-// distribute gives each local table a Distributed one with the same columns in front.
+// distribute gives each local table a Distributed table with the same columns, in the database l.front.
 func (l *layout) distribute(ctx context.Context) error {
 	if l.cluster.Name == "" {
 		return nil
@@ -169,7 +169,7 @@ func (l *layout) distribute(ctx context.Context) error {
 	return nil
 }
 
-// distributed returns the DDL of the table in front of a local one.
+// distributed returns the DDL of the Distributed table for a local one.
 func (l *layout) distributed(table string, replace bool) (string, error) {
 	key, err := shardingKey(table)
 	create := "CREATE TABLE IF NOT EXISTS"

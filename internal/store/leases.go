@@ -14,8 +14,8 @@ type LeaseRow struct {
 	Beat, Term, Ceiling       uint64
 }
 
-// Leases reads and writes those rows. It has connections of its own, so that a renewal never waits behind inserts and
-// dashboards.
+// Leases reads and writes the LeaseRows in detector_leases. It has connections of its own, so that a renewal never
+// waits behind inserts and dashboards.
 type Leases struct{ s *Store }
 
 // OpenLeases does not connect yet.

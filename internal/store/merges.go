@@ -26,12 +26,12 @@ const (
 	sparseNulls = "nullable_serialization_version = 'allow_sparse'"
 )
 
-// The base is about how many parts are merged at once. The usual 5 rewrites each
-// row twice as often as 20, for the sake of reads, which raw rows seldom get.
+// rawMerges are the settings of the raw tables. merge_selector_base is about how many parts are merged at once.
+// The usual 5 rewrites each row twice as often as 20, for the sake of reads, which raw rows seldom get.
 var rawMerges = []string{noStatistics, byColumn, sparseNulls, "merge_selector_base = 20"}
 
-// tuneMerges applies those of the settings that the server allows. It does so
-// once, which leaves an operator free to choose others.
+// tuneMerges applies those of mergeSettings that the server allows. It does so once, which leaves an operator free
+// to choose others.
 func (s *Store) tuneMerges(ctx context.Context, l *layout) error {
 	var applied map[string][]string
 	if _, err := s.State(ctx, "merges", &applied); err != nil || maps.EqualFunc(applied, mergeSettings, slices.Equal) {

@@ -91,7 +91,7 @@ func (f sqlFile) statements() []string { return strings.Split(strings.TrimSuffix
 
 func (f sqlFile) view() string { return "CREATE OR REPLACE VIEW " + f.name + " AS " + f.sql }
 
-// sqlIn returns a folder of the schemas package in the order of its names.
+// sqlIn returns the SQL files in a folder of the schemas package, sorted by name.
 func sqlIn(dir string) ([]sqlFile, error) {
 	entries, err := fs.ReadDir(schemas.ClickHouse, dir)
 	if err != nil {

@@ -62,7 +62,7 @@ func (s *Store) SpansAfter(ctx context.Context, traces []record.TraceID, window 
 	return raw, more
 }
 
-// distinct reads spans, and keeps the first that was received of each.
+// distinct reads spans, and keeps the earliest received copy of any duplicates.
 func (s *Store) distinct(ctx context.Context, t *table[span], traces []record.TraceID, window record.Period, clauses string,
 	more args, budget *SpanBudget) (spans []*span, err error) {
 	// A query cannot be left half read, so it has a limit too, which allows for duplicates.
@@ -135,13 +135,13 @@ func (s *Store) complete(ctx context.Context, spans []*span, budget *SpanBudget)
 		})
 }
 
-// KeepLinks copies links that a task depends on to where its other spans are,
-// so that the task comes out the same after the links have expired.
+// KeepLinks copies rows of raw_links that a task depends on to raw_spans, so that the task comes out the same
+// after the links have expired.
 func (s *Store) KeepLinks(ctx context.Context, links []*record.Span) error {
 	return spansTable.insert(ctx, s, links)
 }
 
-// EachJoin visits the uses of the join keys that overlap the window, or as many as the limit.
+// EachJoin visits the uses of the join keys that overlap the window, at most limit of them.
 func (s *Store) EachJoin(ctx context.Context, keys []uint64, window record.Period, limit int, visit func(*Joined) error) error {
 	return joinsTable.each(with(ctx, args{"from": window.From, "to": window.To, "limit": limit}, set("wanted", "UInt64", keys)), s,
 		"WHERE key IN wanted AND ended >= {from:DateTime64(6, 'UTC')} AND started <= {to:DateTime64(6, 'UTC')} LIMIT {limit:UInt32}", visit)

@@ -11,9 +11,10 @@ import (
 
 const (
 	refusedState = "refused_senders"
-	// refusedFor is how long after its last request a sender is listed.
+	// refusedFor is how long a refused sender stays listed after its last request.
 	refusedFor = time.Hour
-	// maxRefused bounds the list, and maxRefusedAt one address's share, so that made-up names push out no other machine.
+	// maxRefused bounds the list of refused senders, and maxRefusedAt the entries per address, so that one machine
+	// cannot fill it with made-up names.
 	maxRefused, maxRefusedAt = 100, 10
 )
 
@@ -38,7 +39,7 @@ func MergeRefused(list []record.RefusedSender, more ...record.RefusedSender) []r
 	return list[:min(len(list), maxRefused)]
 }
 
-// Refused returns the senders that any collector has turned away within the hour before a time.
+// Refused returns the senders that any collector refused for lack of a valid token in the hour before now.
 func (s *Store) Refused(ctx context.Context, now time.Time) ([]record.RefusedSender, error) {
 	list := []record.RefusedSender{}
 	_, err := s.State(ctx, refusedState, &list)

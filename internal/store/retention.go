@@ -81,8 +81,8 @@ func (s *Store) applyRetention(ctx context.Context, l *layout) error {
 		if stored.Rules[table] == rule {
 			continue
 		}
-		// Existing parts must learn the new rule, or the old one still drops them.
-		// A table that had no rule yet has nothing to tell.
+		// A changed TTL must be materialised in existing parts, or the old one still drops them. A table's first TTL
+		// needs no such step.
 		settings := clickhouse.Settings{"materialize_ttl_after_modify": stored.Rules[table] != ""}
 		if err := l.exec(with(ctx, nil, clickhouse.WithSettings(settings)), l.local, modifyTTL(table, rule)); err != nil {
 			return err

@@ -10,11 +10,11 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A rollup describes a table of minutes, and the table of hours above it, to the sql folder.
+// A rollup describes a pair of aggregate tables, by minute and by hour, for the templates in the sql folder.
 type rollup struct {
 	Name, Keys   string
 	Sums, Maxima []string
-	// Extents pairs the minutes that an hour remembers with what makes a minute count.
+	// Extents name the first and last minutes that an hour's row records, each with the condition that a minute must meet.
 	Extents []extent
 }
 
@@ -45,7 +45,7 @@ var (
 	rollups = []*rollup{agentRollup, toolRollup, toolsetRollup, egressRollup}
 )
 
-// Activity returns the SQL for what the tasks add to the minutes.
+// Activity returns the SQL that selects the tasks' contributions to the per-minute table.
 func (r *rollup) Activity() string { return statement(r.Name+"_activity.sql", nil) }
 
 // An interval is the time in [From, To).
@@ -54,7 +54,7 @@ type interval record.Period
 // intervals is a set of times.
 type intervals []interval
 
-// Hold returns the condition that a column lies in the set.
+// Hold returns the SQL condition that a column lies in the set.
 func (all intervals) Hold(column string) string {
 	conditions := []string{"0"}
 	for _, s := range all {
@@ -71,8 +71,8 @@ func literal(t time.Time) string {
 
 func roundUp(t time.Time, unit time.Duration) time.Time { return t.Add(unit - 1).Truncate(unit) }
 
-// over returns a subquery for the minutes that begin in some intervals. In the
-// pooled ones a whole hour comes as one row, under its first minute.
+// over returns a subquery for the minutes that begin in some intervals. In pooled, a whole hour comes as one row,
+// under its first minute. In apart, every minute has its own row.
 func (r *rollup) over(pooled, apart intervals) string {
 	var hours, minutes intervals
 	for _, s := range apart {
@@ -90,13 +90,13 @@ func (r *rollup) over(pooled, apart intervals) string {
 	return "(" + statement("rollup_rows.sql", map[string]any{"Rollup": r, "Hours": hours, "Minutes": minutes}) + ")"
 }
 
-// Rolling up reads every task of a minute however few have changed. So while
-// changes pour in, KeepRolledUp lets them gather.
+// Rolling up reads every task of a minute however few have changed. So KeepRolledUp defers it while many tasks are
+// changing.
 const (
-	// busyCalls changed calls, the last of them within busyWithin, are a flood.
+	// A roll-up is deferred if at least busyCalls calls have changed, the last of them within busyWithin.
 	busyCalls  = 50_000
 	busyWithin = 5 * time.Second
-	// maxRollUpLag is how long a change can wait in one.
+	// maxRollUpLag is the longest that a roll-up is deferred.
 	maxRollUpLag = 2 * time.Minute
 )
 
@@ -140,7 +140,7 @@ func (s *Store) RollUp(ctx context.Context, above uint64, now time.Time) error {
 	} else if len(minutes) == 0 {
 		return nil
 	}
-	// One straggler from last week must not make live traffic read the whole week.
+	// Old minutes are rolled up apart from recent ones, so that one late task does not cause a scan of all the time between.
 	recent, _ := slices.BinarySearchFunc(minutes, minutes[len(minutes)-1].Add(-time.Hour), time.Time.Compare)
 	for _, part := range append(slices.Collect(slices.Chunk(minutes[:recent], minutesAtOnce)), minutes[recent:]) {
 		if err := s.rollUp(ctx, rollups, part, now); err != nil {
@@ -150,7 +150,7 @@ func (s *Store) RollUp(ctx context.Context, above uint64, now time.Time) error {
 	return nil
 }
 
-// minutesAtOnce bounds the engine's memory.
+// minutesAtOnce is the most old minutes that one statement rolls up, which bounds ClickHouse's memory.
 const minutesAtOnce = 24 * 60
 
 // addCosts computes again the agents' minutes that were stored without their tasks'

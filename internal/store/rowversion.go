@@ -28,8 +28,8 @@ func (s *Store) RaiseVersion(floor uint64) {
 	s.version = max(s.version, floor)
 }
 
-// recallVersion raises the version above those that are stored. Rollups need no
-// look, because a state with a higher version is saved after them.
+// recallVersion raises the version above those that are stored. It skips the rollup tables, because a row of the
+// state table with a higher version is saved after them.
 func (s *Store) recallVersion(ctx context.Context) error {
 	const newest = `SELECT max(v) FROM (
 		SELECT max(version) AS v FROM state UNION ALL SELECT max(version) FROM derived_tasks

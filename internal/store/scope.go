@@ -37,13 +37,13 @@ type Scope struct {
 // notableCapabilities are the capabilities that make a call notable after a hit.
 const notableCapabilities = record.External | record.Write | record.Destructive
 
-// A scoped query is a Scope as the files in the sql folder take it. The
-// exported fields shape the statement, and say only which values are present.
+// A scoped is a Scope prepared for the templates in the sql folder. The exported fields shape the statement, and
+// say only which values are present.
 type scoped struct {
 	Where                                  string
 	Rare                                   bool
 	Agent, Tool, Digests, Toolsets, Traces bool
-	// Folded is true if slices stand for some tasks. Unfolded, if set, is where none does.
+	// Folded is true if some calls are read from pre-aggregated slices. Unfolded, if set, is the time that no slice covers.
 	Folded   bool
 	Unfolded intervals
 	// OwnOnly leaves out the calls that followed a tool's hits.
@@ -64,7 +64,7 @@ func (q *scoped) ToolsetRows() string {
 	return toolsetRollup.over(intervals{{beginningOfTime, q.period.To.Add(1)}}, nil)
 }
 
-// hexedArray is how a list of texts travels as a parameter, with nothing in it to quote.
+// hexedArray formats strings as an array parameter, hex-encoded so that nothing needs escaping.
 func hexedArray(texts []string) string {
 	quoted := make([]string, len(texts))
 	for i, text := range texts {
@@ -221,7 +221,7 @@ func (s *Store) KnownTasks(ctx context.Context, scope Scope, limit int) ([]*Task
 
 // OldestTask returns how far back the live tasks reach, or nil if there are none.
 func (s *Store) OldestTask(ctx context.Context) (oldest *time.Time, err error) {
-	// Unlike minOrNull, these two are answered without reading a row.
+	// Unlike minOrNull, count and min are answered without reading a row.
 	var n uint64
 	var first time.Time
 	if err = s.conn.QueryRow(ctx, "SELECT count(), min(first_seen) FROM derived_tasks").Scan(&n, &first); n > 0 {

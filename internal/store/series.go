@@ -52,11 +52,11 @@ const (
 type Figure struct {
 	Pooling Pooling
 	table   *rollup
-	// active counts the rows that ought to have known the figure. It is whole by default.
+	// These are SQL expressions. active counts the rows that should have reported the figure, and defaults to whole.
 	part, whole, active string
 }
 
-// tally is a figure that is known wherever it is above zero, and zero elsewhere.
+// tally returns a Figure for a plain count, where no rows means zero and not unknown.
 func tally(table *rollup, count string) Figure {
 	return Figure{table: table, part: count, whole: count}
 }
@@ -65,8 +65,8 @@ func tokens(part, known string) Figure {
 	return Figure{table: agentRollup, part: "sum(" + part + ")", whole: "sum(" + known + ")", active: "sum(model_calls + uncounted)"}
 }
 
-// Figures holds the figure behind each metric of the API. That of share counts
-// the tasks that used a tool, for the caller to divide.
+// Figures holds the figure behind each metric of the API. The figure for "share" counts the tasks that used a
+// tool, for the caller to divide.
 var Figures = map[string]Figure{
 	"tasks":         tally(agentRollup, "sum(tasks)"),
 	"success_rate":  {Pooling: Divided, table: agentRollup, part: "sum(succeeded)", whole: "sum(succeeded + failed)"},
@@ -111,12 +111,12 @@ type SeriesQuery struct {
 	Step   time.Duration
 	// Lookback is how much time before From to pool into each group's Before.
 	Lookback time.Duration
-	// Lapsed also returns the groups that were seen only in that time.
+	// Lapsed also returns the groups that were seen only during Lookback.
 	Lapsed bool
 	Limit  int
 }
 
-// rows reads whole hours wherever no step ends within one.
+// rows returns the rollup subquery. It reads hourly rows unless a step of the series would end within an hour.
 func (q SeriesQuery) rows() string {
 	before, period := interval{q.From.Add(-q.Lookback), q.From}, interval{q.From, q.To}
 	if hourly := q.Step%time.Hour == 0 && q.Origin.Truncate(time.Hour).Equal(q.Origin); hourly || !q.Origin.Add(q.Step).Before(q.To) {

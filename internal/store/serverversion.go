@@ -8,8 +8,8 @@ import (
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 )
 
-// oldestRelease is the year and month of the oldest ClickHouse that the SQL can
-// run on. docs/operate/scaling.md says why, and a test holds the functions to it.
+// oldestRelease is the year and month of the oldest ClickHouse that the SQL can run on. docs/operate/scaling.md
+// says why, and a test checks that the SQL uses no newer function.
 var oldestRelease = []int{24, 8}
 
 func checkRelease(ctx context.Context, conn driver.Conn) error {

@@ -16,12 +16,12 @@ type slice struct {
 	interval
 	version      uint64
 	reach, since time.Time
-	// calls is known only of a new one.
+	// calls is set only by cut, and is not stored.
 	calls uint64
 }
 
-// sliceCalls is the least that a slice holds. A timeline reads the tasks at the
-// ends of its period that no whole slice covers, and smaller slices take more disk.
+// sliceCalls is the number of calls at which a slice is closed. A timeline reads the tasks at the ends of its
+// period that no whole slice covers, and smaller slices take more disk.
 var sliceCalls uint64 = 50_000
 
 const (
@@ -37,7 +37,7 @@ const (
 // of no use, since a timeline looks up the first task of each group.
 func (r slice) expiring(h Horizons) bool { return r.since.Before(h.Raw) }
 
-// slices returns those that were not withdrawn, in order of time.
+// slices returns the slices that were not withdrawn, in order of time.
 func (s *Store) slices(ctx context.Context) (all []slice, err error) {
 	var r slice
 	err = s.query(ctx, "SELECT start, end, version, reach, since FROM derived_slices FINAL WHERE end > start ORDER BY start",
@@ -112,8 +112,8 @@ func (s *Store) fold(ctx context.Context, changed []time.Time, now time.Time) er
 	return nil
 }
 
-// foldRun stores slices that follow one another. Their groups count only once
-// they are written themselves, so a crash between the two is harmless.
+// foldRun stores consecutive slices. Their call groups are ignored until the rows of derived_slices are written,
+// so a crash between the two writes is harmless.
 func (s *Store) foldRun(ctx context.Context, run []slice) error {
 	starts, versions := make([]int64, len(run)), make([]uint64, len(run))
 	for i := range run {
@@ -140,8 +140,8 @@ type taskMinute struct {
 	foldable            bool
 }
 
-// cut divides the minutes of some gaps into slices, each beginning where the
-// last ended. Minutes too few for a slice wait for more, unless they close a gap.
+// cut divides the minutes of some gaps into slices, each beginning where the last ended. A remainder of fewer than
+// sliceCalls calls is left out, unless an existing slice follows it.
 func cut(gaps intervals, minutes []taskMinute) (all []slice) {
 	for _, gap := range gaps {
 		r, leftOut := slice{interval: interval{From: gap.From}}, false
@@ -174,7 +174,7 @@ func (s *Store) useSlices(ctx context.Context, q *scoped) error {
 	all, err := s.slices(ctx)
 	horizons := s.Horizons(time.Now())
 	all = slices.DeleteFunc(all, func(r slice) bool {
-		// One that lies before the period adds nothing, and need not be searched for long tasks.
+		// A slice that lies before the period adds nothing, and need not be searched for long tasks.
 		return r.expiring(horizons) || !r.reach.Before(q.period.From) && (r.From.Before(q.period.From) || r.reach.After(q.period.To))
 	})
 	if q.Unfolded = gapsBetween(all); len(q.Unfolded) > maxGaps {

@@ -71,7 +71,7 @@ func Open(ctx context.Context, client *clickhouse.Options, retention Retention) 
 		return nil, err
 	}
 	if err := s.Prepare(ctx); err != nil {
-		_ = s.Close() // The first error is the one to tell.
+		_ = s.Close() // The earlier error is the one returned.
 		return nil, err
 	}
 	return s, nil
@@ -94,7 +94,7 @@ func New(client *clickhouse.Options, opts Options) (*Store, error) {
 		// A filter on the sort key treats all versions of a row alike, so it may come before FINAL.
 		"optimize_move_to_prewhere_if_final": 1,
 	}
-	// Each of the API's four queries may take two, and must leave enough for ingest and detection.
+	// Each of the API's four concurrent queries may take two connections, and some must be left for ingest and detection.
 	d.client.MaxIdleConns = cmp.Or(client.MaxIdleConns, 9)
 	maps.Copy(d.client.Settings, d.cluster.settings())
 	maps.Copy(d.client.Settings, client.Settings)
@@ -135,7 +135,7 @@ func (s *Store) Ping(ctx context.Context) error {
 		return err
 	}
 	if s.cluster.Name != "" {
-		return s.conn.QueryRow(ctx, "SELECT count() FROM migrations").Scan(new(uint64)) // That asks every shard.
+		return s.conn.QueryRow(ctx, "SELECT count() FROM migrations").Scan(new(uint64)) // This query reaches every shard.
 	}
 	return s.conn.Ping(ctx)
 }

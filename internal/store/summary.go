@@ -23,7 +23,7 @@ func (s *Store) Summary(ctx context.Context, from, to, now time.Time) (record.Su
 		return record.Summary{}, fmt.Errorf("computing the summary: %w", err)
 	}
 
-	// A zero is a fact only if nothing shows that the figure went unreported.
+	// A zero is reported as known only if nothing suggests that the telemetry lacks the figure.
 	quiet := tasks+models+calls == 0
 	figure := func(n int64, known bool) record.Count {
 		if known || quiet {
@@ -44,7 +44,7 @@ func (s *Store) Summary(ctx context.Context, from, to, now time.Time) (record.Su
 	}, nil
 }
 
-// Volumes returns the status, but for its detectors, of the busiest agents in a period.
+// Volumes returns the status of the busiest agents in a period, without the states of their detectors.
 func (s *Store) Volumes(ctx context.Context, period record.Period, now time.Time, limit int) ([]record.AgentStatus, error) {
 	rows, err := s.conn.Query(with(ctx, args{"from": period.From, "to": period.To, "now": now, "limit": limit}),
 		statement("volumes.sql", overlapping))

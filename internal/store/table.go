@@ -63,7 +63,7 @@ func nested[R, E any](name string, fields *record.Fields[E], list func(*R) *[]E)
 		})
 }
 
-// group does what flat and nested share. The columns that it passes to adder are indexed by the fields' numbers.
+// group builds a columnGroup for flat and nested. The columns that it passes to adder are indexed by the fields' numbers.
 func group[R, E any](
 	prefix string, fields *record.Fields[E], scanner func(*column[E]) (any, func(*R)), adder func(*block, []*R, []column[E]) func(*R),
 ) (g columnGroup[R]) {
@@ -135,7 +135,7 @@ func (t *table[R]) each(ctx context.Context, s *Store, clauses string, visit fun
 	return err
 }
 
-// insertRows writes a few rows to a table that is too simple to need columns.
+// insertRows writes a few rows through the driver, to a table that has no declared table[R].
 func (s *Store) insertRows(ctx context.Context, target string, rows ...[]any) error {
 	if len(rows) == 0 {
 		return nil

@@ -7,7 +7,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A Holder identifies the row of the task that holds some span.
+// A Holder is the key of the derived_tasks row that contains some span.
 type Holder struct {
 	lead      record.Ref
 	firstSeen int64

@@ -53,7 +53,8 @@ func (s *Store) WriteTasks(ctx context.Context, rows []*TaskRow) error {
 	return nil
 }
 
-// overlapping selects by columns that no version of a row moves out of the window.
+// overlapping selects the tasks that overlap {from, to}. It uses first_seen and reach, so a row's newest version
+// matches if any version does.
 const overlapping = "reach >= {from:DateTime64(6, 'UTC')} AND first_seen <= {to:DateTime64(6, 'UTC')}"
 
 // TasksIn returns the tasks in the window that have a span in one of the traces.

@@ -10,7 +10,7 @@ import (
 
 // A CallGroup stands for similar calls, which a timeline shows as one entry.
 type CallGroup struct {
-	// Ref is the first of them.
+	// Ref is the group's first call.
 	record.Ref
 	// TaskSeen is the FirstSeen of that call's task.
 	TaskSeen     time.Time
@@ -18,7 +18,7 @@ type CallGroup struct {
 	Calls, Tasks uint64
 }
 
-// scanGroups is scan for a file that reads tool_groups.sql.
+// scanGroups is like scan, for statements built on tool_groups.sql, which can read pre-aggregated slices.
 func scanGroups[R any](ctx context.Context, s *Store, file string, ownOnly bool, scope Scope, limit int, row *R, dests ...any) ([]R,
 	error) {
 	q, err := s.scoped(ctx, scope)
@@ -32,8 +32,8 @@ func scanGroups[R any](ctx context.Context, s *Store, file string, ownOnly bool,
 	return scanScoped(ctx, s, file, q, args{"limit": limit}, row, dests...)
 }
 
-// CallGroups folds the calls of the scope's tool, and the notable calls that
-// followed its hits. The gravest come first, and among those the latest.
+// CallGroups groups the calls of the scope's tool, and the notable calls that followed its hits. The gravest come
+// first, and among those the latest.
 func (s *Store) CallGroups(ctx context.Context, scope Scope, limit int) ([]CallGroup, error) {
 	var g CallGroup
 	return scanGroups(ctx, s, "call_groups.sql", false, scope, limit, &g,

@@ -65,7 +65,7 @@ func (s *Store) writeToolsets(ctx context.Context, toolsets []*record.Toolset) e
 	return nil
 }
 
-// Hydrate replaces each toolset that holds only an id with the whole of it.
+// Hydrate replaces each toolset that holds only an id with the full stored toolset.
 func (s *Store) Hydrate(ctx context.Context, places []**record.Toolset) error {
 	missing := map[string]*record.Toolset{}
 	for _, place := range places {

@@ -41,7 +41,7 @@ func (s Study) args(limit int) args {
 type ToolHabits struct {
 	Tool  record.Tool
 	Calls uint64
-	// P95Tokens covers Sized results, of which Estimated had only a size in bytes.
+	// P95Tokens is computed from Sized results, of which Estimated had only a size in bytes.
 	Sized, Estimated uint64
 	P95Tokens        int64
 	// These count calls: with a hit, with a destination in the arguments, that
@@ -63,7 +63,7 @@ type RunHabits struct {
 	Agent record.Agent
 	Tasks uint64
 	Calls int64
-	// The tokens cover Sized tasks. ToolTokens is what a task spent on its dearest tool.
+	// The token figures are computed from Sized tasks. ToolTokens is the most that a task spent on one tool.
 	Sized                 uint64
 	Estimated             bool
 	RunTokens, ToolTokens int64

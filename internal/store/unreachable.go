@@ -24,8 +24,7 @@ var outages = []int32{
 	999, // KEEPER_EXCEPTION
 }
 
-// Unreachable reports whether an error is an outage, which may pass by itself,
-// and not a refusal.
+// Unreachable reports whether an error is a temporary outage, and not a refusal by the server.
 func Unreachable(err error) bool {
 	if e, ok := errors.AsType[*clickhouse.Exception](err); ok {
 		return slices.Contains(outages, e.Code)

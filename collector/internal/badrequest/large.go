@@ -42,7 +42,7 @@ func readBody(body *bytes.Buffer, w http.ResponseWriter, r *http.Request) (done 
 		largeAdmitted.Release(1)
 		return done, errBusy
 	}
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeTimeout)) // Not every writer has one.
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(largeTimeout)) // Not every writer supports deadlines.
 	// Reading into pooled pieces avoids the garbage that a doubling buffer leaves when a body proves too large.
 	rest, err := mem.ReadAll(r.Body, mem.DefaultBufferPool())
 	defer rest.Free()

@@ -21,7 +21,7 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// maxPooled keeps a rare large body from being held for good.
+// maxPooled is the largest buffer that is returned to the bodies pool.
 const maxPooled = 4 << 20
 
 var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
@@ -84,7 +84,7 @@ func refuse(w http.ResponseWriter, isJSON bool, code int, why error) {
 	if code == http.StatusServiceUnavailable {
 		kind = codes.Unavailable
 	}
-	answer, _ := marshal(status.New(kind, why.Error()).Proto()) // The code must do without it.
+	answer, _ := marshal(status.New(kind, why.Error()).Proto()) // On an error, only the HTTP status is sent.
 	w.Header().Set("Content-Type", contentType)
 	w.WriteHeader(code)
 	_, _ = w.Write(answer)
@@ -107,7 +107,7 @@ type weighingCodec struct {
 func (c weighingCodec) Unmarshal(data mem.BufferSlice, request any) error {
 	name := reflect.TypeOf(request).String()
 	if !strings.HasSuffix(name, "ServiceRequest") {
-		return c.CodecV2.Unmarshal(data, request) // Another service's may be streamed, past the interceptor.
+		return c.CodecV2.Unmarshal(data, request) // Other services may stream, which bypasses the interceptor.
 	}
 	whole := data.MaterializeToBuffer(mem.DefaultBufferPool())
 	if requestType(name).tooHeavy(whole.ReadOnlyData()) {

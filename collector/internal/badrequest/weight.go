@@ -26,7 +26,8 @@ type messageType struct {
 
 type fields = map[protowire.Number]*messageType
 
-// outline describes either request down to its spans or log records, and leaves out what is inside those.
+// tracesRequest and logsRequest describe the two OTLP requests. outline describes either down to its spans or log
+// records, and leaves out what is inside those.
 var tracesRequest, logsRequest, outline = messageTypes()
 
 func messageTypes() (traces, logs, outline *messageType) {
@@ -63,7 +64,7 @@ func (s *messageType) weigh(message []byte, depth int) int {
 			length = protowire.ConsumeFieldValue(number, kind, message[tag:])
 		}
 		if length < 0 {
-			// The decoder may be more forgiving, so what is left is taken at its worst.
+			// The decoder may be more forgiving, so the remaining bytes get the highest possible weight.
 			return weight + len(message)/2*heavy
 		}
 		if inner := s.fields[number]; inner != nil && kind == protowire.BytesType {

@@ -1,5 +1,5 @@
-// Package refusals notes the senders that an authenticator turns away. The stock receiver
-// answers them 401 and tells nobody, so that an agent with no token would just seem idle.
+// Package refusals records the senders that an authenticator rejects. The stock receiver answers them 401 and
+// tells nobody, so that an agent with no token would just seem idle.
 package refusals
 
 import (
@@ -41,7 +41,7 @@ type authenticator interface {
 	extensionauth.GRPCClient
 }
 
-// Watch returns a factory of the same authenticators, whose refusals are logged, and saved for status.
+// Watch wraps an authenticator's factory, so that refusals are logged and saved for `toolvigil status`.
 func Watch(stock extension.Factory) extension.Factory {
 	create := func(ctx context.Context, set extension.Settings, config component.Config) (extension.Extension, error) {
 		made, err := stock.Create(ctx, set, config)
@@ -102,7 +102,7 @@ func senderOf(ctx context.Context, headers map[string][]string) record.RefusedSe
 		// The names are in lower case for gRPC.
 		return cmp.Or(http.Header(headers).Get(name), strings.Join(headers[strings.ToLower(name)], ","))
 	}
-	agent, _ := url.PathUnescape(header(record.AgentHeader)) // A bad name is no name.
+	agent, _ := url.PathUnescape(header(record.AgentHeader)) // A malformed name counts as empty.
 	// More is masked than is kept, so that the cut leaves no part of a secret.
 	name := sensitive.Mask(safetext.Bound(cmp.Or(agent, header("User-Agent")), 10*maxNameBytes))
 	sender := record.RefusedSender{

@@ -46,18 +46,18 @@ type Options struct {
 	Dir string
 	// DSN names a ClickHouse server to use instead of the embedded engine.
 	DSN string
-	// Server says more about that server.
+	// Server holds the connection settings that are not in DSN.
 	Server    Server
 	Retention store.Retention
 	// Fsync makes every insert survive a power cut, on the embedded engine or a server.
 	Fsync bool
-	// Engine configures the embedded engine, but for its folder and Fsync. Its Library may be empty.
+	// Engine configures the embedded engine. Open sets its Dir, ReaderDatabase and Fsync. Its Library may be empty.
 	Engine embedded.Options
-	// Progress is told about a download of the engine.
+	// Progress receives progress lines while the engine's library is downloaded.
 	Progress io.Writer
 }
 
-// Backend is an open store with whatever runs it.
+// Backend is an open store, with its data folder's lock and its embedded engine, if it has them.
 type Backend struct {
 	Store *store.Store
 	// Home identifies the data folder to others who use the same server. It is
@@ -70,7 +70,7 @@ type Backend struct {
 	stopWaiting func()
 }
 
-// Open returns a migrated store, unless Server.Wait lets that come later.
+// Open connects to the store and migrates it. With Server.Wait, it may return first and keep trying in the background.
 func Open(ctx context.Context, opts Options) (*Backend, error) {
 	b := &Backend{}
 	if err := b.open(ctx, opts); err != nil {
@@ -126,7 +126,7 @@ func lockFolder(dir string) (*flock.Flock, error) {
 	return lock, nil
 }
 
-// identify returns a name that a folder keeps for good, or nothing if there is no folder.
+// identify returns the folder's permanent random id, creating it on first use. It returns "" if dir is "".
 func identify(dir string) (string, error) {
 	if dir == "" {
 		return "", nil

@@ -20,11 +20,11 @@ import (
 const (
 	// startPatience is how long start-up waits for a server before going on without it.
 	startPatience = 5 * time.Second
-	// The pauses between attempts to reach it grow from the first to the second.
+	// The pause between connection attempts doubles from minPause up to maxPause.
 	minPause, maxPause = 250 * time.Millisecond, 5 * time.Second
 )
 
-// Server is what a DSN leaves unsaid about a ClickHouse server.
+// Server holds the settings for a ClickHouse server that are given outside the DSN.
 type Server struct {
 	// Password replaces the DSN's.
 	Password string
@@ -89,7 +89,7 @@ func (b *Backend) connect(ctx context.Context, opts Options) error {
 	}()
 	select {
 	case err := <-first:
-		// A server that answers and refuses shows a mistake, which waiting will not fix.
+		// A refusal from the server means a configuration error, which waiting will not fix.
 		if err != nil && !store.Unreachable(err) {
 			return err
 		}
@@ -118,7 +118,7 @@ func persist(ctx context.Context, prepare func(context.Context) error, first cha
 	}
 }
 
-// advice returns the way out of a failure to connect, where the error does not give it.
+// advice returns a hint to append to a TLS connection error, or "".
 func advice(err error, client *clickhouse.Options) string {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return " (name its authority with --clickhouse-ca, and reach it under a name in its certificate)"

@@ -11,8 +11,8 @@ import (
 // childName is the argv[0] under which a binary becomes the engine.
 const childName = "toolvigil-engine"
 
-// The check is in init, not in a subcommand, so that the engine also runs from
-// a stranger's collector build and from test binaries, whose main is not ours.
+// init turns the process into the engine if argv[0] is childName. A subcommand would not work in third-party
+// collector builds and test binaries, whose main is not ours.
 func init() {
 	if len(os.Args) < 2 || os.Args[0] != childName {
 		return

@@ -22,7 +22,7 @@ import (
 const (
 	// Reader is the name of the read-only user.
 	Reader = "reader"
-	// DefaultMemoryBytes caps the engine. Its own default is 90% of the machine.
+	// DefaultMemoryBytes caps the engine's memory. ClickHouse's own default is 90% of the machine.
 	DefaultMemoryBytes = 4 << 30
 
 	user          = "toolvigil"
@@ -87,7 +87,7 @@ func (e *Engine) Options() *clickhouse.Options {
 		DialContext: func(ctx context.Context, _ string) (net.Conn, error) {
 			p := e.current.Load()
 			select {
-			case <-p.exited: // Anybody could have its port by now.
+			case <-p.exited: // Another process may have taken its port.
 				return nil, errors.New("the embedded ClickHouse is not running")
 			default:
 				return new(net.Dialer).DialContext(ctx, "tcp", p.addr)

@@ -30,7 +30,7 @@ const (
 	libraryName = "libchdb.so"
 )
 
-// build is the makers' npm package of the library for one platform.
+// build is chDB's official npm package of the library for one platform.
 type build struct {
 	pkg string
 	// sha256 is that of the library. Where it is empty the platform is untested,
@@ -100,7 +100,7 @@ func (b build) fetch(ctx context.Context, dir string, progress io.Writer) (strin
 	}
 	lock := flock.New(filepath.Join(dir, "fetch.lock"))
 	defer lock.Close()
-	if mine, _ := lock.TryLock(); !mine { // An error shows again below.
+	if mine, _ := lock.TryLock(); !mine { // TryLockContext reports any error.
 		fmt.Fprintln(progress, "Waiting for another process that is fetching the embedded ClickHouse.")
 		if _, err := lock.TryLockContext(ctx, 100*time.Millisecond); err != nil {
 			return "", err

@@ -35,7 +35,7 @@ const (
 	pollInterval = 20 * time.Millisecond
 )
 
-// process is one life of the engine's child process.
+// process is one run of the engine's child process.
 type process struct {
 	cmd  *exec.Cmd
 	addr string
@@ -98,7 +98,7 @@ func (e *Engine) launch(ctx context.Context) (*process, error) {
 		Stdin:      stdin,
 		Stderr:     log,
 		ExtraFiles: []*os.File{lock},
-		// In a group of its own, Ctrl-C does not kill it before we have drained.
+		// Its own process group keeps Ctrl-C from killing it before the queue has drained.
 		SysProcAttr: &syscall.SysProcAttr{Setpgid: true},
 	}
 	if err := p.cmd.Start(); err != nil {
@@ -188,7 +188,7 @@ func (p *process) listening() bool {
 
 // failure describes why the process ended.
 func (p *process) failure() error {
-	output, _ := os.ReadFile(p.log) // The exit status must do if there is no log.
+	output, _ := os.ReadFile(p.log) // Without a log, only the exit status is reported.
 	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
 	return fmt.Errorf("%s %s", p.cmd.ProcessState, lines[0])
 }

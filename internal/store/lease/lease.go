@@ -24,10 +24,10 @@ import (
 const (
 	// beatEvery is how often each process rewrites its row.
 	beatEvery = 5 * time.Second
-	// validity is how long a renewal lets the holder act, and expiry how long the
-	// others wait for the next. What is under way has the difference to finish in.
+	// validity is how long a renewal lets the holder act, and expiry how long the others wait for the next renewal.
+	// Writes in flight have the time between the two to finish.
 	validity, expiry = 20 * time.Second, 30 * time.Second
-	// spareVersions are reserved with each renewal, for when the clock is behind the versions.
+	// spareVersions is how many row versions each renewal reserves, in case the clock is behind the stored versions.
 	spareVersions = 1_000_000
 )
 
@@ -41,8 +41,8 @@ const (
 
 // Options describe this process. The zero value is usable.
 type Options struct {
-	// Home identifies something that only one process can hold at a time, such as
-	// a locked folder. Whoever had it before is dead, and is not waited for.
+	// Home identifies something that only one process can hold at a time, such as a locked folder. An earlier
+	// process with the same Home must be dead, so its lease is taken at once.
 	Home string
 	// URL is where the others reach this process's API.
 	URL    string
@@ -59,7 +59,7 @@ type Lease struct {
 	// own is this process's row, and wrote when it was last written.
 	own   store.LeaseRow
 	wrote time.Time
-	// others is nil until the first look, and looked is when the last one began.
+	// others holds the other processes' rows, and is nil until look first succeeds. looked is when that read last began.
 	others map[string]sighting
 	looked time.Time
 	tenure *Tenure
@@ -154,9 +154,9 @@ func (l *Lease) claim(ctx context.Context) error {
 		return err
 	}
 	if !within(validity, claimed, l.opts.Now()) {
-		return l.write(ctx, standby) // The others may have given the claim up for dead.
+		return l.write(ctx, standby) // The others may consider the claim expired.
 	}
-	// A tenure that lapsed goes on if nobody came between, as all that it knows still holds.
+	// A lapsed tenure resumes if no other process has held the lease since, because its state in memory is still valid.
 	if l.tenure == nil {
 		l.tenure = newTenure(l.store, l.opts.Now)
 	}
@@ -215,7 +215,7 @@ func (l *Lease) look(ctx context.Context) error {
 	return nil
 }
 
-// alive reports whether another process was running, as far as the last look could tell.
+// alive reports whether another process was running, as of the last read of the lease table.
 func (l *Lease) alive(other sighting) bool {
 	return other.State != stopped && l.looked.Sub(other.changed) < expiry
 }

@@ -17,9 +17,9 @@ const (
 	releaseTimeout = 2 * time.Second
 )
 
-// Run takes part until the context ends, then releases the lease and closes its
-// connections. It calls lead for each tenure, with a context that ends when the
-// tenure does. If lead fails before that, the others get their turn.
+// Run takes part in the leader election until the context ends, then releases the lease and closes its
+// connections. It calls lead for each tenure, with a context that ends when the tenure does. If lead fails before
+// that, Run releases the lease and stands by.
 func (l *Lease) Run(ctx context.Context, lead func(context.Context, *Tenure) error) {
 	defer l.table.Close()
 	for stoodBy := false; ctx.Err() == nil; {
@@ -61,7 +61,7 @@ func (l *Lease) hold(ctx context.Context, lead func(context.Context, *Tenure) er
 	return <-outcome
 }
 
-// step is a round that logs once for each outage.
+// step calls round with a timeout, and logs only the first of consecutive failures.
 func (l *Lease) step(ctx context.Context) {
 	if l.store.Prepared() != nil {
 		return
@@ -74,7 +74,7 @@ func (l *Lease) step(ctx context.Context) {
 	}
 }
 
-// release lets another detector claim the lease at once. If that cannot be said, it expires.
+// release lets another detector claim the lease at once. If the write fails, the lease expires instead.
 func (l *Lease) release(ctx context.Context, state string) {
 	if l.resign(); l.own.Beat == 0 {
 		return
