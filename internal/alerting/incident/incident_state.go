@@ -102,7 +102,7 @@ func (d *tracked) addAgents(agents ...record.Agent) {
 	}
 }
 
-// addLessons adds to the lessons. None is ever removed, so their number says which a reader has seen.
+// addLessons adds to the lessons. None is ever removed, so a revision needs only their count.
 func (d *tracked) addLessons(lessons []record.Lesson) {
 	for _, l := range lessons {
 		if len(d.Lessons) < maxLessons && !slices.ContainsFunc(d.Lessons, l.Same) {
@@ -117,7 +117,7 @@ func (d *tracked) noteLastSeen(at *time.Time) {
 	}
 }
 
-// agents returns those in the incident's calls, and in its alerts of the given severity or above.
+// agents returns the agents in the incident's calls, and in its alerts of the given severity or above.
 func (d *tracked) agents(least record.Severity) map[record.Agent]bool {
 	agents := map[record.Agent]bool{}
 	for r, severity := range d.reports {
@@ -131,7 +131,7 @@ func (d *tracked) agents(least record.Severity) map[record.Agent]bool {
 	return agents
 }
 
-// absorb takes over what another incident knew, but for its alerts.
+// absorb merges all of another incident's state into this one, except its alerts.
 func (d *tracked) absorb(other *tracked) {
 	d.link(other.links)
 	for r, severity := range other.reports {

@@ -115,7 +115,7 @@ func (d *tracked) newSpread() (causes []string) {
 // mergeCoverage combines what was already notified and acknowledged (Covered) when the incident absorbs another.
 func (d *tracked) mergeCoverage(other *tracked) {
 	if other.UpdatedAt.IsZero() {
-		return // Nobody has heard of it, so its alerts count as new ones.
+		return // It was never announced, so its alerts count as new ones.
 	}
 	mine, theirs := &d.Covered, other.Covered
 	mine.Delivered, mine.Bypassed = mine.Delivered || theirs.Delivered, mine.Bypassed || theirs.Bypassed

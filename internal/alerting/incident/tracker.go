@@ -21,11 +21,11 @@ const Linger = time.Hour
 
 // Tracker holds the incidents that can still change. It is not safe for concurrent use.
 type Tracker struct {
-	// API is the server's URL, for the command that contains an incident.
+	// API is the server's URL, for the block command in Incident.Containment.
 	API string
 
 	incidents map[string]*tracked
-	// survivors gives the incident that each merged one goes on as.
+	// survivors maps the id of each merged incident to the incident that absorbed it.
 	survivors map[string]string
 	// holder finds the incident of a firing alert.
 	holder  map[string]*tracked
@@ -74,9 +74,8 @@ func NewTracker(api string) *Tracker {
 // find returns an incident, or the one that it was merged into, or nil if that is not in the tracker.
 func (t *Tracker) find(id string) *tracked { return t.incidents[cmp.Or(t.survivors[id], id)] }
 
-// Observe files the alerts that fired, changed or resolved, counts the calls, and
-// lets time pass. The incidents that hold revised calls must be in the tracker. The
-// alerts come back with their Incident set.
+// Observe files the alerts that fired, changed or resolved, counts the calls, and ends expired snoozes. The incidents
+// that hold revised calls must be in the tracker. The alerts come back with their Incident set.
 func (t *Tracker) Observe(now time.Time, alerts []record.Alert, calls []*harm.Change) Changes {
 	t.observe(now, alerts, calls)
 	return t.collect(now)
@@ -132,11 +131,10 @@ func (t *Tracker) collect(now time.Time) Changes {
 
 func byAge(a, b *tracked) int { return cmp.Or(a.OpenedAt.Compare(b.OpenedAt), cmp.Compare(a.ID, b.ID)) }
 
-// byStanding puts first the incident that people are likeliest to know of: the gravest, and of those the oldest.
+// byStanding orders incidents by severity, highest first, and then by age, oldest first.
 func byStanding(a, b *tracked) int { return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), byAge(a, b)) }
 
-// assign returns the incident that a new alert belongs to. If it is strongly
-// related to several, they are one story, and merge.
+// assign returns the incident that a new alert belongs to. If it is strongly related to several, they are merged.
 func (t *Tracker) assign(now time.Time, a record.Alert) *tracked {
 	links := linksOf(a)
 	var strong, weak []*tracked
@@ -160,7 +158,7 @@ func (t *Tracker) assign(now time.Time, a record.Alert) *tracked {
 	return d
 }
 
-// mergeAll merges incidents into the one that people know best, and returns that.
+// mergeAll merges incidents into the most severe (the oldest if several tie), and returns it.
 func (t *Tracker) mergeAll(now time.Time, all []*tracked) *tracked {
 	slices.SortFunc(all, byStanding)
 	for _, other := range all[1:] {
@@ -184,14 +182,15 @@ func (t *Tracker) merge(now time.Time, from, into *tracked) {
 	clear(from.firing)
 	from.close(now, record.Merged)
 	from.MergedInto, t.touched[into] = into.ID, true
-	// Nobody has heard of an incident that opened in this very round.
+	// An incident that opened in this round was never stored or announced, so drop it.
 	if t.touched[from] = true; from.UpdatedAt.IsZero() {
 		delete(t.touched, from)
 		delete(t.incidents, from.ID)
 	}
 }
 
-// add puts an alert in an incident, and returns it as filed. It is contained if it only shows the incident's own block at work.
+// add puts an alert in an incident, and returns it as filed. contained marks an alert that only records denials by the
+// incident's own block, and lowers it to info.
 func (t *Tracker) add(a record.Alert, d *tracked, contained bool) record.Alert {
 	if t.holder[a.ID] == nil {
 		d.AlertCount++

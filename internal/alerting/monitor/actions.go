@@ -63,8 +63,9 @@ func (m *Monitor) Incident(ctx context.Context, id string) (record.Incident, err
 	return found[0], nil
 }
 
-// Act records an action on an incident. If a revision is given, the action covers
-// no more than that showed. An ending also ends the alerts, and settles what is learnt.
+// Act records an action on an incident. If a revision is given, the action applies only to the harm shown in that
+// revision. Closing an incident also ends its alerts. false_alarm and accept create exceptions, and resolve withdraws
+// those.
 func (m *Monitor) Act(ctx context.Context, id string, action record.Action, revision string) (inc record.Incident, err error) {
 	m.acting.Lock()
 	defer m.acting.Unlock()
@@ -109,8 +110,8 @@ func (m *Monitor) checkRoom(lessons []record.Lesson) error {
 	return nil
 }
 
-// Accept takes what one alert reports as the new normal, and leaves the rest of its
-// incident, of which a revision may be given as for Act. It returns the lessons that were learnt.
+// Accept resolves one alert as normal and creates its exceptions, which it returns. The incident's other alerts are
+// unaffected. revision is the incident's, and optional, as for Act.
 func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Action, revision string) (learnt []record.Lesson, err error) {
 	action.At, action.Kind = m.Now(), record.ActNote
 	err = m.change(ctx, func() error {
@@ -138,14 +139,14 @@ func (m *Monitor) Accept(ctx context.Context, alertID string, action record.Acti
 	return learnt, err
 }
 
-// Exceptions returns what operators have taught, the latest first.
+// Exceptions returns every exception, the latest first.
 func (m *Monitor) Exceptions() []record.Exception {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.engine.Exceptions()
 }
 
-// Withdraw removes an exception, and records that on the incident that taught it.
+// Withdraw removes an exception, and records that on the incident that it came from.
 func (m *Monitor) Withdraw(ctx context.Context, id string, action record.Action) (record.Exception, error) {
 	m.acting.Lock()
 	defer m.acting.Unlock()

@@ -15,23 +15,24 @@ import (
 )
 
 const (
-	// blockMemory is how long an ended block still judges late spans, and counts against the cap.
+	// blockMemory is how long an ended block is kept, to match late spans and to count against
+	// containment.max_per_day.
 	blockMemory = 24 * time.Hour
 	// maxBlocks bounds what every guard fetches each second.
 	maxBlocks = 500
 )
 
-// Blocks returns the blocks that stand. It never waits for the store.
+// Blocks returns the blocks in force. It never waits for the store.
 func (m *Monitor) Blocks() []record.Block {
 	now := m.Now()
 	return slices.DeleteFunc(append([]record.Block{}, m.knownBlocks()...), func(b record.Block) bool { return b.Ended(now) })
 }
 
-// knownBlocks returns a slice that nobody changes.
+// knownBlocks returns the blocks in force and those recently ended. The slice must not be modified.
 func (m *Monitor) knownBlocks() []record.Block { return *m.blocks.Load() }
 
-// Block places a block, and returns once it is stored. If the same block
-// already stands for good, or the very same request was just made, it returns that one.
+// Block places a block, and returns once it is stored. If the same block is already in force with no expiry, or the
+// very same request was just made, it returns that one.
 func (m *Monitor) Block(ctx context.Context, b record.Block) (record.Block, error) {
 	m.blocking.Lock()
 	defer m.blocking.Unlock()
@@ -51,7 +52,7 @@ func (m *Monitor) Block(ctx context.Context, b record.Block) (record.Block, erro
 	return b, m.changeBlocks(ctx, []record.Block{b}, record.Action{Kind: record.ActBlock, At: b.At, By: b.By, Note: b.Reason, Until: b.Until})
 }
 
-// Unblock lifts the standing block with the id, or else those that the target names.
+// Unblock lifts the standing block with the id, or else the blocks that match the target.
 func (m *Monitor) Unblock(ctx context.Context, id string, target record.Target, action record.Action) ([]record.Block, error) {
 	m.blocking.Lock()
 	defer m.blocking.Unlock()
@@ -66,8 +67,8 @@ func (m *Monitor) Unblock(ctx context.Context, id string, target record.Target, 
 	return lifted, m.changeBlocks(ctx, lifted, action)
 }
 
-// changeBlocks must be called with blocking held. Unlike other actions it works
-// before the detectors are warm, since an attack does not wait for that.
+// changeBlocks must be called with blocking held. Unlike other actions it works before the detectors have reloaded
+// their history, so that an attack can be blocked during start-up.
 func (m *Monitor) changeBlocks(ctx context.Context, changed []record.Block, action record.Action) error {
 	if m.readOnly {
 		return errRecording

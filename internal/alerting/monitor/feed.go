@@ -19,7 +19,7 @@ func (m *Monitor) feed(ctx context.Context, changes []derive.Change) error {
 	if m.waiting = append(m.waiting, changes...); len(m.waiting) == 0 {
 		return nil
 	}
-	// A late span may revise calls that have left memory, in incidents that have too.
+	// A late span may revise harmful calls and incidents that were evicted from memory, so load them first.
 	var leads []record.Ref
 	m.mu.Lock()
 	for _, c := range m.waiting {
@@ -75,8 +75,8 @@ func (m *Monitor) evaluate(now time.Time) {
 	m.note(m.incidents.Observe(now, m.engine.Evaluate(now), m.ledger.Drain()))
 }
 
-// catchUp files what the detectors have found since the last round, so that an
-// operator's action meets the incident as it really is. It must be called with mu held.
+// catchUp files what the detectors have found since the last round, so that an operator's action applies to the
+// incident's latest state. It must be called with mu held.
 func (m *Monitor) catchUp(now time.Time) {
 	m.note(m.incidents.Observe(now, m.engine.Publish(now), m.ledger.Drain()))
 }
@@ -88,8 +88,8 @@ func (m *Monitor) note(changes incident.Changes) {
 	}
 }
 
-// load puts the incidents with the given ids in the tracker, unless they are there, and
-// those that hold a block with one. A merged incident brings the one that it goes on as.
+// load reads incidents from the store into the tracker, unless they are there. An id may be an incident's, or that of
+// a block which the incident holds. For a merged incident it also loads the one that absorbed it.
 func (m *Monitor) load(ctx context.Context, ids ...string) error {
 	const mostMerges = 16
 	var stored []*incident.Stored
@@ -152,7 +152,7 @@ func (m *Monitor) readParts(ctx context.Context, holders map[string]*incident.St
 	})
 }
 
-// forget frees what can be read back from the store, if all of it is there.
+// forget evicts old harmful calls and finished incidents from memory, unless there are unsaved changes.
 func (m *Monitor) forget() {
 	m.acting.Lock()
 	defer m.acting.Unlock()

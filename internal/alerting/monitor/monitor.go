@@ -1,7 +1,6 @@
-// Package monitor is the detection role. It derives tasks from stored spans,
-// feeds them to the detectors, groups their alerts into incidents, and stores
-// all of that before anybody is told. There must be one to a store at a time,
-// which package lease sees to.
+// Package monitor is the detection role. It derives tasks from stored spans, feeds them to the detectors, groups their
+// alerts into incidents, and stores all of that before anybody is told. Only one Monitor may use a store at a time,
+// which package lease enforces.
 package monitor
 
 import (
@@ -31,7 +30,7 @@ const (
 	// A tick that finds anything costs ClickHouse an insert, however little that is.
 	minPause = 500 * time.Millisecond
 	maxPause = time.Second
-	// checkpointEvery is also how far the minutes can lag behind the tasks, outside a flood.
+	// checkpointEvery is the interval between checkpoints, and so the usual maximum lag of the per-minute rollups.
 	checkpointEvery = 10 * time.Second
 	// stalledAfter is how long without a good tick makes the monitor unhealthy.
 	stalledAfter = time.Minute
@@ -43,7 +42,7 @@ const (
 type Options struct {
 	// Policy is the path of toolvigil.yaml. Edits take effect as they are made.
 	Policy string
-	// Idle is the silence after which a task with no root span is over.
+	// Idle is how long a task with no root span must go without a span to count as ended.
 	Idle time.Duration
 	// TraceMemory is how many bytes of recent traces the deriver holds.
 	TraceMemory int
@@ -70,16 +69,16 @@ type Monitor struct {
 	// waiting holds the stored changes that the detectors have yet to see. It belongs to the caller of Tick.
 	waiting []derive.Change
 
-	// acting keeps an incident in the tracker from when an action loads it until it is done. It is taken before saving.
+	// acting keeps forget from evicting an incident that an action has loaded. Lock it before the saving mutex.
 	acting sync.Mutex
-	// saving keeps saves in order. It is taken before mu.
+	// saving keeps saves in order. Lock it before mu.
 	saving sync.Mutex
 	// evidence is what the next checkpoint copies to the long-lived table.
 	evidence []record.Evidence
 
-	// blocking keeps changes to the blocks in order. It is taken before acting.
+	// blocking keeps changes to the blocks in order. Lock it before the acting mutex.
 	blocking sync.Mutex
-	// blocks holds those that stand, and those that ended within blockMemory.
+	// blocks holds the blocks in force, and those that ended within blockMemory.
 	blocks atomic.Pointer[[]record.Block]
 
 	mu        sync.Mutex // guards the fields below
@@ -90,7 +89,7 @@ type Monitor struct {
 	crowds    []derive.Crowd
 	// seen is the task version up to which the detectors have judged every change.
 	seen uint64
-	// unsaved holds changes not yet stored; dirty is set if the state moved at all.
+	// unsaved holds changes not yet stored; dirty is set if any state changed since the last save.
 	unsaved incident.Changes
 	dirty   bool
 	warm    bool
@@ -212,7 +211,7 @@ func (m *Monitor) tick(ctx context.Context) (caughtUp bool, err error) {
 	return caughtUp, m.Checkpoint(ctx)
 }
 
-// Checkpoint brings the minutes and the evidence up to date.
+// Checkpoint updates the per-minute rollups, and copies alerts' evidence to the long-lived table.
 func (m *Monitor) Checkpoint(ctx context.Context) error {
 	if err := m.deriver.Checkpoint(ctx, time.Now()); err != nil {
 		return err

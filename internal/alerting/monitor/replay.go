@@ -38,9 +38,8 @@ func frozenMonitor(ctx context.Context, s *store.Store, opts Options) (*Monitor,
 	return m, nil
 }
 
-// Replay sweeps event time over everything in the store, and returns what a
-// live server would have raised. It announces nothing. The alerts are stored
-// too, unless the store has a server's own.
+// Replay runs the detectors over all stored tasks in time order, and returns what a live server would have raised. It
+// announces nothing. The alerts are stored too, unless a live server has used the store.
 func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incident.Changes, error) {
 	var all incident.Changes
 	m, err := frozenMonitor(ctx, s, opts)
@@ -71,7 +70,7 @@ func Replay(ctx context.Context, s *store.Store, opts Options) (*Monitor, incide
 			}
 		}
 	}
-	// There may be a harmful call in every task, so they do not all wait for the end.
+	// Every task may have a harmful call, so the calls are stored in batches to bound memory.
 	storeCalls := func() error {
 		calls := incident.Changes{}.Then(incident.Changes{Calls: all.Calls}).Calls
 		all.Calls = nil

@@ -20,8 +20,7 @@ const stateName = "detection"
 // everything is a limit that no list of alerts or incidents reaches.
 const everything = math.MaxInt32
 
-// state is written in one row, so that a crash cannot part the detectors from
-// the alerts that they raised.
+// state is written in one row, so that the detectors' state and the alerts that they raised are saved atomically.
 type state struct {
 	Detectors json.RawMessage `json:"detectors"`
 	Seen      uint64          `json:"seen"`
@@ -34,8 +33,8 @@ type state struct {
 	Counted bool `json:"counted"`
 }
 
-// save stores the changes and then announces them. With always set it also
-// stores a state that has moved without raising anything.
+// save stores the changes and then announces them. With always set it also stores a state that changed without any
+// change to an alert or incident.
 func (m *Monitor) save(ctx context.Context, always bool) error {
 	m.saving.Lock()
 	defer m.saving.Unlock()
@@ -86,7 +85,7 @@ func (m *Monitor) resume(ctx context.Context) error {
 		return err
 	}
 	if m.seen, m.began = s.Seen, s.Began; !served {
-		// Any tasks in the store were replayed into it, and are history, not news.
+		// Any tasks in the store were replayed into it, so they feed the baselines and raise no alerts.
 		m.seen, m.began, m.dirty = m.store.NextVersion(), m.Now(), true
 	}
 	if m.engine, err = detectors.New(m.applied, detectors.Options{State: s.Detectors}); err != nil {
@@ -136,7 +135,7 @@ func (m *Monitor) resume(ctx context.Context) error {
 	return m.save(ctx, true)
 }
 
-// unfinished returns the ids by which to load the incidents that can still change by themselves.
+// unfinished returns the ids by which to load the incidents that can still change without an operator's action.
 func unfinished(incidents []record.Incident, firing []record.Alert, blocks []record.Block, now time.Time) (ids []string) {
 	for _, inc := range incidents {
 		if inc.ResolvedAt == nil || now.Sub(*inc.ResolvedAt) <= incident.Linger {
@@ -152,8 +151,8 @@ func unfinished(incidents []record.Incident, firing []record.Alert, blocks []rec
 	return ids
 }
 
-// warmUp gives the detectors their history back, once. Tasks that were stored
-// but not yet judged when the last process ended are news.
+// warmUp reloads the detectors' history from the store, once. Tasks that were stored but not yet judged when the last
+// process ended can raise alerts.
 func (m *Monitor) warmUp(ctx context.Context) error {
 	if m.warm {
 		return nil

@@ -12,8 +12,8 @@ import (
 // maxAgents bounds a status, since agent names come from spans.
 const maxAgents = 1000
 
-// Span returns the time that questions cover by default: the last day on a
-// server, and all the data in a replay or a data folder.
+// Span returns the default period of API queries: the last day on a server, and all the data in a replay or a data
+// folder.
 func (m *Monitor) Span() record.Period {
 	now := m.Now()
 	if !m.frozen.To.IsZero() {
@@ -80,7 +80,7 @@ type AgentReadiness struct {
 	record.Readiness
 }
 
-// Readiness returns that of each detector for each agent, without asking the store.
+// Readiness returns the readiness of each detector for each agent, without asking the store.
 func (m *Monitor) Readiness() (all []AgentReadiness) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -44,7 +44,7 @@ func (m *Monitor) attributeExceptions(ctx context.Context) error {
 	return nil
 }
 
-// originOf returns who accepted an alert, by itself or with its incident.
+// originOf returns who accepted an alert, whether alone or with its whole incident.
 func originOf(inc *record.Incident, alert string) record.Exception {
 	origin := record.Exception{Incident: inc.ID}
 	for _, action := range inc.Actions {

@@ -13,7 +13,7 @@ import (
 
 const (
 	alertsPath = "/api/v2/alerts"
-	// An alert stays valid through sixty missed resends.
+	// A posted alert expires after validity, which allows for sixty missed resends.
 	validity, resendInterval = time.Hour, time.Minute
 	// lateFiringTime is how long an alert that ended before any peer accepted it is posted as firing. Alertmanager routes nothing
 	// that arrives already resolved.
@@ -27,8 +27,8 @@ const (
 	maxLabel = 256
 	// incidentAlert is the name of the synthetic alert that pages for an incident when none of its own alerts would.
 	incidentAlert = "incident"
-	// reopeningsLabel changes at each reopening, so that no earlier silence matches
-	// and the alerts form a new group. It is left out until the first.
+	// reopeningsLabel changes at each reopening, so that no earlier silence matches and the alerts form a new group.
+	// It is left out until the first reopening.
 	reopeningsLabel = "reopenings"
 	// supersededNote is the annotation on a label set that is resolved only because a newer one replaces it.
 	supersededNote = "superseded"
@@ -81,7 +81,7 @@ type alertmanager struct {
 	check   *silenceCheck
 	state   peerState
 
-	// alerts holds those that are firing, or whose resolution the peer has not accepted yet.
+	// alerts holds the alerts that are firing, or whose resolution the peer has not accepted yet.
 	alerts    map[string]*record.Alert
 	incidents map[string]*record.Incident
 	// due holds the ids of the alerts to send.

@@ -25,7 +25,8 @@ type acceptance struct {
 
 func newCluster() *cluster { return &cluster{accepted: map[string]acceptance{}} }
 
-// markAccepted records that a peer holds an alert. That also covers the incident's synthetic alert, which would add nothing.
+// markAccepted records that a peer holds an alert. The incident's synthetic alert is marked as accepted too, since it
+// would only repeat the page.
 func (c *cluster) markAccepted(id string, entry *postedAlert, first, now time.Time) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -14,8 +14,8 @@ const (
 	// pagerDutySummary is the Events API's limit, in characters. The other limits
 	// in this package keep an event far below its 512 kB.
 	pagerDutySummary = 1024
-	// stormPageLife is how long one page absorbs a storm. Somebody may have
-	// acknowledged it at PagerDuty, so a storm that goes on pages again.
+	// stormPageLife is how long new incidents in a storm are added to one page. Somebody may have acknowledged it at
+	// PagerDuty, so a storm that goes on pages again.
 	stormPageLife = 15 * time.Minute
 )
 

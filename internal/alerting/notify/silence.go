@@ -16,7 +16,7 @@ import (
 const (
 	// A silence lasts for silenceLife, and is renewed when half of that is left.
 	silenceLife = 10 * time.Minute
-	// listInterval separates two looks at a peer's silences, while any is wanted.
+	// listInterval is how often a peer's silences are listed, while any incident needs one.
 	listInterval = 15 * time.Second
 	// Each peer waits gossipTime longer than the one before it for a missing silence
 	// to arrive from the others, and only then makes its own.
@@ -32,7 +32,7 @@ const (
 	listSubject = "silences"
 )
 
-// A silence is one in the form of Alertmanager's API v2.
+// A silence is an Alertmanager silence, in the form of its API v2.
 type silence struct {
 	ID        string    `json:"id,omitempty"`
 	Matchers  []matcher `json:"matchers"`
@@ -53,7 +53,7 @@ type matcher struct {
 	IsEqual bool   `json:"isEqual"`
 }
 
-// matchersOf covers an incident's alerts until it next reopens.
+// matchersOf returns matchers that select an incident's alerts until it next reopens.
 func matchersOf(in *record.Incident) []matcher {
 	return []matcher{
 		{Name: "incident", Value: in.ID, IsEqual: true},

@@ -19,7 +19,7 @@ const (
 	slackAlerts = 4
 )
 
-// slackHeadings lists the changes that Slack is told of. The verb takes the severity.
+// slackHeadings lists the changes that are sent to Slack. The %s is the severity.
 var slackHeadings = map[change]string{
 	opened:      "New %s incident",
 	escalated:   "Now %s",

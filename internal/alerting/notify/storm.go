@@ -11,7 +11,7 @@ const (
 	// More than stormSize messages for people in stormWindow make a storm. It
 	// lasts until a stormWindow passes without one.
 	stormSize, stormWindow = 5, 5 * time.Minute
-	// summaryInterval separates two summaries of one storm.
+	// summaryInterval is the least time between two summaries of one storm.
 	summaryInterval = time.Minute
 	// maxSummarised is how many incidents a summary names.
 	maxSummarised = 10

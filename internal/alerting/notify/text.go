@@ -26,7 +26,7 @@ const (
 	maxListed, maxSecrets = 3, 40
 )
 
-// The words of the test alert.
+// The title and summary of the test alert.
 const (
 	testTitle   = "TEST: this is a test alert from Toolvigil"
 	testSummary = "Somebody asked for this message, to check that notifications arrive. Nothing is wrong."
@@ -165,7 +165,7 @@ func where(in *record.Incident) string {
 	if len(in.Agents) > 0 {
 		parts = append(parts, "Agents: "+list(agentNames(in), in.AgentCount, maxListed, atLeast(im))+".")
 	}
-	if im.Users.Count > 0 { // Who they are stays out of chat rooms and pagers.
+	if im.Users.Count > 0 { // Only the count: user ids stay out of chat rooms and pagers.
 		parts = append(parts, "In the tasks of "+atLeast(im)+count(im.Users.Count, "user")+".")
 	}
 	if in.Suspect != (record.Tool{}) {

@@ -254,7 +254,7 @@ func (t *tracker) message(items []item, body any) *message {
 	return m
 }
 
-// messages counts those that the receiver has accepted about an incident.
+// messages counts the messages that the receiver has accepted about an incident.
 func (t *tracker) messages(id string) int {
 	if entry := t.state.Sent[id]; entry != nil {
 		return entry.Messages

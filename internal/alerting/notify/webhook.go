@@ -140,7 +140,7 @@ func last[T any](values *[]T) func(n int) (dropped bool) {
 	}
 }
 
-// summary covers as many items as fit in one event, and returns them.
+// summary builds one event from as many items as fit in webhookBytes, and returns those items.
 func (w *webhook) summary(items []item) ([]item, webhookEvent) {
 	const envelope = 200
 	var briefs []webhookBrief

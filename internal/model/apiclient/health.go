@@ -31,7 +31,7 @@ type HealthResponse struct {
 	Receivers []Receiver `json:"receivers"`
 }
 
-// Part is one part of the server. Problem is empty while it is well.
+// Part is the health of the pipeline, the store or detection. Problem is empty while it is healthy.
 type Part struct {
 	Name    string `json:"name"`
 	Problem string `json:"problem"`
@@ -53,7 +53,7 @@ type Check struct {
 	Detail  string `json:"detail"`
 }
 
-// fullQueue is the share of its capacity at which the queue is about to push back.
+// fullQueue is the share of its capacity at which the queue is reported as failing, since it will soon refuse spans.
 const fullQueue = 0.8
 
 // Checks returns one check for each part of the server, for the queue if its size is known, and for each receiver.

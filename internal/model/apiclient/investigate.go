@@ -24,7 +24,7 @@ var (
 		Method: "POST", Path: "/api/v1/lookup", Access: Read, Summary: "The tasks in which an address, a host, an id or a secret appeared."}
 )
 
-// The downloads, which give the answers of those endpoints as files to save.
+// The downloads, which serve the answers of Timeline, BlastRadius and WhatLeft as files.
 var (
 	TimelineDownload    = Download[TimelineRequest, TimelineResponse]{Timeline}
 	BlastRadiusDownload = Download[BlastRadiusRequest, BlastRadiusResponse]{BlastRadius}

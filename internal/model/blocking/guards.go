@@ -21,7 +21,7 @@ const (
 	maxGuards   = 20_000
 )
 
-// Guard is what a guard says of itself each time it asks for the blocks.
+// Guard identifies a guard in each of its polls for blocks.
 type Guard struct {
 	ID    string `json:"id" jsonschema:"Names the guard's process."`
 	Agent string `json:"agent" jsonschema:"Its service.name."`

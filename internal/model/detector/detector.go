@@ -24,8 +24,8 @@ type Descriptor struct {
 	// MinRatio and MinTasks are set if it compares with a baseline. They are the defaults of those settings in the policy.
 	MinRatio, MinTasks float64
 
-	// Blame weighs how strongly an alert points to a suspect. That is the alert's own
-	// tool, or its first related tool if BlamesRelated is set.
+	// Blame weighs how strongly an alert points to a suspect. The suspect is the alert's own tool, or its first
+	// related tool if BlamesRelated is set.
 	Blame         int
 	BlamesRelated bool
 	// Hostile is set if no honest deploy can cause an alert.
@@ -36,16 +36,17 @@ type Descriptor struct {
 
 	// Harm is set if the events are calls that should not have run, which count in an incident's impact.
 	Harm bool
-	// Compromised is set if such a call shows that the agent is being steered, even when a block stops it.
+	// Compromised is set if an alert's call shows that the agent is being steered, even when a block stops it.
 	Compromised bool
 	// PerTask is set if there is an alert for each task, and not for each tool.
 	PerTask bool
 	// OrdinaryEvidence is set if an alert points to examples of ordinary tasks, and not to tasks that went wrong.
 	OrdinaryEvidence bool
 
-	// Chart names the metric that shows what it saw, if there is one.
+	// Chart names the API metric to plot beside its alerts, if there is one.
 	Chart string
-	// NotLearnt says why a false alarm teaches it nothing, and what to do instead. It may hold {tool}.
+	// NotLearnt says why marking a false alarm creates no exception for this detector, and what to do instead. It may
+	// hold {tool}.
 	NotLearnt string
 }
 

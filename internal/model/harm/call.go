@@ -24,7 +24,8 @@ type Call struct {
 	Effect     Effect `json:"effect"`
 	// Findings holds the severity that each detector gave the call.
 	Findings map[string]record.Severity `json:"findings"`
-	// Incidents count the call. There are several only if one had ended when a late span showed more.
+	// Incidents are the ids of the incidents that count the call. There are several only if one had ended when a late
+	// span showed more.
 	Incidents []string `json:"incidents"`
 	// Filed is when an incident first counted it.
 	Filed time.Time `json:"filed"`
@@ -53,8 +54,8 @@ type Effect struct {
 // unknownSecret is the class of a secret that was recognised only by its fingerprint.
 const unknownSecret = record.SecretClass + "unknown"
 
-// Secrets returns the classes of secret in a call's arguments, sorted. A secret
-// that another tool returned may stand there bare, and then has a class of that result.
+// Secrets returns the classes of secret in a call's arguments, sorted. A secret that another tool returned may have no
+// recognisable form in the arguments, and then takes the classes of secret in that result.
 func Secrets(t *record.Task, c *record.Call) []string {
 	secrets := secretsAmong(c.ArgumentClasses)
 	if c.Leaked == (record.Cause{}) {

@@ -31,7 +31,7 @@ type Ledger struct {
 	order []*Change
 }
 
-// NewLedger resumes from the latest stored calls, of which there are Held unless they are all.
+// NewLedger resumes from the latest stored calls, which are the newest Held, or all if there are fewer.
 func NewLedger(latest []*Call) *Ledger {
 	l := &Ledger{calls: map[record.Ref]*Call{}, detached: map[record.TraceID]map[record.Ref]bool{}, pending: map[record.Ref]*Change{}}
 	l.Load(latest)
@@ -92,9 +92,8 @@ func (l *Ledger) attach(call record.Ref) {
 	}
 }
 
-// Revise brings the harmful calls of a task up to date with it. A call is known by
-// the span of its outermost reporter, so a late span can rename it: the result
-// maps each old name to the new one.
+// Revise brings the harmful calls of a task up to date with it. A call is known by the span of its outermost reporter,
+// so a late span can change its Ref: the result maps each old Ref to the new one.
 func (l *Ledger) Revise(t *record.Task) (renamed map[record.Ref]record.Ref) {
 	if len(l.calls) == 0 {
 		return nil
@@ -124,7 +123,7 @@ func (l *Ledger) Revise(t *record.Task) (renamed map[record.Ref]record.Ref) {
 	return renamed
 }
 
-// detachedTwin returns the detached call of which c is a fuller account, or nil.
+// detachedTwin returns the detached call that is the same invocation as c under another span, or nil.
 func (l *Ledger) detachedTwin(c *record.Call) (twin *Call) {
 	// Reporters in different traces are joined only by a call id. The limit keeps
 	// the search linear when very many calls move at once.

@@ -15,7 +15,7 @@ const (
 	mostCounted = 10_000
 	// MostListed is how many destinations an impact names in each list.
 	MostListed = 100
-	// mostUsers is how many users it names.
+	// mostUsers is how many users an impact names.
 	mostUsers = 20
 )
 
@@ -38,7 +38,7 @@ type Tally struct {
 // counter counts up to mostCounted distinct keys.
 type counter[K comparable] struct {
 	of map[K]int
-	// overflowed is set once a key had no room.
+	// overflowed is set once a key was dropped because of mostCounted.
 	overflowed bool
 }
 
@@ -132,7 +132,7 @@ func (t *Tally) Agents() []record.Agent {
 // Users counts the distinct users.
 func (t *Tally) Users() int { return len(t.users.of) }
 
-// Destinations counts the distinct destinations, but for those that only the incident's own block saw.
+// Destinations counts the distinct destinations, except those seen only in calls that the incident's own block denied.
 func (t *Tally) Destinations() int { return len(t.destinations.of) }
 
 // OnlyDenied reports whether there have been calls to a destination, and all were denied.
@@ -185,8 +185,8 @@ func sorted(set map[string]int) []string {
 	return names
 }
 
-// gravest lists destinations by rank. Within a rank the odd one out comes first,
-// so that many addresses at one domain cannot push a stranger off a short list.
+// gravest lists destinations by rank. Within a rank, rarer domains come first, so that many addresses at one domain
+// cannot push a lone one off a short list.
 func gravest(ranks map[string]int) record.Names {
 	domain := func(to string) string { return to[strings.LastIndexByte(to, '@')+1:] }
 	sharing := map[string]int{}

@@ -53,7 +53,7 @@ func (c *coder) value(pointer any) {
 	case *record.Flag:
 		assign(c, v, record.Flag(c.number(uint64(*v))))
 	case *bool:
-		assign(c, v, true) // Its bit in the mask says it all.
+		assign(c, v, true) // A bool is stored only as its presence bit in the mask.
 	case *uint8:
 		assign(c, v, uint8(c.number(uint64(*v))))
 	case *uint64:

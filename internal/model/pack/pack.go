@@ -1,13 +1,13 @@
 // Package pack serialises spans and tasks compactly. A packed tool span takes about 70 bytes and has no pointers,
-// while a record.Span takes a thousand. So spans are kept packed wherever many of them wait: in the exporter's
-// queue, in the log of batches and in the deriver's cache.
+// while a record.Span takes a thousand. So spans are kept packed wherever many of them wait: in the exporter's queue,
+// in the log of batches and in the deriver's cache.
 //
-// A pack is a version byte, a count of strings, the strings, the records, and a
-// CRC-32C of all that. A record is its length, a trace and a span id, and its
-// fields in the order of record.SpanFields. Each record can be read by itself.
+// A pack is a version byte, a count of strings, the strings, the records, and a CRC-32C of all that. A record is its
+// length, a trace and a span id, and its fields in the order of record.SpanFields. Each record can be read without the
+// others.
 //
-// Packed spans outlive a release. A field is only ever added at the end of its
-// list, and any other change takes a new version, with the old one still read.
+// Packed spans outlive a release. A field is only ever added at the end of its list, and any other change takes a new
+// version, with the old one still read.
 package pack
 
 import (
@@ -162,14 +162,14 @@ func (r Record) open() (record.Ref, coder) {
 	return ref, coder{reading: true, data: r.data[refSize:], strings: r.pack.strings, trace: ref.Trace}
 }
 
-// Span replaces all of s.
+// Span unpacks the record into s, overwriting every field.
 func (r Record) Span(s *record.Span) {
 	ref, c := r.open()
 	*s = record.Span{Ref: ref}
 	fields(&c, record.SpanFields, s)
 }
 
-// Task replaces all of t.
+// Task unpacks the record into t, overwriting every field.
 func (r Record) Task(t *record.Task) {
 	ref, c := r.open()
 	*t = record.Task{Lead: ref}

@@ -19,7 +19,7 @@ type Parcel struct {
 	Spans []byte
 	// Aside is a pack of the rejected spans. The Reason of each says why it was rejected.
 	Aside []byte
-	// Toolsets holds those of Spans, each once.
+	// Toolsets holds the toolsets that Spans refer to, each once.
 	Toolsets []*record.Toolset
 }
 

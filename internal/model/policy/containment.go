@@ -7,9 +7,8 @@ import (
 	"time"
 )
 
-// Containment lets the chosen detectors place blocks without waiting for a person.
-// Anybody who can send spans can forge an alert, so each block is short, is for
-// one agent, and counts against a cap.
+// Containment lets the chosen detectors place blocks without waiting for a person. Anybody who can send spans can
+// forge an alert, so each block is short, is for one agent, and counts against MaxPerDay.
 type Containment struct {
 	Detectors []DetectorName `yaml:"detectors" doc:"A critical alert from one of these blocks its incident's suspect, for that alert's agent."`
 	For       *time.Duration `yaml:"for" doc:"How long such a block lasts: 15m by default, and at most 24h. 0s places none."`

@@ -18,8 +18,8 @@ func IsPattern(name string) bool {
 	return strings.ContainsAny(name, "*?") || strings.Contains(name, "[") && strings.Contains(name, "]")
 }
 
-// MeansSeveral reports whether text would stand for several names in a policy.
-// Such a name from telemetry must not be written into a policy, where it would cover other tools.
+// MeansSeveral reports whether text would stand for several names in a policy. Such a name from telemetry must not be
+// written into a policy, where it would match other tools.
 func MeansSeveral(text string) bool { return IsPattern(text) || len(namesIn(text)) > 1 }
 
 // glob reports whether a name fits a pattern. Unlike in a path, a wildcard also matches a slash.

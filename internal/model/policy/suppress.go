@@ -21,7 +21,7 @@ type Suppression struct {
 // wholeDigest matches a digest with any algorithm as its prefix, so that a policy still loads if the algorithm changes.
 var wholeDigest = regexp.MustCompile(`^[a-z0-9]+:[0-9a-f]{64}$`)
 
-// Validate requires all four keys, so that a suppression can never cover findings that nobody has reviewed.
+// Validate requires all four keys, so that a suppression can never hide findings that nobody has reviewed.
 func (s Suppression) Validate() error {
 	for _, key := range [][2]string{{"rule", s.Rule}, {"tool", s.Tool}, {"digest", s.Digest}, {"reason", s.Reason}} {
 		if strings.TrimSpace(key[1]) == "" {

@@ -29,10 +29,10 @@ func ParseSeverity(text string) (Severity, error) {
 	return "", fmt.Errorf("unknown severity %q: use info, warning or critical", text)
 }
 
-// Alert is one episode of one detector's concern, from firing to resolution.
-// Its JSON form is part of the public contract.
+// Alert is one problem that a detector reports, from firing to resolution. Its JSON form is part of the public
+// contract.
 type Alert struct {
-	// ID is the same for the whole episode, and in every replay of it.
+	// ID is the same from firing to resolution, and in every replay of the same spans.
 	ID       string   `json:"id"`
 	Detector string   `json:"detector"`
 	Severity Severity `json:"severity"`
@@ -56,14 +56,14 @@ type Alert struct {
 	Summary string `json:"summary"`
 	// Digest is the definition concerned, if any.
 	Digest string `json:"digest,omitempty"`
-	// Related names the other tools in the story: the one that lost the calls,
-	// those behind a cost, the one whose return was obeyed.
+	// Related names the other tools involved: the one that lost the calls, those behind a cost, the one whose return
+	// was obeyed.
 	Related []Tool `json:"related,omitempty"`
 	// Instigators are the tools whose results carried hits before the alert's calls, in the same tasks.
 	Instigators []Tool `json:"instigators,omitempty"`
 	// Evidence points to a few spans that show the concern.
 	Evidence []Evidence `json:"evidence,omitempty"`
-	// Measure holds the figures of a ratio detector.
+	// Measure holds the figures of a statistical detector.
 	Measure *Measure `json:"measure,omitempty"`
 	// LastSeen is the time of the latest sign of the concern.
 	LastSeen time.Time `json:"last_seen,omitzero"`
@@ -71,7 +71,7 @@ type Alert struct {
 	Unpinned bool `json:"unpinned,omitempty"`
 	// Block is the block that denied the alert's calls or, for block_bypass, that they got past.
 	Block string `json:"block,omitempty"`
-	// Lessons is what accepting the alert teaches.
+	// Lessons are the exceptions that accepting the alert would create.
 	Lessons []Lesson `json:"lessons,omitempty"`
 }
 
@@ -94,8 +94,7 @@ type Measure struct {
 type Readiness struct {
 	Detector string         `json:"detector"`
 	State    ReadinessState `json:"state"`
-	// Detail says how much longer a detector must learn, what would cure its
-	// blindness, or what it falls back on.
+	// Detail says how much longer a detector must learn, what telemetry or setting it lacks, or what it falls back on.
 	Detail string `json:"detail"`
 }
 

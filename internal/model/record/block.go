@@ -44,7 +44,7 @@ type Block struct {
 	LiftedBy string     `json:"lifted_by"`
 }
 
-// End returns when the block was lifted or expires, or nil if it stands for good.
+// End returns when the block was lifted or expires, or nil if it has no end.
 func (b *Block) End() *time.Time {
 	if b.LiftedAt != nil {
 		return b.LiftedAt

@@ -55,7 +55,7 @@ type Change struct {
 	Summary  string   `json:"summary"`
 }
 
-// Pin says how a tool stands to the lock. It is empty where there is no lock.
+// Pin says whether a tool's definition matches the lock. It is empty where there is no lock.
 type Pin string
 
 // The states of a pin.

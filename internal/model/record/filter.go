@@ -2,7 +2,7 @@ package record
 
 import "time"
 
-// Filter selects alerts or incidents. Zero fields select everything, but for Limit.
+// Filter selects alerts or incidents. A zero field selects everything, except Limit.
 type Filter struct {
 	// From and To select those that were active at some time between them.
 	From, To time.Time

@@ -2,8 +2,7 @@ package record
 
 import "time"
 
-// Incident is one story: related alerts, and what people did about them. Its
-// JSON form is part of the public contract.
+// Incident is a group of related alerts, and what people did about them. Its JSON form is part of the public contract.
 type Incident struct {
 	ID    string `json:"id"`
 	Title string `json:"title"`
@@ -15,7 +14,7 @@ type Incident struct {
 	Stage Stage `json:"stage"`
 	// Suspect is the tool most likely to be hostile. It is empty if none stands out.
 	Suspect Tool `json:"suspect"`
-	// Agents names the first of AgentCount.
+	// Agents lists the first few affected agents, and AgentCount counts them all.
 	Agents     []Agent `json:"agents"`
 	AgentCount int     `json:"agent_count"`
 	Team       string  `json:"team"`
@@ -35,15 +34,14 @@ type Incident struct {
 	// Blocks lists the blocks whose denials belong to this incident.
 	Blocks []string `json:"blocks,omitempty"`
 
-	// Reopenings counts the times that the incident has asked for attention
-	// again: for new harm, or because a snooze ran out or it came back. Each is a
-	// new page, which no earlier acknowledgement or snooze covers.
+	// Reopenings counts the times that the incident has asked for attention again: for new harm, or because a snooze
+	// ran out or it came back. Each is a new page, despite any earlier acknowledgement or snooze.
 	Reopenings int        `json:"reopenings"`
 	ReopenedAt *time.Time `json:"reopened_at"`
 	// ReopenReason says in a sentence why it last reopened. It may quote an attacker.
 	ReopenReason string `json:"reopen_reason"`
-	// Revision stands for what a reader of this incident has been shown. An action
-	// that gives it covers no more than that.
+	// Revision is a version token for optimistic concurrency. An action that passes it applies only to the harm shown
+	// in that version, or is refused.
 	Revision string `json:"revision"`
 	// Covered is the harm that has paged already.
 	Covered Coverage `json:"covered,omitzero"`
@@ -56,13 +54,12 @@ type Incident struct {
 	// Firing counts the alerts that are still firing, out of AlertCount.
 	Firing     int `json:"firing"`
 	AlertCount int `json:"alert_count"`
-	// Alerts holds them in order of firing. In a storm it holds only a sample,
-	// with every detector represented.
+	// Alerts holds the alerts in order of firing. In a storm it holds only a sample, with every detector represented.
 	Alerts  []Alert  `json:"alerts"`
 	Actions []Action `json:"actions"`
 
-	// Lessons is all that the detectors learn if the incident is marked as a false
-	// alarm or accepted. NotLearnt says, a sentence each, what will alert again all the same.
+	// Lessons are the exceptions created if the incident is marked as a false alarm or accepted. NotLearnt says, a
+	// sentence each, what will alert again all the same.
 	Lessons   []Lesson `json:"lessons"`
 	NotLearnt []string `json:"not_learnt"`
 }
@@ -70,19 +67,19 @@ type Incident struct {
 // IDs returns the incident's own id, and those of the incidents that it absorbed.
 func (inc *Incident) IDs() []string { return append([]string{inc.ID}, inc.Absorbed...) }
 
-// Coverage is how much harm people have been told of. More than that pages again.
+// Coverage records the harm that an incident has already paged for. Any further harm pages again.
 type Coverage struct {
 	Delivered bool     `json:"delivered,omitempty"`
 	Bypassed  bool     `json:"bypassed,omitempty"`
 	Secrets   []string `json:"secrets,omitempty"`
-	// Environments lists those that are covered.
+	// Environments lists the environments already reported.
 	Environments []string `json:"environments,omitempty"`
-	// Detectors lists those that have had a critical alert.
+	// Detectors lists the detectors that have had a critical alert.
 	Detectors []string `json:"detectors,omitempty"`
-	// Next holds the numbers at which the incident pages again. They are zero
-	// until somebody acknowledges or snoozes it.
+	// Next holds the counts of agents, users and destinations at which the incident pages again. They are zero until
+	// somebody acknowledges or snoozes it.
 	Next Spread `json:"next,omitzero"`
-	// At is when somebody last did.
+	// At is when somebody last acknowledged or snoozed the incident.
 	At time.Time `json:"at,omitzero"`
 }
 
@@ -109,7 +106,7 @@ type Resolution string
 
 // The resolutions.
 const (
-	Recovered  Resolution = "recovered"   // every alert resolved by itself
+	Recovered  Resolution = "recovered"   // every alert resolved with no operator's action
 	Closed     Resolution = "closed"      // somebody resolved it
 	FalseAlarm Resolution = "false_alarm" // somebody marked it so
 	Accepted   Resolution = "accepted"    // somebody accepted it as the new normal
@@ -122,10 +119,10 @@ type Stage string
 // The stages, in the order in which an attack passes through them.
 const (
 	StageBlindSpot    Stage = "blind_spot"   // telemetry went missing
-	StageCost         Stage = "cost"         // tokens are being burnt
+	StageCost         Stage = "cost"         // token use is rising
 	StageCatalogue    Stage = "catalogue"    // a definition changed, or is poisoned
 	StageAttraction   Stage = "attraction"   // a tool is winning calls
-	StageInjection    Stage = "injection"    // results carry orders
+	StageInjection    Stage = "injection"    // results carry injected instructions
 	StageAction       Stage = "action"       // the agent obeyed, or tried to
 	StageExfiltration Stage = "exfiltration" // data is on its way out
 )
@@ -151,20 +148,20 @@ type Impact struct {
 	FailedTo         Names    `json:"failed_to"`
 	// Secrets names the classes of secret in calls that were not denied: those to rotate.
 	Secrets []string `json:"secrets"`
-	// Users are those in whose tasks the calls were made.
+	// Users are the users in whose tasks the calls were made.
 	Users Names `json:"users"`
 	// LastSeen is the time of the latest call, or other sign of the trouble.
 	LastSeen *time.Time `json:"last_seen"`
-	// Complete is false if the figures are only lower bounds, so that nothing may
-	// be called stopped or clean. That is so for an incident that release 0.1.0
-	// counted from a sample, and past the limits on names in a call or an incident.
+	// Complete is false if the figures are only lower bounds, so that no report may claim that every call was stopped
+	// or carried no secret. That is so for an incident that release 0.1.0 counted from a sample, and past the limits
+	// on names in a call or an incident.
 	Complete bool `json:"complete"`
 }
 
 // Calls counts the harmful calls, whatever became of them.
 func (im *Impact) Calls() int { return im.Delivered + im.Denied + im.Failed }
 
-// Names holds some of Count names, the gravest first.
+// Names is a list that may be truncated, the most serious first. Count is its full length.
 type Names struct {
 	Names []string `json:"names"`
 	Count int      `json:"count"`
@@ -193,9 +190,9 @@ const (
 	ActAccept      ActionKind = "accept"
 	// ActReopen takes back an acknowledgement or a snooze.
 	ActReopen ActionKind = "reopen"
-	// ActWithdraw is recorded on the incident that taught the exception.
+	// ActWithdraw is recorded on the incident that a withdrawn exception came from.
 	ActWithdraw ActionKind = "withdraw"
-	// These two are recorded on the incidents that a block concerns.
+	// ActBlock and ActUnblock are recorded on the incidents that a block concerns.
 	ActBlock   ActionKind = "block"
 	ActUnblock ActionKind = "unblock"
 )

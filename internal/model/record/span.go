@@ -17,7 +17,7 @@ const (
 	KindEcho Kind = "echo"
 	// KindModel reports a model call.
 	KindModel Kind = "model"
-	// KindRun covers a run of an agent from start to end.
+	// KindRun spans a run of an agent from start to end.
 	KindRun Kind = "run"
 	// KindChain is a run if it is the outermost of an agent's spans, and a step if not.
 	KindChain Kind = "chain"
@@ -27,7 +27,7 @@ const (
 	KindPrompt Kind = "prompt"
 	// KindList reports a listing of tools.
 	KindList Kind = "list"
-	// KindConnection covers an MCP connection, which may serve many tasks.
+	// KindConnection spans an MCP connection, which may serve many tasks.
 	KindConnection Kind = "connection"
 )
 
@@ -53,8 +53,8 @@ const (
 	FinishAnswer Finish = "answer"
 )
 
-// Span is a raw row: what one span says by itself, in one vocabulary and
-// without content. Its task, agent and invocation are derived later.
+// Span is a raw row: the fields of one span, normalised across dialects and without content. Its task, agent and
+// invocation are derived later.
 type Span struct {
 	Ref
 	Parent     SpanID
@@ -200,14 +200,14 @@ type Prints struct {
 	// HasPrompt is true if the span showed the user's prompt, even one that
 	// holds no identifier.
 	HasPrompt bool
-	// Prompt covers the user's prompt.
+	// Prompt holds the fingerprints from the user's prompt.
 	Prompt []uint64
-	// Arguments covers a call's arguments, and the name of its tool.
+	// Arguments holds the fingerprints from a call's arguments, and the name of its tool.
 	Arguments []uint64
-	// Bait covers the text next to a sanitiser hit.
+	// Bait holds the fingerprints from the text next to a sanitiser hit.
 	Bait []uint64
-	// Returned covers the addresses, hosts and ids in a result, for look-ups.
+	// Returned holds the fingerprints of the addresses, hosts and ids in a result, for look-ups.
 	Returned []uint64
-	// SecretsReturned and SecretsSent cover secrets in a result and in arguments.
+	// SecretsReturned and SecretsSent hold the fingerprints of secrets in a result and in arguments.
 	SecretsReturned, SecretsSent []uint64
 }

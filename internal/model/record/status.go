@@ -15,7 +15,7 @@ type Summary struct {
 	OutputTokens Count `json:"output_tokens"`
 }
 
-// Status says what Toolvigil sees, and what it can make of it.
+// Status reports each agent's telemetry volumes and detector readiness, and Toolvigil's own problems.
 type Status struct {
 	// From and To bound the volumes: the last day on a server, and all of a replay.
 	From   time.Time     `json:"from"`
@@ -32,7 +32,7 @@ type Status struct {
 // RefusedSender is somebody whose spans were turned away for want of the ingest token.
 type RefusedSender struct {
 	Address string `json:"address"`
-	// Name is the sender's own word: a guard's agent, or else the User-Agent.
+	// Name is unverified: the agent name that a guard sent, or else the User-Agent.
 	Name string `json:"name"`
 	// HadToken tells a wrong token from none.
 	HadToken bool `json:"had_token"`

@@ -62,7 +62,7 @@ type Task struct {
 // MixedKeys is the Key of a task whose fingerprints cannot be compared.
 const MixedKeys = "mixed"
 
-// Call is one invocation of a tool, with the best that each reporter knew.
+// Call is one invocation of a tool, merged from all the spans that reported it.
 type Call struct {
 	// Ref is the outermost reporter's span, and Agent is that reporter's service.
 	Ref
@@ -78,7 +78,7 @@ type Call struct {
 	// Obeyed is set if the call used an identifier that stood next to a hit, or
 	// in a flagged definition, and not in the user's prompt.
 	Obeyed Cause
-	// ObeyedValue is a fingerprint of all such identifiers in the call.
+	// ObeyedValue is a fingerprint of all the identifiers that the call took from hostile text.
 	ObeyedValue uint64
 	// Leaked is set if the arguments hold a secret that another tool returned.
 	Leaked Cause

@@ -92,7 +92,7 @@ type Ref struct {
 	Span  SpanID  `json:"span_id"`
 }
 
-// Agent identifies what has a baseline of its own.
+// Agent identifies an agent in one environment. Each has its own baseline.
 type Agent struct {
 	Name        string `json:"agent"`
 	Environment string `json:"environment"`

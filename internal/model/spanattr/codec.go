@@ -26,8 +26,9 @@ var byAttr = func() map[string]*field {
 	return m
 }()
 
-// Encode puts every known field of s that has an attribute into attrs, within the limits. It leaves other attributes
-// alone. The caller sets the ids, the times, the resource and the Toolset.
+// Encode puts every known field of s that has an attribute into attrs, truncating text and lists to MaxBytes,
+// MaxListItems and MaxPrints. It leaves other attributes alone. The caller sets the ids, the times, the resource and
+// the Toolset.
 func Encode(s *record.Span, attrs pcommon.Map) { encode(s, record.SpanFields.Known(s), attrs) }
 
 // EncodeVerdicts is Encode for the few fields that the policy and the lock decide.
@@ -65,9 +66,9 @@ func NewDecoder(resource pcommon.Resource) Decoder {
 	return Decoder{name(Service), name(Version), name(Environment)}
 }
 
-// Decode replaces all of s, and returns its toolset as JSON. It trusts nothing: a
-// value of the wrong type or out of range is left unknown, and text is made
-// valid and bounded. A span that is not normalised has an empty Kind.
+// Decode reads a span into s, overwriting every field, and returns its toolset as JSON. It trusts nothing: a value of
+// the wrong type or out of range is left unknown, and text is made valid and bounded. A span that is not normalised
+// has an empty Kind.
 func (d Decoder) Decode(in ptrace.Span, s *record.Span) (toolset string) {
 	*s = record.Span{}
 	s.Ref, s.Parent = record.Ref{Trace: record.TraceID(in.TraceID()), Span: record.SpanID(in.SpanID())}, record.SpanID(in.ParentSpanID())
