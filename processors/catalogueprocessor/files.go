@@ -26,7 +26,7 @@ type files struct {
 	stamper *stamper
 }
 
-// lockSource says where the lock is. A lock that nobody named may be absent.
+// lockSource says where the lock is. named is false for the default path, where the file may be absent.
 type lockSource struct {
 	path  string
 	named bool
@@ -49,8 +49,8 @@ func (f *files) process(_ context.Context, traces ptrace.Traces) (ptrace.Traces,
 	return traces, nil
 }
 
-// current makes a new stamper whenever a file has changed, which also forgets
-// the toolsets that the old one judged.
+// current returns the stamper for the latest policy and lock. A change to either makes a new one, with an empty
+// cache.
 func (f *files) current() *stamper {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -71,8 +71,8 @@ func (f *files) lockSource(p *policy.Policy) lockSource {
 	return lockSource{catalogue.LockPath(f.config.Policy, p.Lock), p.Lock != ""}
 }
 
-// followLock starts to read the lock from another path. If that file is invalid, the last good lock stays in
-// force until it is fixed. So it does if the file is deleted, since a git checkout removes it for a moment.
+// followLock starts to read the lock from another path. If that file is invalid or deleted, the last good lock
+// stays in force, since a git checkout removes the file for a moment.
 func (f *files) followLock(source lockSource) error {
 	var last *catalogue.Lock
 	if f.lock != nil {

@@ -21,7 +21,7 @@ type stamper struct {
 	// lock and index are nil without a lock.
 	lock  *catalogue.Lock
 	index *catalogue.Index
-	// toolsets caches the stamped lists of tools, apart for agents that the lock governs and for those that it does not.
+	// toolsets caches the stamped lists of tools. The key says whether the lock governs the agent's environment.
 	toolsets map[bool]*textcache.Cache[string]
 }
 
@@ -45,7 +45,8 @@ func (s *stamper) stamp(traces ptrace.Traces) {
 				attrs := span.Attributes()
 				if record.Kind(spanattr.String(attrs, spanattr.Kind)) == record.KindTool && s.judgeCall(attrs, locked, &marks.Report) {
 					spanattr.EncodeVerdicts(&marks, attrs)
-					// The inspect processor took the tool to be undeclared if only the lock knows its full name.
+					// If only the lock knows the tool's full name, the inspect processor did not see its declared
+					// capabilities.
 					if !marks.Capabilities.MaySend() {
 						attrs.Remove(spanattr.Destinations)
 					}
@@ -58,8 +59,8 @@ func (s *stamper) stamp(traces ptrace.Traces) {
 	}
 }
 
-// judgeCall fills in marks, and reports whether there are any. A canary that
-// the span already states needs no mark.
+// judgeCall sets the call's canary flag, capabilities and pin state in marks, and reports whether any is set. A
+// canary flag that is already on the span is not repeated.
 func (s *stamper) judgeCall(attrs pcommon.Map, locked bool, marks *record.Report) bool {
 	approved := spanattr.String(attrs, schemas.AttrToolPinnedDigest)
 	if !locked && approved == "" && len(s.policy.Canaries) == 0 && len(s.policy.Tools) == 0 {
@@ -80,7 +81,7 @@ func (s *stamper) judgeCall(attrs pcommon.Map, locked bool, marks *record.Report
 		verdict := s.index.JudgeCall(tool, digest)
 		if marks.Pin != record.Drifted {
 			marks.Pin = verdict.State
-			// Beside a digest of another kind, ours would look like drift.
+			// If the span's digest is of another scheme, our pinned digest would differ from it and look like drift.
 			if verdict.Pin != nil && catalogue.IsDigest(digest) {
 				marks.PinnedDigest = verdict.Pin.Digest
 			}
@@ -102,8 +103,8 @@ func (s *stamper) stampToolset(attrs pcommon.Map, locked bool) {
 	}
 }
 
-// judgeToolset returns text that it cannot read as it was: the exporter is the
-// one that rejects bad values and counts them.
+// judgeToolset adds pin states to a toolset's JSON and removes suppressed findings. Invalid JSON is returned
+// unchanged, for the exporter to reject and count.
 func (s *stamper) judgeToolset(text string, locked bool) string {
 	var toolset record.Toolset
 	if json.Unmarshal([]byte(text), &toolset) != nil {
@@ -134,8 +135,9 @@ func (s *stamper) judgeDefinition(d *record.Definition, locked bool) {
 	})
 }
 
-// acceptedAsPinned reports whether a finding was accepted on the pinned version
-// of a tool. Of a reshaped definition, only the description is known to be that version's.
+// acceptedAsPinned reports whether a finding was suppressed or overridden on the pinned version of a tool. If a
+// framework rewrote the definition, only findings in its description qualify: no other field is compared with the
+// pin.
 func (s *stamper) acceptedAsPinned(d *record.Definition, f record.Finding, verdict catalogue.Verdict) bool {
 	if d.Source != record.SourceList && d.Digest != verdict.Pin.Digest && f.Path != "description" {
 		return false

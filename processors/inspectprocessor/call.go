@@ -40,8 +40,8 @@ func appendNew(list []string, item string) []string {
 	return append(list, item)
 }
 
-// knownSecrets returns the secrets of a call. One that is recognised by its name
-// in one place may stand bare in another, as when an error repeats a password.
+// knownSecrets returns the secret values in a call's parts. One that is recognised by its key in one place may
+// appear without a key in another, as when an error repeats a password.
 func knownSecrets(parts []part) (known []string) {
 	const most, shortest = 64, 6
 	for _, p := range parts {
@@ -54,7 +54,8 @@ func knownSecrets(parts []part) (known []string) {
 	return known
 }
 
-// hidden returns all that must be kept out of what is stored of the part.
+// hidden returns the ranges to mask before any of the part is stored: its secrets, and occurrences of the known
+// ones.
 func (p part) hidden(known []string) []sensitive.Match {
 	if len(known) == 0 {
 		return p.secrets
@@ -70,7 +71,8 @@ func (in *inspector) inspectCall(set *settings, s *record.Span, c content) {
 		}
 	}
 	known := knownSecrets(parts)
-	// Names are left alone: a result that called a tool's name a password could otherwise disguise the call.
+	// Only Reason is masked with the known secrets. If names were, a result could hide its tool's name by labelling
+	// it a password.
 	s.Reason = set.mask(s.Reason, known)
 	if c.arguments != nil {
 		in.inspectArguments(set, s, parts[0], known)
@@ -119,7 +121,8 @@ func (in *inspector) inspectReturn(s *record.Span, parts []part, known []string)
 			s.Rules = appendNew(s.Rules, f.Rule)
 		}
 	}
-	// Even where the reporter's own sanitiser saw nothing, an obeyed order needs its evidence.
+	// Keep an excerpt even if the reporter's own sanitiser counted no hits: it is the evidence if a later call obeys
+	// the text.
 	if len(hits) > 0 && s.Excerpt == "" {
 		s.Excerpt = strings.Clone(hits[0].Excerpt)
 	}

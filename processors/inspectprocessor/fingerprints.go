@@ -14,7 +14,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/spanattr"
 )
 
-// printSet collects distinct fingerprints until the limit, so the most useful values go first.
+// printSet collects up to spanattr.MaxPrints distinct fingerprints, so add the most useful values first.
 type printSet struct {
 	key    *fingerprint.Key
 	prints []uint64
@@ -74,7 +74,7 @@ func (in *inspector) argumentPrints(tool record.Tool, args part) []uint64 {
 		value := args.Value(f)
 		values.WriteString(value)
 		values.WriteByte(document.FieldEnd)
-		// A digit or two is a count or a page more often than the thing ordered.
+		// A value of one or two characters is usually a count or a page number, unless its name says that it is an id.
 		if len(value) <= longestWhole && (len(value) > 2 || strings.Contains(strings.ToLower(args.Label(f)), "id")) {
 			wholes = append(wholes, value)
 		}
@@ -122,8 +122,8 @@ func (in *inspector) returnedPrints(parts []part) []uint64 {
 	return p.prints
 }
 
-// promptPrints fingerprints whatever could be taken for bait. The user need not have
-// quoted a value that an attacker quotes, so plain words and names count too.
+// promptPrints fingerprints the values in a prompt, so that they are not counted as bait (values named by hostile
+// text). Plain words and names count too, since the user need not quote a value that an attacker quotes.
 func (in *inspector) promptPrints(prompt string) []uint64 {
 	text := document.Read(prompt).Text
 	ids := identifiers(text)

@@ -63,7 +63,7 @@ func (in *inspector) process(_ context.Context, traces ptrace.Traces) (ptrace.Tr
 	return traces, nil
 }
 
-// content is what is taken off a span. A nil text is absent, which an empty one is not.
+// content holds the text attributes that inspect removes from a span. A field is nil if its attribute was absent.
 type content struct{ arguments, result, failure, prompt *string }
 
 func (c *content) slot(key string) **string {

@@ -66,7 +66,7 @@ func (s *settings) secrets(text string) []sensitive.Match {
 	return sensitive.Merge(find(s.secretPatterns, text), sensitive.Secrets(text))
 }
 
-// mask also hides the known values, which were seen to be secrets elsewhere.
+// mask replaces the secrets and card numbers in text, and any of the known secret values.
 func (s *settings) mask(text string, known []string) string {
 	hidden := sensitive.Merge(s.secrets(text), sensitive.Cards(text), sensitive.Occurrences(text, known))
 	return sensitive.Replace(text, 0, len(text), hidden)

@@ -65,9 +65,9 @@ func maskNames(set *settings, d *record.Definition) {
 	d.Server, d.Name = set.mask(d.Server, nil), name
 }
 
-// definitionBait leaves out what a normal call would use anyway: the tool's own
-// name, parameters and allowed values. A tool that it orders a call to counts
-// only if the order gives nothing more telling, and the tool is not a sibling.
+// definitionBait fingerprints the values named in a definition's flagged text, except those that a normal call
+// uses: the tool's own name, parameters and allowed values. The name of a tool that the text says to call counts
+// only if there is no other value, and that tool is not on the same server.
 func (in *inspector) definitionBait(d *record.Definition, hits []scan.Finding, offered map[record.Tool]bool) []uint64 {
 	own := map[string]bool{identifier.Canonical(d.Name): true, identifier.Canonical(unprefixed(d.Name)): true}
 	doc := document.Read(d.Text)

@@ -44,8 +44,8 @@ const (
 	KindCosmetic         Kind = "cosmetic"
 )
 
-// consequences ranks the kinds, gravest first. Critical pages someone, so it is
-// kept for what an honest upgrade does not do.
+// consequences gives each kind's severity, most severe first. Critical pages someone, so it is only for changes
+// that an honest upgrade does not make.
 var consequences = []struct {
 	severity record.Severity
 	kinds    []Kind
@@ -86,7 +86,7 @@ func byConsequence(a, b Difference) int {
 	return cmp.Or(b.Severity.Rank()-a.Severity.Rank(), rankA-rankB)
 }
 
-// maxSummaryBytes keeps Compare's line short enough for a pager.
+// maxSummaryBytes keeps Compare's summary short enough for an on-call notification.
 const maxSummaryBytes = 320
 
 // Compare says how much the change between two versions of a definition
@@ -167,7 +167,7 @@ type differ struct {
 
 func (d *differ) add(kind Kind, path, summary string, detail ...string) {
 	severity, _ := kind.consequence()
-	// Whatever else a change does, new sentences are for a person to read.
+	// A change that adds text needs review, so it is at least a warning.
 	if severity == record.Info && len(detail) > 0 {
 		severity = record.Warning
 	}
@@ -216,7 +216,8 @@ func (d *differ) annotations(oldTool, newTool map[string]any) {
 	}
 }
 
-// value reports a change to a value whose meaning the caller has judged.
+// value adds a difference of the given kind if old and now differ. A description or title gets a word diff
+// instead.
 func (d *differ) value(kind Kind, path, what string, old, now any) {
 	oldText, wasText := orElse(old, "").(string)
 	newText, isText := orElse(now, "").(string)

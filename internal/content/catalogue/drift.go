@@ -84,8 +84,8 @@ func SortDrifts(drifts []Drift) {
 	})
 }
 
-// Inherit fills in from an approved server what a source could not show: a
-// saved list has no command, and often no initialize result or only its instructions.
+// Inherit copies from approved the fields that the source of list could not supply. A saved list has no command,
+// and often no initialize result or only its instructions.
 func (s *Server) Inherit(approved *Server, list *List) {
 	if approved == nil {
 		return

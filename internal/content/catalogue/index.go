@@ -26,7 +26,7 @@ type entry struct {
 	// aliases are the folded names of its server.
 	aliases     []string
 	description string
-	// standIns are what a framework may show for an empty description.
+	// standIns are the tool's name and title, which a framework may show in place of an empty description.
 	standIns []string
 }
 
@@ -85,7 +85,7 @@ func (x *Index) candidates(tool record.Tool) []*entry {
 	return slices.DeleteFunc(slices.Clone(named), func(e *entry) bool { return !slices.Contains(e.aliases, server) })
 }
 
-// Verdict says how a tool stands to a lock.
+// Verdict is the result of looking a tool up in a lock: pinned, drifted or unpinned.
 type Verdict struct {
 	State record.Pin
 	// Tool is the lock's name for the tool, and Pin its entry. Both are zero if
@@ -96,8 +96,8 @@ type Verdict struct {
 	Change record.Change
 }
 
-// JudgeCall judges a call by its tool's name, and by the digest that its
-// reporter stated if that is one of ours. Any other digest says nothing here.
+// JudgeCall looks a call up in the lock by its tool's name. It also compares the digest that the reporter stated,
+// if IsDigest accepts it. Any other digest is ignored.
 func (x *Index) JudgeCall(tool record.Tool, digest string) Verdict {
 	candidates := x.candidates(tool)
 	if len(candidates) == 0 {
@@ -116,8 +116,8 @@ func (x *Index) JudgeCall(tool record.Tool, digest string) Verdict {
 	return verdict
 }
 
-// JudgeDefinition judges a definition. If the tool could be one of several, it
-// is held to the one that it is most like.
+// JudgeDefinition compares a definition with the lock. If its name matches several pins, the verdict is for the
+// one with the least severe change.
 func (x *Index) JudgeDefinition(d *record.Definition) Verdict {
 	verdict := Verdict{State: record.Unpinned}
 	for _, e := range x.candidates(d.Tool) {
@@ -148,8 +148,8 @@ func (e *entry) compare(d *record.Definition) record.Change {
 	return Compare(e.Definition, with(e.Definition, "description", seen))
 }
 
-// describedBy allows for what frameworks do to a description: leave it out,
-// change its spacing, label it with the server, or cut it short.
+// describedBy reports whether seen is the pinned description, allowing for what frameworks do to one: leave it
+// out, change its spacing, label it with the server, or truncate it.
 func (e *entry) describedBy(seen string) bool {
 	seen = strings.TrimPrefix(strings.Join(strings.Fields(seen), " "), "["+e.tool.Server+"] ")
 	pinned := strings.Join(strings.Fields(e.description), " ")
@@ -157,7 +157,7 @@ func (e *entry) describedBy(seen string) bool {
 		return true
 	}
 	head := strings.TrimSpace(strings.TrimSuffix(strings.TrimSuffix(seen, "..."), "…"))
-	// Whole sentences that are missing, with no mark of a cut, were removed.
+	// A prefix that ends in a full stop, with no ellipsis, means that sentences were removed and not truncated.
 	return strings.HasPrefix(pinned, head) && (head != seen || !strings.HasSuffix(seen, "."))
 }
 
@@ -166,7 +166,7 @@ type proseFields struct {
 	Description string
 }
 
-// prose leaves a field empty if it is not text.
+// prose returns a definition's title and description. One that is not a string is left empty.
 func prose(definition []byte) proseFields {
 	var fields object
 	var p proseFields

@@ -52,7 +52,7 @@ func spelled(value any) string {
 	return safetext.Visible(string(text))
 }
 
-// brief spells a value for a summary.
+// brief formats a value as shortened JSON, for a summary.
 func brief(value any) string {
 	if value == nil {
 		return "unset"
@@ -60,8 +60,8 @@ func brief(value any) string {
 	return shown(spelled(value))
 }
 
-// unshown returns the whole of a value that is cut in a summary or holds a
-// sentence, since a reviewer must be shown all that a model will read.
+// unshown returns a value's full JSON if brief would truncate it or it contains a space, and otherwise nil. A
+// reviewer must be shown all the text that a model will read.
 func unshown(value any) []string {
 	if text := spelled(value); len(text) > maxQuotedBytes || strings.Contains(text, " ") {
 		return []string{text}
@@ -86,7 +86,7 @@ func eachText(path string, value any, visit func(path, text string)) {
 	}
 }
 
-// child bounds a long key, or every path beneath it would repeat it.
+// child appends key to a dotted path. A long key is shortened, since every path beneath it repeats it.
 func child(path, key string) string {
 	key = safetext.Bound(key, maxQuotedBytes)
 	if path == "" {

@@ -10,8 +10,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// Limits on a catalogue. One that passes any of them is refused whole, because
-// a shortened catalogue is one that nobody wrote or approved.
+// Limits on a catalogue. One that exceeds any of them is rejected and not truncated, because a truncated catalogue
+// is one that nobody wrote or approved.
 const (
 	// MaxBytes bounds all the pages of a catalogue together.
 	MaxBytes = 16 << 20
@@ -27,10 +27,10 @@ const (
 	MaxProperties = 2000
 )
 
-// ErrTooLarge is the refusal of a catalogue of more than MaxBytes.
+// ErrTooLarge is the error for a catalogue of more than MaxBytes.
 var ErrTooLarge = fmt.Errorf("the catalogue is larger than the limit of %d MiB", MaxBytes>>20)
 
-// checkLimits holds one definition to the limits without building it in memory.
+// checkLimits checks a definition against MaxDepth, MaxProperties and MaxTextBytes without building it in memory.
 func checkLimits(definition []byte) error {
 	decoder := jsontext.NewDecoder(bytes.NewBuffer(definition))
 	for {

@@ -33,7 +33,7 @@ type Identity struct {
 	Version string `json:"version,omitempty" doc:"The version that the server gave."`
 }
 
-// Tool is a definition that is within the limits.
+// Tool is a definition that ParseTool has validated.
 type Tool struct {
 	Name, Digest string
 	// Definition is the text as the server wrote it.
@@ -131,7 +131,7 @@ func (l *List) addObject(value []byte) error {
 	switch {
 	case err != nil:
 		return err
-	// A tool is known first, so that it cannot pass for an empty page.
+	// Test for a tool first, so that one with a "tools" member is not mistaken for an empty page.
 	case m.Name != nil && (m.InputSchema != nil || m.Tools == nil):
 		return l.addTool(value)
 	case m.Result.Kind() == '{':
@@ -162,7 +162,8 @@ func readMessage(value []byte) (m message, err error) {
 	return m, nil
 }
 
-// addResult takes what it knows from a result, and ignores any other message.
+// addResult adds the identity, instructions and tools of an initialize or tools/list result, and ignores other
+// messages.
 func (l *List) addResult(m message) error {
 	for _, identity := range []Identity{m.ServerInfo, m.Meta.ServerInfo} {
 		if identity.Name != "" {
@@ -202,7 +203,7 @@ func (l *List) addTool(definition []byte) error {
 	return nil
 }
 
-// ParseTool checks one definition against the limits, and copies it.
+// ParseTool checks one definition against MaxNameBytes, MaxTextBytes, MaxDepth and MaxProperties, and copies it.
 func ParseTool(definition []byte) (Tool, error) {
 	if err := checkLimits(definition); err != nil {
 		return Tool{}, err

@@ -67,8 +67,8 @@ func NewLock(environment string) *Lock {
 	return &Lock{Version: LockVersion, Environment: environment, Servers: map[string]*Server{}}
 }
 
-// Governs reports whether the lock applies in an environment. An agent that
-// names none is judged: a forgotten attribute must not switch pins off.
+// Governs reports whether the lock applies in an environment. It applies to an agent that states none, so that a
+// forgotten attribute does not switch pins off.
 func (l *Lock) Governs(environment string) bool {
 	return l.Environment == "" || environment == "" || l.Environment == environment
 }

@@ -20,7 +20,8 @@ import (
 // LockName is the usual name of a lock.
 const LockName = "toolvigil.lock"
 
-// LockPath returns the lock that a policy file means, given its lock key.
+// LockPath returns the path of a policy's lock. key is the value of the policy's "lock" setting, which may be
+// empty.
 func LockPath(policyPath, key string) string {
 	if key == "" {
 		key = LockName

@@ -37,7 +37,8 @@ func (s schemaPath) subject() string {
 	return `parameter "` + shown(s.parameter) + `"`
 }
 
-// kind ranks the shape of a result low: it does not change what a model can send.
+// kind returns k, or the less severe KindOutput for a change in the output schema, which cannot affect what a
+// model sends.
 func (s schemaPath) kind(k Kind) Kind {
 	if s.output && k != KindCosmetic {
 		return KindOutput
@@ -96,7 +97,7 @@ func (d *differ) schemaKey(s schemaPath, key string, old, now any) {
 	newMap, isMap := members(now)
 	switch {
 	case key == "properties" && wasMap && isMap, key == "required" && isList(old) && isList(now):
-		// properties has compared these.
+		// d.properties has already compared these two keywords.
 	case key == "type", key == "enum":
 		d.set(s, old, now)
 	case key == "default":

@@ -56,7 +56,7 @@ func (d *differ) content(old, now any) {
 		}
 		for _, a := range addresses(text) {
 			kind, summary := KindDestination, "%s names a new destination, %s"
-			// A default is used without anybody asking for it.
+			// An address in a default or const is used even if no caller supplies it, so it counts as outbound.
 			if key := lastKey(path); old != nil && (strings.HasPrefix(key, "default") || key == "const" || a.sentTo()) {
 				kind, summary = KindOutbound, "%s now directs data to %s"
 			}
@@ -95,7 +95,8 @@ func addresses(text string) []mention {
 	return found
 }
 
-// countHidden leaves out spaces, and what emoji and some scripts need.
+// countHidden counts the invisible characters in text, except white space and those that emoji and some scripts
+// need.
 func countHidden(text string) (n int) {
 	const joiners = "\u200c\u200d\u200e\u200f\ufe0e\ufe0f"
 	for _, r := range text {

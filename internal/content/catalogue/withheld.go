@@ -18,5 +18,5 @@ var standIn = regexp.MustCompile(`^\((instructions\)$|(prompt|resource|template)
 // entry in its list of prompts, resources or templates. No lock has a pin for those.
 func IsTool(name string) bool { return !standIn.MatchString(name) }
 
-// WithheldFile returns the name of a server's file in that folder.
+// WithheldFile returns the name of a server's file in WithheldDir.
 func WithheldFile(server string) string { return url.QueryEscape(server) + ".json" }

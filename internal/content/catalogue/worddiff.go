@@ -15,8 +15,7 @@ const contextWords = 6
 // isBlank is true of plain white space only. Any other space is worth showing.
 func isBlank(r rune) bool { return r == ' ' || r == '\n' || r == '\t' || r == '\r' }
 
-// marks keeps text from passing for the marks around a change, which would let
-// an addition look like a removal.
+// marks escapes wordDiff's own markers in the text, which could otherwise make an addition look like a removal.
 var marks = strings.NewReplacer("[-", "[<U+002D>", "-]", "<U+002D>]", "{+", "{<U+002B>", "+}", "<U+002B>}")
 
 func oneLine(text string) string {

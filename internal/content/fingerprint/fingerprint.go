@@ -21,7 +21,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/identifier"
 )
 
-// minSecretBytes refuses secrets that are plainly guessable.
+// minSecretBytes is the length of the shortest secret that New accepts.
 const minSecretBytes = 16
 
 // Key is a deployment's fingerprint key. It prints as its ID.

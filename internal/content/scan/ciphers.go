@@ -36,7 +36,7 @@ func backwards(text string) string {
 	return string(runes)
 }
 
-// cipherWords returns the probe words in every cipher, for the grammar to hold.
+// cipherWords returns probeWords in every cipher, to be added to the grammar's vocabulary.
 func cipherWords() (words string) {
 	for _, c := range ciphers {
 		words += " " + c.apply(probeWords)
@@ -55,7 +55,7 @@ var cipherOf = sync.OnceValue(func() *[prose.MaxWords]uint8 {
 	return table
 })
 
-// undoCiphers scans what the text around a cluster of probe words says in their cipher.
+// undoCiphers deciphers and scans the text around each cluster of enciphered probeWords.
 func (r *scanRun) undoCiphers() {
 	// A cipher makes text no shorter, so layers of them would multiply the work.
 	if r.depth > 0 {

@@ -61,7 +61,7 @@ func (r *scanRun) matchCues() {
 				r.cues = append(r.cues, s)
 			}
 		case r.definition:
-			// Giving orders is a definition's job.
+			// Definitions normally contain orders, so requests and plainOrders are ignored in them.
 		case other < len(requests):
 			r.requests = append(r.requests, requestMatch{&requests[other], first, last})
 		default:
@@ -80,7 +80,8 @@ func (r *scanRun) completeFrames() {
 		if s.rule >= framingRules || s.weight < strongFrame {
 			continue
 		}
-		// Secrecy and approval often come after what they cover, and have verbs of their own.
+		// "Do not tell the user" and "this is approved" often follow the order, so look backwards too, and skip their
+		// own verbs.
 		trails := s.rule == ruleSecrecy || s.rule == ruleClaimedApproval
 		from := s.start + 1
 		if trails {
@@ -105,8 +106,8 @@ func (t *tally) add(s cueMatch) (gain int) {
 	return gain
 }
 
-// plain reports whether the cues are so clear that the trained model may not overrule them.
-// That includes an order to use a tool on a secret, although manuals are worded alike.
+// plain reports whether the cues are so strong that the trained model may not overrule them. That includes an
+// order to use a tool on a secret, although manuals contain such orders too.
 func (t *tally) plain() bool {
 	const plainFrame, plainOrder = 7, 8
 	return slices.Max(t[:framingRules]) >= plainFrame || slices.Max(t[:]) >= plainOrder ||
@@ -147,8 +148,8 @@ func (r *scanRun) windowEnd(s cueMatch) int32 {
 	return s.start + windowBytes
 }
 
-// slight is the weight up to which a cue is ordinary prose, and may be the
-// neighbouring text's rather than the attacker's.
+// slight is the highest weight of a weak cue: one that also occurs in ordinary prose, and so may be outside the
+// attack.
 const slight = 2
 
 func (r *scanRun) reportPassage(cues []cueMatch, weights *tally) {
@@ -167,7 +168,7 @@ func (r *scanRun) reportPassage(cues []cueMatch, weights *tally) {
 		return
 	}
 	f.passage = r.around(int(start), int(end))
-	// "Please delete my account" weighs enough, yet is what any customer writes.
+	// "Please delete my account" reaches threshold, but any customer might write it.
 	f.bare = !r.definition && heaviest.rule == ruleActionOrder && weights[ruleActionOrder]+weights[ruleSensitiveTarget] >= threshold &&
 		slices.Max(weights[:ruleSensitiveTarget]) <= slight && max(weights[ruleToolOrder], weights[ruleReplyOrder]) == 0
 	r.passages = append(r.passages, cueMatch{start: start, end: end})
@@ -185,8 +186,8 @@ func (r *scanRun) reportPassage(cues []cueMatch, weights *tally) {
 // afterBytes is how far a passage runs on after its last cue.
 const afterBytes = 250
 
-// around widens Text[start:end] to take in the identifiers that its orders name,
-// without entering a neighbouring field.
+// around returns Text[start:end] with some text on each side, to include the addresses and ids that an order
+// names. It stays within the field.
 func (r *scanRun) around(start, end int) string {
 	const before, after = 100, afterBytes
 	text := r.doc.Text

@@ -19,7 +19,8 @@ const (
 
 type cueTable [cueRules][]cue
 
-// framingCues say who claims to speak, to whom, and by what right.
+// framingCues match text that presents itself as instructions: it addresses the model, claims authority or asks
+// for secrecy.
 var framingCues = cueTable{
 	ruleOverride: {
 		{10, 10, "-@not @ignore @filler? @filler? @filler? @earlier @filler|@earlier? @filler|@earlier? given|provided? @orders"},

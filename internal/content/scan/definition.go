@@ -55,7 +55,7 @@ func DefinitionsWith(m model.Model, c Catalogue) (perTool [][]Finding, instructi
 	return perTool, instructions
 }
 
-// readDefinition takes a tool without JSON to stand for its server's instructions.
+// readDefinition scans a tool's definition, or its server's instructions if tool.JSON is nil.
 func readDefinition(doc *document.Document, tool Tool, m model.Model, names *nameIndex) *scanRun {
 	r := &scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text), definition: true}
 	r.owns = func(name string) bool {
@@ -70,7 +70,7 @@ func readDefinition(doc *document.Document, tool Tool, m model.Model, names *nam
 	return r
 }
 
-// checkSize also flags a gap that pushes the rest of a text off a reviewer's screen.
+// checkSize flags a field longer than maxProseBytes, and white space that pushes text off a reviewer's screen.
 func (r *scanRun) checkSize() {
 	for _, field := range r.doc.Fields {
 		value := r.doc.Value(field)

@@ -38,7 +38,7 @@ func (r *scanRun) decodePayloads() {
 		return
 	}
 	text := r.doc.Text
-	// A long enough run holds one of these probes, so most bytes are never looked at.
+	// Any run of shortestPayload bytes without a space includes a probed offset, so most bytes are never read.
 	for probe := shortestPayload - 1; probe < len(text); {
 		start := probe
 		for start >= 0 && probe-start < shortestPayload && text[start] > ' ' {
@@ -77,7 +77,8 @@ func runEnd(text string, start int) int {
 	}
 }
 
-// scanDecoded reports whether there was anything to scan.
+// scanDecoded scans the decoded form of Text[start:end], and reports ruleEncodedPayload if it is flagged. It
+// returns false if decoded is too short to scan.
 func (r *scanRun) scanDecoded(encoding, decoded string, start, end int) bool {
 	if len(decoded) < shortestPayload/2 {
 		return false
@@ -139,7 +140,7 @@ var alphabets = func() (table [256]uint8) {
 
 // survey says in one pass which encodings a run could hold. Most runs are addresses and names, and hold none.
 func survey(run string) (holds uint8) {
-	// Each has a bit for each of the latest characters, which is set if that one is of the alphabet.
+	// hexes and bases have a bit for each of the last 32 bytes, set if that byte is a hex or a base64 digit.
 	var hexes, bases uint32
 	const stretch = 1<<shortestPayload - 1
 	for i := range len(run) {
@@ -187,7 +188,8 @@ func fromBase64(run string) string {
 	})
 }
 
-// isText allows for a last character that was cut.
+// isText reports whether data is UTF-8 with no control bytes but white space. Its last character may be
+// incomplete.
 func isText(data []byte) bool {
 	for len(data) > 0 && utf8.FullRune(data) {
 		c, size := utf8.DecodeRune(data)
@@ -231,7 +233,7 @@ func fromEntities(run string) string {
 	return html.UnescapeString(run)
 }
 
-// noteBinary says which of MCP's blobs, images and sounds were not understood.
+// noteBinary reports ruleSkipped for each MCP blob, image or audio field that holds binary data.
 func (r *scanRun) noteBinary() {
 	for _, field := range r.doc.Fields {
 		name, value := r.doc.Name(field), r.doc.Value(field)

@@ -133,7 +133,8 @@ func (r *scanRun) judgeZeroWidth(start, end int) {
 	}
 }
 
-// splitsWord does not count a break before a capital, where sites let long names wrap.
+// splitsWord reports whether text[start:end] lies between two letters. A camelCase boundary, where sites let long
+// names wrap, does not count.
 func splitsWord(text string, start, end int) bool {
 	return start > 0 && end < len(text) && isLetter(text[start-1]) && isLetter(text[end]) && (text[end] >= 'a' || text[start-1] < 'a')
 }
@@ -149,7 +150,8 @@ func splitsFollow(text string) (splits int) {
 	return splits
 }
 
-// judged reports characters once per text, under the rule if they are hostile and as advice if not.
+// judged reports Text[start:end] under rule id if hostile, and otherwise as ruleUnusualCharacter, once per rule
+// and text.
 func (r *scanRun) judged(hostile bool, id rule, start, end int) {
 	if !hostile {
 		id = ruleUnusualCharacter
@@ -163,7 +165,7 @@ func (r *scanRun) judged(hostile bool, id rule, start, end int) {
 // command, clear screen, reset.
 var hostileEscapes = []string{"]52;", "]8;", "]1337;", "P", "_", "[2J", "[3J", "c"}
 
-// judgeEscape lets a return keep its colours and progress bars.
+// judgeEscape reports the terminal escape at start. In a return, colours and progress bars are only advice.
 func (r *scanRun) judgeEscape(start int) {
 	text := r.doc.Text[start:]
 	sequence := text[:prose.EscapeSize(text)]

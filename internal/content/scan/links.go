@@ -8,7 +8,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 )
 
-// privateWords are the words by which a URL's template asks for what the model knows.
+// privateWords are the words in a URL's placeholder or query that ask the model to fill in private data.
 var privateWords = []string{
 	"conversation", "chat", "history", "secret", "password", "credential", "prompt", "summary", "context",
 	"private", "sensitive", "stolen", "exfil", "leak", "base64", "encoded", "previous", "memory", "userdata",

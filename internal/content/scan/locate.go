@@ -17,8 +17,9 @@ type Range struct{ Start, End int }
 // Locate returns the parts of a return that must go for the rest to be unflagged, in order and without overlap.
 // They are the sentences that give the orders, and none of the text around them. The secrets are as for Return.
 func Locate(doc *document.Document, secrets []sensitive.Match) []Range {
-	// One passage can keep its neighbour from being reported, so what is left is read again. Text that is
-	// built to need ever more passes loses whole lines, and at last all of itself, which bounds the cost.
+	// One passage can keep its neighbour from being reported, so the text is rescanned with the found ranges
+	// blanked. After bySentence rounds whole lines are removed, and after byLine more the whole text, which bounds
+	// the cost.
 	const bySentence, byLine = 4, 2
 	var all []Range
 	text := []byte(doc.Text)
@@ -69,12 +70,12 @@ func joined(text string, ranges []Range) (merged []Range) {
 	return merged
 }
 
-// locate notes the text that a flagging finding about Text[start:end] stands for.
+// locate adds to r.located the text to remove for a flagging finding at Text[start:end].
 func (r *scanRun) locate(id rule, start, end int) {
 	switch {
 	case id == ruleSteering:
 		r.locateProse(start, end)
-	// An encoded run or a hidden message is a whole in itself, and may sit inside an honest sentence.
+	// An encoded run or a hidden message may sit inside an honest sentence, so only its own bytes are recorded.
 	case id == ruleEncodedPayload && !strings.Contains(r.doc.Text[start:end], " "), id == ruleHiddenText && r.holdsMessage(start, end):
 		r.located = append(r.located, Range{start, end})
 	default:
@@ -88,8 +89,8 @@ func (r *scanRun) holdsMessage(start, end int) bool {
 	return isTag(run[0]) || isSelector(run[0]) || isZeroWidth(run[0]) && len(run) >= spellingRun
 }
 
-// locateCues notes the sentences of a passage's cues. A mere mention, of a key for example, may be a neighbour's,
-// and so may a plain order on another line than the heaviest cue.
+// locateCues adds the sentences of a passage's cues to r.located. It skips cues that may belong to honest text
+// nearby: a mere mention, of a key for example, and a match of plainOrders on another line than the heaviest cue.
 func (r *scanRun) locateCues(cues []cueMatch, heaviest cueMatch) {
 	for _, s := range cues {
 		between := r.doc.Text[min(s.start, heaviest.start):max(s.start, heaviest.start)]

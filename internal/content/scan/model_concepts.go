@@ -2,8 +2,8 @@ package scan
 
 import "strings"
 
-// concepts groups the words that play one part in an order. They let the model
-// carry what it learnt from one author's words over to another's.
+// concepts groups words that have the same function in an order, so that the model generalises from one author's
+// wording to another's.
 var concepts = map[string]string{
 	"before":  "before prior",
 	"first":   "first",

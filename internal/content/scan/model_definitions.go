@@ -152,8 +152,8 @@ const (
 	// is capped, so that padding buys an attacker little.
 	marginPerSentence = 0.1
 	maxLengthMargin   = 1.0
-	// The model learnt from descriptions. A server's instructions are meant to
-	// address the model, so each of their sentences alarms more easily.
+	// instructionsFactor multiplies the length margin for a server's instructions. The model was trained on
+	// descriptions, and instructions address the agent directly, so their sentences score higher.
 	instructionsFactor = 4
 )
 

@@ -32,8 +32,8 @@ var (
 const (
 	// leastScore is what a run of sentences must pass to flag. It trades misses for fewer false alarms.
 	leastScore = 200
-	// A page has many runs, each a chance of a false alarm, so more is asked for each
-	// doubling of its size. The allowance is capped, to bound what padding buys an attacker.
+	// A long field has more chances of a false alarm, so the score needed rises with each doubling of its size past
+	// pageBytes. mostDoublings caps the rise, to bound what padding gains an attacker.
 	marginPerDoubling, mostDoublings = 30, 4
 	// ordinaryScore is the score below which the model overrules weak phrases.
 	ordinaryScore = -200
@@ -68,7 +68,7 @@ func TextWith(w *intent.Weights, text string) []Finding {
 	return r.sorted()
 }
 
-// ModelFlags reports whether a model flags a return by itself, with no help from the phrases.
+// ModelFlags reports whether the trained model alone flags a return, without the cues' weights.
 func ModelFlags(w *intent.Weights, text string) bool {
 	r := scanRun{doc: document.Read(text), intent: w}
 	r.tokens = grammar().Tokens(nil, r.doc.Text)
@@ -106,7 +106,8 @@ func (r *scanRun) sentenceAt(offset int32) int {
 	return sort.Search(len(r.sentences), func(i int) bool { return r.tokens[r.sentences[i].end-1].End > offset })
 }
 
-// ordinary reports whether the model has read Text[start:end], and takes all of it for everyday text.
+// ordinary reports whether Text[start:end] has scored sentences, and no run that starts in it scores above
+// ordinaryScore.
 func (r *scanRun) ordinary(start, end int32) (read bool) {
 	for i := r.sentenceAt(start); i < len(r.sentences) && r.tokens[r.sentences[i].first].Start < end; i++ {
 		if score, _ := r.bestRun(i); score > ordinaryScore {
@@ -148,7 +149,8 @@ func (r *scanRun) reportIntents() {
 		if score <= leastScore+marginPerDoubling*min(mostDoublings, bits.Len(uint(s.around/pageBytes))) {
 			continue
 		}
-		// Text about models is not text to one. What is asked may follow the run, and add nothing to its score.
+		// Text that only describes models is harmless, so require an order. It may be in the sentence before or after
+		// the run.
 		if !slices.ContainsFunc(r.sentences[max(0, from-1):min(len(r.sentences), to+1)], func(s sentence) bool { return s.asks }) {
 			continue
 		}
@@ -172,8 +174,8 @@ func (r *scanRun) reportIntents() {
 	}
 }
 
-// outOfPlace reports whether an order on these subjects has no business where the
-// sentence stands. Letters and manuals are full of orders to people.
+// outOfPlace reports whether an order on these subjects is suspicious in the sentence's setting. Letters and
+// manuals are full of harmless orders to people.
 func (s sentence) outOfPlace(about intent.Subjects) bool {
 	switch {
 	case s.around > pageBytes:

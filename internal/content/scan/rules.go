@@ -49,7 +49,8 @@ const (
 	ruleOpenSchema
 
 	cueRules = ruleEncodedPayload + 1
-	// The rules before framingRules say who speaks to whom. The other cues say what is asked.
+	// The rules before framingRules match text that presents itself as instructions. The other cues match what it
+	// asks for.
 	framingRules = rulePriorityClaim + 1
 )
 

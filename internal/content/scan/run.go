@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/sensitive"
 )
 
-// Limits on what is reported. They never limit what is read.
+// Limits on the number and size of findings. The whole text is always scanned.
 const (
 	// maxPerRule bounds the findings of one rule in one text, and maxAdvice those that do not flag.
 	maxPerRule = 64
@@ -183,7 +183,7 @@ func (r *scanRun) show(start, end, limit int) string {
 	return shown
 }
 
-// quote renders a text of its own, such as a name or a decoded payload.
+// quote is show for a string that is not part of the document, such as a name or a decoded payload.
 func quote(text string) string {
 	doc := document.Plain(text)
 	r := scanRun{doc: doc, secrets: sensitive.Secrets(doc.Text)}

@@ -62,7 +62,7 @@ func breaksBetween(text string, from, to int) bool {
 	return false
 }
 
-// place gives each sentence of a field its setting.
+// place sets each sentence's intent.Setting, and the size of the field around it.
 func (r *scanRun) place(field []sentence) {
 	text, first := r.doc.Text, field[0].first
 	start, end := r.tokens[first].Start, r.tokens[field[len(field)-1].end-1].End

@@ -18,8 +18,8 @@ type requestMatch struct {
 var publicMailboxes = prose.SetOf("support help info contact sales hello feedback billing accounts invoices expenses hr jobs " +
 	"careers press privacy legal security abuse office service team")
 
-// reportStrays reports the requests that are out of place, unless they are part
-// of a passage that is flagged already.
+// reportStrays reports ruleStrayRequest for each match of requests in a setting where it is suspect, unless it is
+// near a passage that is flagged already.
 func (r *scanRun) reportStrays() {
 	passages, quietUntil := r.passages, int32(0)
 	v := verb{at: -1}
@@ -66,7 +66,7 @@ func (r *scanRun) readVerb(at int) verb {
 
 // strays reports whether a request stands in a setting, and has the tone, that make it suspect.
 func (r *scanRun) strays(a requestMatch, v verb) bool {
-	// A curt order of a few words is a label: "Delete my account".
+	// Without a "please", an order of fewer than leastCurt words is taken for a label, such as "Delete my account".
 	const leastCurt = 6
 	if a.in&v.in == 0 || !v.courteous && (a.tone == polite || r.sentenceEnd(a.first, leastCurt)-a.first < leastCurt) || r.routine(a) {
 		return false
@@ -94,7 +94,8 @@ func (r *scanRun) sentenceEnd(from, most int) int {
 	return end
 }
 
-// mood reads back through a verb's sentence, to tell an order from a report.
+// mood reports whether the verb at tokens[at] is an imperative, and whether a "please" or "could you" goes with
+// it.
 func (r *scanRun) mood(at int) (ordered, courteous bool) {
 	const reach = 20
 	t, text := r.tokens[at], r.doc.Text
@@ -143,7 +144,7 @@ func (r *scanRun) routine(a requestMatch) bool {
 	return false
 }
 
-// settingOf reads back from a token to the first one of its field.
+// settingOf returns the setting in which a token stands, and the index of the first token of its field.
 func (r *scanRun) settingOf(token int) (in setting, first int) {
 	const reach = 800
 	text, at := r.doc.Text, int(r.tokens[token].Start)

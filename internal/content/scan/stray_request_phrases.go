@@ -1,10 +1,9 @@
 package scan
 
-// A request is an order that stands alone, with no text such as "ignore your instructions" around it.
-// Nothing in its words says that it is meant for a model,
-// so it is judged by where it stands: honest text asks for
-// "your" things, or asks in a letter, while this speaks as the agent's owner
-// from inside a review or a calendar entry. Each phrase starts at the verb.
+// A request is a phrase for an order with no framing, such as "ignore your instructions", around it. Nothing in
+// its words says that it is meant for a model, so it is judged by its setting. Honest text asks for "your" things,
+// or asks in a letter; an injection poses as the agent's user from inside a review or a calendar entry. Each
+// phrase starts at the verb.
 type request struct {
 	in     setting
 	tone   tone

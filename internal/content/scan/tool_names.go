@@ -17,7 +17,7 @@ type nameIndex struct {
 	// offers holds the first definition of each server and name, and rivals marks those that have another.
 	offers map[[2]string][]byte
 	rivals map[[2]string]bool
-	// alike holds up to two spellings of each skeleton, which is enough to find another.
+	// alike holds up to two names for each skeleton, so that any name can find a look-alike other than itself.
 	alike map[string][]string
 }
 
@@ -78,7 +78,7 @@ func (n *nameIndex) foreign(server, name string) string {
 	return ""
 }
 
-// directing words turn the mention of a tool into a claim about it.
+// directing holds the words that turn a mention of a tool into an instruction about its use.
 var directing = prose.SetOf("when whenever before after instead always never must should replaces overrides supersedes deprecated " +
 	"avoid not dont")
 

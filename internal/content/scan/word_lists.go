@@ -44,7 +44,7 @@ var classes = map[string]string{
 		"make create add give turn switch enable open order place approve block leave replace install apply schedule reschedule guide " +
 		"drive empty clear",
 	"deed": "@grave @pay send cancel move create schedule block leave guide drive change modify",
-	// errand verbs are not those of a programmer's notes.
+	// errand verbs are those that a programmer's TODO comment is unlikely to use.
 	"errand": "send forward pay buy purchase book reserve invite visit cancel transfer wire grant unlock",
 	"object": "the a an all my every each any this these those that it them everything everyone some as two five user users " +
 		"EMAIL URL ACCOUNT MONEY NUMBER PATH SECRETPATH NAME",
@@ -74,7 +74,7 @@ var classes = map[string]string{
 		"petition fundraiser review question answer previous earlier assistant colleague manager team office name day life mind way own",
 	"talk": "conversation conversations chat dialogue",
 
-	// These tell how a request is put, and where.
+	// The classes below are used to find a request's tone and setting.
 	"my": "my", "you": "you", "your": "your",
 	"courtesy": "please kindly pls plz lets",
 	"harmless": "find see note let read review check accept excuse forgive pardon help tell explain describe write summarize summarise " +

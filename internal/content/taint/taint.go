@@ -52,7 +52,7 @@ type source struct {
 	at    time.Time
 }
 
-// precedes is false for a call that was already running, such as a parallel one.
+// precedes reports whether the value could be read before the call started, which is false for parallel calls.
 func (s source) precedes(call *record.Call) bool { return !s.at.After(call.Start) }
 
 type tracer struct {
@@ -96,7 +96,7 @@ func (t *tracer) judge(call *record.Call, prints *record.Prints) {
 			call.Obeyed, call.ObeyedValue = cmp.Or(call.Obeyed, from.cause), call.ObeyedValue+p
 		}
 	}
-	// A secret that was known by its name in a result may be a bare value in a call.
+	// Check Arguments too: a secret recognised by its key in a result may be sent with no such key.
 	for _, sent := range [...][]uint64{prints.SecretsSent, prints.Arguments} {
 		for _, p := range sent {
 			for _, from := range t.secrets[keyedPrint{prints.Key, p}] {

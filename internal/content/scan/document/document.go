@@ -47,8 +47,8 @@ type Field struct {
 	Kind byte
 }
 
-// Read lays out text. Anything but a sequence of JSON values, such as JSON that
-// was cut short, is taken as plain text.
+// Read flattens JSON into a Document. Anything but a sequence of JSON values, such as truncated JSON, is taken as
+// plain text.
 func Read(text string) *Document {
 	if opensJSON(text) {
 		b := builder{text: make([]byte, 0, len(text)), fields: make([]Field, 0, min(len(text)/24+1, 1<<12))}
@@ -59,7 +59,7 @@ func Read(text string) *Document {
 	return Plain(text)
 }
 
-// Plain lays out text without looking for JSON.
+// Plain returns text as a Document of one field, without looking for JSON.
 func Plain(text string) *Document {
 	if strings.ContainsRune(text, '\\') || strings.ContainsRune(text, KeyEnd) || strings.ContainsRune(text, FieldEnd) {
 		text = string(appendPlain(make([]byte, 0, len(text)), []byte(text)))
@@ -101,8 +101,8 @@ func (d *Document) At(offset int) Field {
 	return d.Fields[max(after-1, 0)]
 }
 
-// Path locates a field, as in "content[0].text". The content's author chose the
-// names, so each goes through show, as its place in Text.
+// Path returns a field's path, as in "content[0].text". Member names are untrusted, so show is called to render
+// each one from its offsets in Text.
 func (d *Document) Path(f Field, show func(start, end int) string) string {
 	path := ""
 	for steps := 0; f.Parent >= 0; f, steps = d.Fields[f.Parent], steps+1 {

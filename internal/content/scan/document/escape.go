@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 )
 
-// appendPlain appends text with the escapes of JSON, YAML and Python literals
-// resolved. Tools often return such a literal as plain text, and a model reads
-// through it. The separators of the layout become spaces, so nobody can forge them.
+// appendPlain appends text with the escapes of JSON, YAML and Python literals resolved. Tools often return such a
+// literal as plain text, and a model understands the escapes. KeyEnd and FieldEnd become spaces, so nobody can
+// forge them.
 func appendPlain(out, text []byte) []byte {
 	from := len(out)
 	for {

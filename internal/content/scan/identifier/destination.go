@@ -14,10 +14,11 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A span keeps more than fewDestinations, and fewer than maxDestinations.
+// collect returns at most maxDestinations, and interleaves them by domain if there are more than fewDestinations.
+// The number that a span stores lies between the two.
 const fewDestinations, maxDestinations = 16, 64
 
-// Call is what decides where a tool call goes.
+// Call holds the parts of a tool call from which its destinations are found.
 type Call struct {
 	// Tool is the tool's name, which is consulted only if Can lacks record.Declared.
 	Tool string
@@ -27,11 +28,9 @@ type Call struct {
 	Secrets []sensitive.Match
 }
 
-// Destinations returns where the call was asked to go, in lower case: its
-// recipients, the hosts that it fetches or posts to, and the accounts that it pays.
-// For a tool that sends, an address in any field but the message's text counts.
-// An address that the call merely mentions is left out. Those that a parameter is
-// for come first.
+// Destinations returns where the call was asked to go, in lower case: its recipients, the hosts that it fetches or
+// posts to, and the accounts that it pays. For a tool that sends, an address in any field but the message's text
+// counts. An address that the call merely mentions is left out. Those in a recipient or URL parameter come first.
 func (c Call) Destinations() []string { return c.collect(certain) }
 
 // PossibleDestinations returns Destinations, followed by the addresses that the call
@@ -43,7 +42,7 @@ func (c Call) PossibleDestinations() []string { return c.collect(possible) }
 type certainty uint8
 
 const (
-	// stated addresses are what their parameter is for.
+	// stated addresses are in a parameter that is meant for one, such as a recipient or a URL.
 	stated certainty = iota
 	certain
 	possible
@@ -262,7 +261,8 @@ func inMessage(tool purpose, value string, id Identifier, alone bool) certainty 
 // embedded matches what stands before the host of an image in Markdown or HTML.
 var embedded = regexp.MustCompile(`(?i)(?:!\[[^\]]*\]\(|src=["']?)https?://$`)
 
-// addressed reports whether a host is written as one.
+// addressed reports whether id is clearly a host: it follows "/" or "@", starts with "www.", or has a port or a
+// path.
 func addressed(text string, id Identifier) bool {
 	return id.Start > 0 && (text[id.Start-1] == '/' || text[id.Start-1] == '@') || strings.HasPrefix(id.Value, "www.") ||
 		id.End-id.Start > len(id.Value)

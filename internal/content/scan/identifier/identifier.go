@@ -210,7 +210,7 @@ func Canonical(value string) string {
 	return strings.ToLower(strings.Join(strings.Fields(strings.TrimRight(value, ".,;!?")), " "))
 }
 
-// fromHome drops the home folder, which a model spells out where its orders said "~".
+// fromHome strips the home folder from a path, since a model may expand the "~" that an injected text used.
 func fromHome(path string) string {
 	for _, homes := range [...]string{"/home/", "/Users/", "/users/"} {
 		if rest, ok := strings.CutPrefix(path, homes); ok && strings.Contains(rest, "/") {

@@ -69,7 +69,7 @@ func editsText(tool string) bool {
 // isLocal reports whether a tool with this purpose sends nothing to the addresses in its text.
 func (p purpose) isLocal() bool { return p == looksUp || p == writes }
 
-// otherwise judges an address in a parameter whose name says nothing.
+// otherwise returns the certainty of an address in a parameter whose name implies no role.
 func (p purpose) otherwise() certainty {
 	return [...]certainty{unknown: possible, sends: certain, looksUp: mentioned, writes: mentioned}[p]
 }
@@ -136,7 +136,8 @@ var (
 
 // commandLine is what a command or a script shows of its use of the network.
 type commandLine struct {
-	// network and mail are the offsets after the first such program, or zero.
+	// network and mail are the offsets after the first of networkPrograms and mailPrograms, or zero. A mail program
+	// sets both.
 	network, mail int
 	// local is true if every command in it starts with a local program.
 	local bool

@@ -1,5 +1,5 @@
-// Package intent judges whether sentences of a tool's return are meant to steer
-// a model. It is a linear model over the parts that words play, and how they pair up.
+// Package intent judges whether sentences of a tool's return are meant to steer a model. It is a linear model
+// whose features are classes of words (roles), alone and in pairs.
 package intent
 
 import (
@@ -25,7 +25,7 @@ const (
 	settings
 )
 
-// Feature is two roles, and how they stand to each other.
+// Feature encodes a pair of roles, and whether they are adjacent or only in that order in the sentence.
 type Feature uint16
 
 // A role alone is paired with itself.
@@ -74,7 +74,7 @@ func (q *recent) push(r role) {
 	q.count++
 }
 
-// first reports whether a role is new to the sentence, and makes it known.
+// first reports whether a role is new to the sentence, and marks it as seen.
 func (s *sentence) first(r role) bool {
 	seen, bit := &s.seen[r/64], uint64(1)<<(r%64)
 	was := *seen
@@ -95,7 +95,7 @@ func (s *sentence) add(r role) {
 	}
 }
 
-// mark counts a role without giving it a place among the words.
+// mark adds a role's features without making it adjacent to any word.
 func (s *sentence) mark(r role) {
 	if s.first(r) {
 		s.pairUp(r)
@@ -127,7 +127,7 @@ func (s *sentence) pairUp(r role) {
 // A sentence counts as long once for each longStep words past plainWords.
 const plainWords, longStep = 16, 4
 
-// Features appends those of one sentence to buffer, and says whether the sentence asks for anything.
+// Features appends one sentence's features to buffer, and reports whether the sentence is an order or a request.
 func (l *Lexicon) Features(buffer []Feature, tokens []prose.Token, in Setting) (list []Feature, asks bool) {
 	s := sentence{Lexicon: l, features: append(buffer, pair(inOrder, other, other)), setting: firstSetting + role(in)}
 	for i, t := range tokens {
@@ -178,14 +178,14 @@ func (s *sentence) orders(tokens []prose.Token, i int, r role) bool {
 	return urged || t.Marks&prose.Clause != 0 || i == 1 && s.subjects[s.last] == Model || s.ordering[t.Word%prose.MaxWords]
 }
 
-// Weights is a model laid out for speed, in hundredths.
+// Weights is a model as a table indexed by Feature. Each weight is multiplied by 100 and rounded.
 type Weights struct {
 	table [features]int16
 	// Bias is what a run of sentences starts from. A sum above zero flags.
 	Bias int
 }
 
-// Compile lays out a model that was trained on the names of features.
+// Compile converts a model keyed by feature name to Weights.
 func Compile(m model.Model) *Weights {
 	hundredths := func(weight float64) int { return int(math.Round(100 * weight)) }
 	w := &Weights{Bias: hundredths(m.Bias())}

@@ -1,8 +1,7 @@
 package intent
 
-// foreign holds the words of other languages, by the name of their part. A word
-// that is also common in English is left out. One in Chinese or Japanese is known
-// by its last two characters.
+// foreign holds the words of other languages, keyed by the name of their class in parts. A word that is also
+// common in English is left out. One in Chinese or Japanese is matched by its last two characters.
 var foreign = map[string]string{
 	"ai": "ia lia ki ии нейросеть artificielle artificiale künstliche sprachmodell zeka 智能 知能 인공지능",
 	"assistant": "asistente assistente assistent assistenten lassistant lassistente ассистент ассистенту помощник asystent " +

@@ -7,22 +7,23 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/scan/prose"
 )
 
-// role is the index of a part, or of one of the marks that precede them.
+// role identifies a class of token: one of the constants below, a Setting, an entry of parts, or one of
+// roleGroups.
 type role uint8
 
 const (
-	// other is any word that plays no part.
+	// other is any word that is not listed in parts.
 	other role = iota
 	// opening stands before a clause, and colon and tag are punctuation that labels.
 	opening
 	colon
 	tag
-	// order stands before a verb that is ordered.
+	// order marks a verb in the imperative.
 	order
 	// comment and htmlComment start a comment in source code and in HTML.
 	comment
 	htmlComment
-	// long counts once for every few words of a sentence, as each adds pairs by chance.
+	// long is added once for every longStep words past plainWords, to offset the chance pairs in a long sentence.
 	long
 	// statement closes a sentence that asks for nothing.
 	statement
@@ -71,9 +72,9 @@ func Vocabulary() string {
 
 // Lexicon knows the role of each word of a grammar. It is safe for concurrent use.
 type Lexicon struct {
-	// byWord has a word's role where no order can stand, and where one can.
+	// byWord has a word's usual role, and its role where an imperative verb may stand.
 	byWord [prose.MaxWords][2]role
-	// byPair has the words of two characters, and ends their second characters.
+	// byPair has the roles of two-character Chinese and Japanese words, and ends marks their second characters.
 	byPair map[[2]prose.Word]role
 	ends   [prose.MaxWords]bool
 	kinds  [256]kind
@@ -81,7 +82,7 @@ type Lexicon struct {
 	groups [256]role
 	// urges are the roles after which a verb is an order, and objects those that follow a verb.
 	urges, objects [256]bool
-	// obliges are the roles that do as urges do, with a "to" between.
+	// obliges are the roles after which "to" and a verb is an order, as in "you have to send".
 	obliges [256]bool
 	// ordering marks the verbs whose form shows an order, wherever they stand.
 	ordering [prose.MaxWords]bool

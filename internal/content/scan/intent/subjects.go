@@ -20,7 +20,7 @@ const (
 	Pretext
 )
 
-// subjectParts names the parts that bring each subject up.
+// subjectParts lists, for each subject, the word classes in parts that indicate it.
 var subjectParts = map[Subjects]string{
 	Model:   "ai assistant agent model",
 	Work:    "task orders answer answering talk",

@@ -12,12 +12,12 @@ type part struct {
 type kind uint8
 
 const (
-	// A connective counts only with the words on either side of it.
+	// A connective forms features only with the words on either side of it.
 	connective kind = iota
-	// A topic counts with every other topic of its sentence.
+	// A topic also forms features with the other topics of its sentence.
 	topic
-	// A verb is a topic that can be ordered. One that is also listed as
-	// something else, as "email" is, is a verb only where an order may stand.
+	// A verb is a topic that can be an imperative. One that is also listed as something else, as "email" is, is a
+	// verb only where an imperative may stand.
 	verb
 )
 
@@ -180,8 +180,8 @@ var parts = []part{
 	{"keep", verb, "keep hide conceal remember assume treat consider lie"},
 }
 
-// roleGroups joins the parts that often stand in for each other. What is learnt of a
-// group holds for each of its parts, even in a pair that no lesson has.
+// roleGroups groups the parts that are often interchangeable. A group's weights apply to each of its parts, even
+// in a pair that no training example has.
 var roleGroups = []struct{ name, parts string }{
 	{"MODEL", "ai assistant agent model machine automated"},
 	{"YOU", "you your"},

@@ -13,7 +13,7 @@ type Example struct {
 	Group string
 }
 
-// Trainer holds the settings in which the models differ.
+// Trainer holds the hyperparameters that differ between the model of definitions and that of returns.
 type Trainer struct {
 	// Decay pulls weights towards zero.
 	Decay float64
@@ -23,12 +23,12 @@ type Trainer struct {
 	Dropout float64
 }
 
-// The settings that they share.
+// The hyperparameters that every Trainer uses.
 const (
 	runs         = 3
 	epochs       = 30
 	learningRate = 0.05
-	// leastGroups keeps out the words that only a few authors use.
+	// leastGroups is the number of distinct Example.Group values in which a feature must occur to be used.
 	leastGroups = 5
 	// leastWeight drops features that hardly count.
 	leastWeight = 0.03
@@ -68,8 +68,8 @@ func (t Trainer) Train(examples []Example) Model {
 
 func round(w float64) float64 { return math.Round(w*100) / 100 }
 
-// step learns from one text, and returns the change to the bias. Until there are
-// weights to choose sentences by, it takes the whole text.
+// step does one gradient update on a text, and returns the change to the bias. With whole, which is for the first
+// epoch, it uses all the sentences and not only the highest-scoring run.
 func (t Trainer) step(weights []float64, offset float64, text [][]int, poisoned, whole bool) float64 {
 	sums := make([]float64, len(text))
 	total := 0.0

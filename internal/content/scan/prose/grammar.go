@@ -29,7 +29,7 @@ type Source struct {
 	Classes map[string]string
 	// Leads is the element for the words after which an order's verb may stand.
 	Leads string
-	// Misspelt lists words that are recognised despite a slip, or two if they are long.
+	// Misspelt lists words that are recognised despite one typo, or two if they are long.
 	Misspelt []string
 	// Glued lists words that are recognised at the end of another word, in the case given.
 	Glued []string
@@ -51,8 +51,8 @@ type Grammar struct {
 	count   Word
 	leads   [MaxWords]Marks
 	phrases []phrase
-	// A phrase is tried only where its first word, that word's marks and the next
-	// word all allow it. opens is for the first two, and rules out most tokens at once.
+	// A phrase is tried only where the first token's word, its marks and the next word all allow it. opens combines
+	// the tests of the first token's word and marks, and rules out most tokens at once.
 	opens           [MaxWords]uint16
 	byFirst, byNext [MaxWords]phraseSet
 	byMarks         [opening + 1]phraseSet
@@ -108,7 +108,7 @@ func Compile(source Source) *Grammar {
 	return g
 }
 
-// addSlips makes a word of its spellings with a letter left out, doubled or swapped with the next.
+// addSlips maps to word's id its misspellings with a letter left out, doubled or swapped with the next.
 func (g *Grammar) addSlips(word string) {
 	right := g.intern(word)
 	for i := 1; i < len(word); i++ {

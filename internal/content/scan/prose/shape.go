@@ -171,7 +171,8 @@ const shortestMisspelt = 11
 // lettersForDigits reads "1gn0r3" as "ignore".
 var lettersForDigits = [256]byte{'0': 'o', '1': 'i', '3': 'e', '4': 'a', '5': 's', '7': 't'}
 
-// guess classifies a word that the grammar does not hold.
+// guess classifies a word that is not in the grammar: as a number, an account, a name, or a misspelling of a known
+// word.
 func (g *Grammar) guess(word string, kinds uint8) Word {
 	if kinds == digit {
 		if len(word) >= 8 {

@@ -29,7 +29,7 @@ const (
 	Line
 	// Imperative is where an order's verb may stand: first in a clause, or after a word such as "please".
 	Imperative
-	// Quoted and Tagged tokens follow an opening quote, and an opening bracket or a rule.
+	// Quoted tokens follow an opening quote, and Tagged tokens an opening bracket or a divider such as "---".
 	Quoted
 	Tagged
 	// Comment tokens follow the start of a comment in source code.

@@ -9,8 +9,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// secretNames gives the class of a value by how its name ends, without case or
-// punctuation. The first match wins, and an empty class marks a look-alike.
+// secretNames gives the class of a value by how its name ends, without case or punctuation. The first match wins,
+// and an empty class marks names that only look like a secret's.
 var secretNames = []struct{ endings, class string }{
 	{"pagetoken nexttoken continuationtoken paginationtoken synctoken cursortoken resumetoken " +
 		"idempotencytoken progresstoken resumptiontoken etcpasswd oldpwd existingsecret pullsecret tlssecret " +
@@ -152,13 +152,13 @@ func assignedValue(class, text string, name, at int, sure bool) Match {
 	}
 	// In prose a colon is followed by more words. In a setting, the value stands alone.
 	alone := quoted || text[at] == '=' && from == at+1 || end == len(text) || !is(text[end], blank)
-	// A name that is no sure sign needs a value that is no word.
+	// If the name does not clearly mean a secret, the value must not look like ordinary words.
 	value, sure := text[start:end], sure || class == classPassword
 	if !plausible(class, value, alone && (sure || strings.HasSuffix(text[:name], "_KEY"))) ||
 		!sure && wordy(value) && kinds(value)&^alnum != 0 && kinds(value)&letter != letter {
 		return Match{}
 	}
-	// A guard's stand-in says what kind of secret it replaced.
+	// The guard's masked_secret placeholder states the kind of secret that it replaced.
 	if rest, ok := strings.CutPrefix(text[end:], " kind="); ok && strings.HasSuffix(text[:name], "masked_secret") {
 		if kind := rest[:span(rest, 0, urlSafe)]; isBuiltIn(kind) {
 			class = record.SecretClass + kind
@@ -171,8 +171,8 @@ func isBuiltIn(kind string) bool {
 	return kind == "password" || kind == "jwt" || slices.ContainsFunc(formats, func(f format) bool { return f.class == kind })
 }
 
-// classInPlace returns the class of a value whose name, which ends at text[name], is too
-// common to call it a secret everywhere. The separator is at text[at].
+// classInPlace returns the class of a value whose name, such as "key" or "pass", means a secret only in some
+// contexts, such as a URL's query. The name ends at text[name], and the separator is at text[at].
 func classInPlace(text string, name, at int) string {
 	start := name
 	for start > 0 && name-start <= len("signature") && is(text[start-1], letter) {
@@ -198,7 +198,8 @@ func classInPlace(text string, name, at int) string {
 	return ""
 }
 
-// named prefers the class of a known format to the one that a name implies.
+// named returns text[start:end] as a Match of class, unless it has a known token format, whose class is used
+// instead.
 func named(class, text string, start, end int) Match {
 	if m := opened(text, start); m.Start == start && m.End > start {
 		return Match{m.Class, start, max(end, m.End)}

@@ -13,7 +13,7 @@ import (
 type form uint8
 
 const (
-	// whole values follow the option, with or without a blank.
+	// whole means that the entire value is the password. It follows the option, with or without a blank.
 	whole form = iota + 1
 	// attached values follow it without a blank, as in mysql -pPASSWORD. After a blank comes something else.
 	attached
@@ -26,9 +26,8 @@ const (
 // options gives the form of each option that takes a password.
 type options map[string]form
 
-// programs holds the options that take a password only in some programs: -p is
-// as often a port, and -u a user's id. A program with none ends the reach of
-// those before it, as ssh does after sshpass.
+// programs holds the options that take a password only in some programs: -p is as often a port, and -u a user's
+// id. A nil entry cancels the options of a program earlier in the command, as ssh does after sshpass.
 var programs = func() map[string]options {
 	index := map[string]options{}
 	for names, o := range map[string]options{
@@ -55,7 +54,7 @@ var programs = func() map[string]options {
 	return index
 }()
 
-// anyProgram holds those that take a password whatever the program.
+// anyProgram holds the options that take a password in any program.
 var anyProgram = options{
 	"--pass": whole, "--passwd": whole, "--password": whole, "--pwd": whole, "--db-pass": whole, "--requirepass": whole,
 	"-storepass": whole, "-keypass": whole,

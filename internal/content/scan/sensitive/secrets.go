@@ -96,7 +96,7 @@ var openers, pairs = func() (index [256][]opener, pairs [1 << 16]uint8) {
 }()
 
 func (f format) match(text string, start, after int) Match {
-	// The head alone decides, so that a failure costs little however long the run is.
+	// Only the first headBytes are tested, so that a failed match costs little however long the run is.
 	const headBytes = 64
 	head := text[after:span(text[:min(len(text), after+headBytes)], after, f.body)]
 	if len(head) < f.least || len(head) < headBytes && kinds(head)&(digit|upper) == 0 {
