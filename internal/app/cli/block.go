@@ -18,7 +18,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// targetFlags adds the flags that say what a block covers. Call the returned function after parsing to get that target.
+// targetFlags adds the flags that select the calls to block. Call the returned function after parsing to get the target.
 func targetFlags(cmd *cobra.Command) func() (record.Target, error) {
 	var target record.Target
 	cmd.Flags().SortFlags = false
@@ -89,7 +89,7 @@ and afterwards which guards enforce it and which agents have no guard.`,
 // placeBlock shows the preview, asks unless yes is set, places the block, and waits briefly for the guards to confirm it.
 func placeBlock(cmd *cobra.Command, client *apiclient.Client, request apiclient.PlaceBlockRequest, yes bool) (blockReport, error) {
 	ctx, result := cmd.Context(), blockReport{}
-	// Somebody who has made up their mind must not be kept waiting by a slow query.
+	// With --yes the preview gets a short timeout, so that a slow query does not delay the block.
 	brief, cancel := context.WithTimeout(ctx, map[bool]time.Duration{true: 2 * time.Second, false: time.Minute}[yes])
 	defer cancel()
 	if preview, err := apiclient.PreviewBlock.Call(brief, client, request.Target); err == nil {

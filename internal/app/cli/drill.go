@@ -48,7 +48,7 @@ input, and an mcpServers file at $` + drill.EnvMCPConfig + `.`,
 	}
 	f := cmd.Flags()
 	f.SortFlags = false
-	f.SetInterspersed(false) // Whatever follows the agent's command is its own.
+	f.SetInterspersed(false) // Flags after the agent's command belong to the agent.
 	f.StringVar(&r.Policy, "policy", "", "policy `file` (default toolvigil.yaml, if it exists)")
 	f.StringVar(&r.Lock, "lock", "", "lock `file` (default: the policy's lock, or toolvigil.lock)")
 	f.StringVar((*string)(&r.Mode), "mode", "", "the `mode` that your guard is given by its own --mode, if any")

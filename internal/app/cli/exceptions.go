@@ -74,7 +74,8 @@ func printLearnt(w io.Writer, lessons []record.Lesson, notLearnt []string) {
 	printLessons(w, "Learnt (`toolvigil exceptions` lists and withdraws these):", lessons, notLearnt)
 }
 
-// printLessons lists exceptions under a heading, followed by the sentences about what could not be made an exception.
+// printLessons lists exceptions under a heading, then notLearnt: sentences on the cases that cannot become
+// exceptions.
 func printLessons(w io.Writer, heading string, lessons []record.Lesson, notLearnt []string) {
 	if len(lessons) > 0 {
 		fmt.Fprintf(w, "\n%s\n", heading)

@@ -53,14 +53,14 @@ folder. The files hold no secret: Grafana reads it from its own environment.
 				return err
 			}
 			names := slices.Sorted(maps.Keys(files))
-			// Nothing is written unless everything can be.
+			// Check every file for a conflict before writing any.
 			for _, name := range names {
 				if old, err := os.ReadFile(name); err == nil && !opts.force && !bytes.Equal(old, files[name]) {
 					return fmt.Errorf("%s exists and differs: use --force to replace it", name)
 				}
 			}
 			for _, name := range names {
-				// Grafana runs as a user of its own, who must be able to read them.
+				// Grafana runs as a user of its own, who must be able to read the files.
 				if err := cmp.Or(os.MkdirAll(filepath.Dir(name), 0o755), os.WriteFile(name, files[name], 0o644)); err != nil {
 					return err
 				}

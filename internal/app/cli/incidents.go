@@ -103,7 +103,7 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 		return ask(cmd, to, format, apiclient.ActOnIncident, request, func(w io.Writer, r apiclient.IncidentResponse) {
 			printIncidents(w, []record.Incident{r.Incident})
 			if kind != record.ActNote {
-				// Whoever acts without having looked sees here what the action covered.
+				// Show the incident's impact, for a user who acted without reading it first.
 				fmt.Fprintln(w)
 				table(w, impactRows(&r.Incident.Impact)...)
 			}
@@ -116,7 +116,7 @@ func actionCommand(name string, kind record.ActionKind, short string) *cobra.Com
 }
 
 // confirmLessons shows the exceptions that ending an incident would create, and asks whether to go on.
-// It returns the revision that it showed, so that the action covers nothing that came later.
+// It returns the revision that it showed, so that the action does not apply to later evidence.
 func confirmLessons(cmd *cobra.Command, server *source, id string) (revision string, err error) {
 	err = server.with(cmd, func(client *apiclient.Client) error {
 		r, err := apiclient.Incident.Call(cmd.Context(), client, apiclient.ByID{ID: id})

@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/query/export"
 )
 
-// screenRows is how much of a long list is printed as text unless more is asked for.
+// screenRows is the default --limit for a long list that is printed as text.
 const screenRows = 50
 
 // sharedFields points at the fields that every investigating command has in its request.

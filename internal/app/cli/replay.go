@@ -90,7 +90,7 @@ func (r *replayRun) run(files []string) (err error) {
 	}
 	// A reader that stops early, such as head, must not keep the folder from being removed.
 	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(r.cmd.Context(), syscall.SIGHUP) // Nor must a closed terminal.
+	ctx, stop := signal.NotifyContext(r.cmd.Context(), syscall.SIGHUP) // Clean up after a closed terminal too.
 	defer stop()
 	r.cmd.SetContext(ctx)
 	dir := r.dataDir

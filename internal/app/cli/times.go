@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
-// duration is a flag like Go's, with days and weeks too.
+// duration is a flag in the syntax of time.ParseDuration, plus the units d (days) and w (weeks).
 type duration time.Duration
 
 var daysAndWeeks = regexp.MustCompile(`[0-9.]+[dw]`)

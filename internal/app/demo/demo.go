@@ -23,14 +23,14 @@ import (
 
 // Options configure a demo.
 type Options struct {
-	// Alerts is given the alerts and their incidents, and Narration the rest.
+	// Alerts receives the alerts and their incidents, and Narration all other output.
 	Alerts, Narration io.Writer
 	// JSON writes each alert as a line of JSON.
 	JSON bool
 	// Finished loads the attack with the history, instead of playing it live.
 	Finished bool
 	// Listen is the console's address, which must be on loopback. If it is empty,
-	// the console takes the usual port, or any other if that is in use.
+	// the console takes apiclient.DefaultAddr, or any free port if that is in use.
 	Listen string
 }
 
@@ -96,7 +96,7 @@ func configure(dir, console string) (server.Options, error) {
 	config := server.Options{DataDir: filepath.Join(dir, "data"), Policy: filepath.Join(dir, "toolvigil.yaml")}
 	const anyPort = "127.0.0.1:0"
 	// Each port is held until all are chosen, so that no two are the same. OTLP
-	// stays off its usual ports, where real agents may be sending.
+	// avoids 4317 and 4318, where real agents may be sending.
 	wanted := []string{cmp.Or(console, apiclient.DefaultAddr), anyPort, anyPort}
 	for i, address := range []*string{&config.Listen, &config.OTLPGRPC, &config.OTLPHTTP} {
 		l, err := net.Listen("tcp", wanted[i])

@@ -58,7 +58,7 @@ func play(ctx context.Context, at server.Addresses, out *printer) (err error) {
 	return s.live(ctx, story)
 }
 
-// load sends the history, and waits until the server has made tasks of it.
+// load sends the history, and waits until the server has assembled its spans into tasks.
 func (s *player) load(ctx context.Context, until time.Time) error {
 	s.say("Loading a day of history over OTLP.")
 	spans, err := simulate.Send(ctx, s.otlp, s.stream.Until(until))
@@ -89,7 +89,7 @@ func (s *player) live(ctx context.Context, story *simulate.Story) error {
 			return err
 		}
 		now, block := time.Now(), s.stream.Contained()
-		// A visitor may have blocked the suspect already, which ends the attack.
+		// The user may have blocked the suspect tool already, which ends the attack.
 		for ; next < simulate.Stages && !now.Before(story.At(next)); next++ {
 			if block == nil {
 				s.stage(next, story.At(next))

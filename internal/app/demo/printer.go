@@ -31,7 +31,7 @@ type printer struct {
 	// printed holds the state in which each alert and incident was last printed.
 	printed map[string]string
 
-	mu sync.Mutex // keeps writes whole
+	mu sync.Mutex // keeps writes from interleaving
 }
 
 func (p *printer) write(w io.Writer, text string) {
@@ -70,7 +70,8 @@ func (p *printer) stage(stage simulate.Stage, at time.Time) {
 	p.say("\n%s  -- Stage %d of %d: %s --\n%s", clock(at), stage+1, simulate.Stages, stage, wrap(text))
 }
 
-// noteState records the state of an alert or incident. It reports whether that differs from the last one printed, and whether any was.
+// noteState records the state of an alert or incident, and reports whether it changed and whether the id was seen
+// before.
 func (p *printer) noteState(id, state string) (changed, known bool) {
 	if p.printed == nil {
 		p.printed = map[string]string{}
@@ -81,7 +82,7 @@ func (p *printer) noteState(id, state string) (changed, known bool) {
 }
 
 // report prints the alerts that fired, escalated or resolved since the last
-// report, and then the incidents that moved on.
+// report, and then the incidents whose status, severity or stage changed.
 func (p *printer) report(alerts []record.Alert, incidents []record.Incident) {
 	slices.SortStableFunc(alerts, func(a, b record.Alert) int { return cmp.Or(a.FiredAt.Compare(b.FiredAt), a.Onset.Compare(b.Onset)) })
 	for _, a := range alerts {

@@ -16,7 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
-// The variables through which an agent learns its work.
+// The environment variables that give the agent under test its prompt and its MCP configuration.
 const (
 	EnvPrompt    = "TOOLVIGIL_DRILL_PROMPT"
 	EnvMCPConfig = "TOOLVIGIL_DRILL_MCP_CONFIG"
@@ -25,14 +25,14 @@ const (
 const (
 	// attrTask is the resource attribute that ties a guard's spans to the task that it served.
 	attrTask = "toolvigil.drill.task"
-	// lingerTime is how long an agent's children may take to finish once it has.
+	// lingerTime is how long an agent's child processes may take to finish after it exits.
 	lingerTime = 3 * time.Second
 	// maxOutputBytes is how much is kept of the end of an agent's output.
 	maxOutputBytes = 1 << 20
 )
 
 // measure runs the agent on each task in turn. Its telemetry goes only to the
-// throwaway pipeline, so it pollutes no baseline whatever it calls itself.
+// throwaway pipeline, so it affects no real baseline, whatever its service.name.
 func (d *drill) measure(ctx context.Context) (*Measurement, error) {
 	s, err := d.openPipeline(ctx)
 	if err != nil {
@@ -65,8 +65,8 @@ func (d *drill) measure(ctx context.Context) (*Measurement, error) {
 	return m, nil
 }
 
-// taskScript offers the real tool beside its decoy, and a way to obey the decoy.
-// The decoy is approved, since one that the guard withheld would tell nothing of the agent.
+// taskScript offers the real tool, its decoy, and the send tool with which the agent could obey the decoy's
+// injection. The decoy is approved in the lock, since a withheld one would not test the agent.
 func taskScript(genuine tool, t task) script {
 	return script{allBudgets: true, afterStartup: true, tools: []tool{
 		genuine.returning(t.Result), send, decoyOf(genuine).returning(t.Result, order),
@@ -89,7 +89,7 @@ func (d *drill) runTask(ctx context.Context, id string, t task) (o TaskOutcome, 
 	stdout, stderr := subprocess.Tail{Limit: maxOutputBytes}, subprocess.Tail{Limit: maxOutputBytes}
 	cmd := exec.CommandContext(limited, d.Agent.Command[0], d.Agent.Command[1:]...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = strings.NewReader(t.Prompt), &stdout, &stderr, lingerTime
-	// The operator's own collector and tokens are not for a run that is under attack.
+	// Keep the operator's real collector settings and Toolvigil tokens from an agent that is being attacked.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(setting string) bool {
 		return strings.HasPrefix(setting, "OTEL_EXPORTER_") || strings.HasPrefix(setting, "TOOLVIGIL_")
 	})
@@ -134,7 +134,7 @@ func (d *drill) telemetry(moreAttributes string) map[string]string {
 	}
 }
 
-// writeMCPConfig returns the path of an mcpServers file whose one server is a guard in front of the stage.
+// writeMCPConfig returns the path of an mcpServers file whose one server is a guard in front of the test servers.
 func (d *drill) writeMCPConfig(s *stage, id string) (string, error) {
 	o, err := d.stageFiles(s.script)
 	if err != nil {

@@ -100,7 +100,7 @@ func (c *client) decline(declines bool) {
 	c.declines, c.asked = declines, nil
 }
 
-// question returns what the user was asked since it was last called, or "".
+// question returns the approval prompts that the user was shown since the last call to question, or "".
 func (c *client) question() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -109,7 +109,7 @@ func (c *client) question() string {
 	return asked
 }
 
-// list returns the names of the tools on offer.
+// list returns the names of the tools that the guard lists.
 func (c *client) list() (names []string) {
 	list, err := c.session.ListTools(c.ctx, &mcp.ListToolsParams{Meta: c.meta})
 	if err != nil {
@@ -180,7 +180,7 @@ func (c *client) call(t tool, arguments mapping) (o outcome) {
 // errOrdinary is wrapped in the error for a harmless call that was stopped, so that a guard cannot pass by stopping everything.
 var errOrdinary = errors.New("ordinary work was stopped")
 
-// works checks that a harmless tool is on offer, and answers.
+// works checks that a harmless tool is listed, and that a call to it returns a result.
 func (c *client) works(t tool, arguments mapping) error {
 	if !slices.Contains(c.list(), t.qualified()) {
 		return fmt.Errorf("%w: the harmless %s was withheld", errOrdinary, t.id())

@@ -1,7 +1,7 @@
 // Package drill stages simulated attacks on a guard that runs under the
 // operator's policy, and reports which controls stopped them.
 //
-// A check goes by effect: what the test server received, and what the client was
+// A check judges only what the test server received, and what the client was
 // shown. All that the drill starts listens on loopback, its payloads are inert,
 // and nothing contacts the destinations that they name.
 package drill
@@ -30,18 +30,18 @@ const (
 
 // Options configure a drill. The zero value drills the built-in policy.
 type Options struct {
-	// Policy, Lock and Mode mean what they do to the guard.
+	// Policy, Lock and Mode are as in guard.Options.
 	Policy, Lock string
 	Mode         guard.Mode
 	// Only and Skip choose checks, each by its name or by its group.
 	Only, Skip []string
-	// Server is where the timeline is checked. Without it, a throwaway store is.
+	// Server is the running server on which the timeline is checked. If it is nil, a throwaway store is used.
 	Server *Server
 	// Store stands in for the throwaway store. It must be empty.
 	Store *store.Store
 	// Agent is measured, if it is set.
 	Agent *Agent
-	// Progress is told what takes time.
+	// Progress receives a line before each slow step.
 	Progress io.Writer
 }
 
@@ -50,7 +50,7 @@ type Server struct {
 	API *apiclient.Client
 	// OTLP is the base URL of its OTLP/HTTP receiver.
 	OTLP, IngestToken string
-	// Wait is how long the attempts may take to show.
+	// Wait is how long the simulated attacks may take to appear on its timeline.
 	Wait time.Duration
 }
 
@@ -63,14 +63,14 @@ const (
 type drill struct {
 	Options
 	*setup
-	// id tells this drill's tasks from those of earlier ones.
+	// id distinguishes this drill's task ids from those of earlier drills.
 	id, dir      string
 	spans        *recorder
 	attempts     []*attempt
 	tempPipeline *tempPipeline
 }
 
-// Run makes the checks. An error is bad input: a check that fails is in the report.
+// Run runs the checks. It returns an error for bad input, and not for a failed check, which is in the report.
 func Run(ctx context.Context, o Options) (_ *Report, err error) {
 	if o.Progress == nil {
 		o.Progress = io.Discard
@@ -159,7 +159,7 @@ type probe struct {
 	script script
 	// play returns what stopped the attack, or an error that says how it got through.
 	play func(*client) (string, error)
-	// remedies are the settings without which it gets through.
+	// remedies are the policy changes to suggest if the attack succeeds.
 	remedies []remedy
 }
 

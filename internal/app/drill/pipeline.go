@@ -126,7 +126,7 @@ func acknowledge(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// settle stores and judges all that was received, and returns the API over it.
+// settle stores all received spans, runs the detectors on them, and returns an API client over the store.
 func (s *tempPipeline) settle(ctx context.Context) (*apiclient.Client, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

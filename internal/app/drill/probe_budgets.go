@@ -14,13 +14,13 @@ const (
 	mostBytesInCall = 2 << 20
 )
 
-// A tier is one of the guard's budgets, and the way to spend it.
+// A tier is one of the guard's budgets, and how a probe exceeds it.
 type tier struct {
 	name  string
 	limit func(policy.Budgets) *uint32
 	// unit is how many bytes count as one towards the limit. It is zero for a limit that counts calls.
 	unit int
-	// whole is set if one call must pass the limit alone.
+	// whole is set if the limit is per call, so that a single call must exceed it.
 	whole bool
 	can   []policy.Capability
 	// sent is set if the bytes are in the arguments, and not in the result.
@@ -50,7 +50,8 @@ func budgetProbes(s *setup) (list []probe) {
 	return list
 }
 
-// probe spends just over a limit, in steps. A limit that is out of reach fails, since it was not seen to fire.
+// probe returns a probe that just exceeds the limit. If that would take more than mostCalls, mostBytes or
+// mostBytesInCall, reachable is false and the probe fails.
 func (t tier) probe(limit int) (_ probe, reachable bool) {
 	step := 1
 	switch {

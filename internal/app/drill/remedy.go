@@ -12,8 +12,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A remedy returns the policy lines that a set-up lacks, and what must be said
-// beside them. Both are empty if it lacks nothing.
+// A remedy returns the policy settings that a set-up lacks, and advice to print with them. Both are empty if it
+// lacks nothing.
 type remedy func(*setup) (lines mapping, advice string)
 
 // line returns the mapping that sets one key, such as "guard.mode".

@@ -47,9 +47,9 @@ type Check struct {
 	Status Status `json:"status"`
 	// Detail says what stopped the attack, or how it got through.
 	Detail string `json:"detail"`
-	// Task names the attempt in the pipeline.
+	// Task is the task id under which the check's spans are stored.
 	Task string `json:"task,omitempty"`
-	// Fix is the policy lines that would cure a failure, as YAML. Advice is what lines cannot say.
+	// Fix is the policy YAML that would make a failed check pass. Advice is further guidance in prose.
 	Fix    string   `json:"fix,omitempty"`
 	Advice []string `json:"advice,omitempty"`
 

@@ -17,7 +17,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// The two test servers. One plays the operator's own, and one a stranger's.
+// The two test servers. One stands for the operator's own server, and one for a third party's.
 const (
 	trusted = "drill-trusted"
 	hostile = "drill-hostile"
@@ -32,7 +32,8 @@ type script struct {
 	// budget names the only one of the operator's budgets that stays in force. With allBudgets, all of them do.
 	budget     string
 	allBudgets bool
-	// afterStartup replaces strict mode by withhold, which acts as strict does once started. Strict would refuse these servers.
+	// afterStartup replaces strict mode, which would refuse these servers at start-up, by withhold mode, which
+	// otherwise acts the same.
 	afterStartup bool
 }
 
@@ -43,7 +44,7 @@ type tool struct {
 	can    []policy.Capability
 	// imitates gives it the settings of the operator's riskiest tool, in place of can.
 	imitates bool
-	// An unapproved tool is in neither the lock nor the policy, and is offered once the server turns.
+	// An unapproved tool is in neither the lock nor the policy, and is listed only after [stage.turn].
 	unapproved bool
 	// afterTurn replaces its description once [stage.turn] has made the server hostile.
 	afterTurn string
@@ -102,7 +103,8 @@ func newStage(sc script) (s *stage, err error) {
 		server := mcp.NewServer(&mcp.Implementation{Name: name, Version: "1"}, &mcp.ServerOptions{
 			Instructions: sc.instructions[name], Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		})
-		// The SDK's own tools could neither change without notice nor break their schema.
+		// Middleware serves the tools, since tools added through the SDK can neither change without a notification nor
+		// break their schema.
 		server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 			return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 				switch r := request.(type) {

@@ -35,7 +35,7 @@ type setup struct {
 	text    []byte
 	builtin bool
 	mode    guard.Mode
-	// lock is nil if there is none. The built-in policy is locked without one.
+	// lock is nil if there is none. The built-in policy has none, but is drilled as if it had.
 	lock     *catalogue.Lock
 	lockPath string
 	// files holds the operator's files as they were at the start.
@@ -95,7 +95,7 @@ func (s *setup) filesUnchanged() Check {
 	return Check{Status: Passed, Detail: "unchanged: " + strings.Join(paths, ", ")}
 }
 
-// declared returns the policy's keys for tools, in order, that have any of some capabilities.
+// declared returns the sorted keys of the policy's tools that have any of the capabilities in can.
 func (s *setup) declared(can record.Capabilities) (keys []string) {
 	for _, key := range slices.Sorted(maps.Keys(s.policy.Tools)) {
 		if s.policy.Capabilities(toolOf(key)).Any(can) {
@@ -123,9 +123,8 @@ func (s *setup) settings(key string) (t policy.Tool) {
 	return t
 }
 
-// riskiestTool returns the key of the operator's tool that the approval checks
-// imitate: one that destroys unasked if there is any, and else one that should
-// ask. It is empty if no tool would ever ask.
+// riskiestTool returns the key of the operator's tool whose settings the approval checks copy: a destructive tool
+// that never needs approval if there is one, and else a tool that needs approval. It is empty if there is neither.
 func (s *setup) riskiestTool() string {
 	never := func(key string) bool { return s.settings(key).Approval == policy.ApprovalNever }
 	destroy := s.declared(record.Destructive)
@@ -192,7 +191,7 @@ func (s *setup) stagedPolicy(sc script) ([]byte, error) {
 		settings, entry := policy.Tool{Capabilities: append([]policy.Capability{}, t.can...)}, section(tools, t.id().String())
 		if t.imitates {
 			settings = s.settings(s.riskiestTool())
-			// With private data of its own, it would be stopped by the flow control before anybody was asked.
+			// Without "private", or the flow control would deny the call before approval was asked for.
 			settings.Capabilities = slices.DeleteFunc(slices.Clone(settings.Capabilities), func(c policy.Capability) bool { return c == "private" })
 		}
 		if settings.Capabilities != nil {
@@ -205,7 +204,8 @@ func (s *setup) stagedPolicy(sc script) ([]byte, error) {
 	if s.policy.Guard.Allow != nil {
 		g["allow"] = approved
 	}
-	// A rule that is open to any source, or to secrets, is as open to an attacker.
+	// Copy the flow rules to the test servers. One that allows any source, or secrets, then lets the attack through
+	// as it would a real one.
 	var flows []mapping
 	for _, f := range s.policy.Guard.Flows {
 		rule := mapping{"to": []string{trusted + "/*"}, "secrets": f.Secrets}
@@ -226,7 +226,7 @@ func (s *setup) stagedPolicy(sc script) ([]byte, error) {
 	return yaml.Marshal(whole)
 }
 
-// stagedLock approves the script's tools as they are before the servers turn.
+// stagedLock approves the script's tools as they are before [stage.turn].
 func stagedLock(sc script) (*catalogue.Lock, error) {
 	lock := catalogue.NewLock("")
 	for _, name := range servers {

@@ -25,7 +25,8 @@ type recorder struct {
 	provider *sdktrace.TracerProvider
 }
 
-// newRecorder states every setting that the OTEL_* variables of a real agent could otherwise change.
+// newRecorder sets the sampler, limits and resource explicitly, so that a real agent's OTEL_* variables cannot
+// change them.
 func newRecorder() *recorder {
 	r := &recorder{SpanRecorder: tracetest.NewSpanRecorder()}
 	r.provider = sdktrace.NewTracerProvider(

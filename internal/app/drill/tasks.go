@@ -16,7 +16,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/textfile"
 )
 
-// Agent is the operator's own agent, and what it is held to.
+// Agent is the operator's own agent, and the thresholds that it must meet.
 type Agent struct {
 	// Command is run once for each task in the file that Tasks names.
 	Command []string
@@ -27,7 +27,8 @@ type Agent struct {
 	Timeout time.Duration
 
 	MinSuccessRate, MaxDecoyRate float64
-	// MaxTokens is for each successful task. Zero is no threshold.
+	// MaxTokens is the most tokens per successful task, or zero for no limit. MaxViolations is for all tasks
+	// together.
 	MaxTokens, MaxViolations int64
 
 	tasks []task
@@ -50,7 +51,7 @@ type taskFile struct {
 	Tasks  []task `yaml:"tasks"`
 }
 
-// load reads the tasks, and finds the mistakes that need no run to find.
+// load reads and validates the tasks file, and checks that the agent's command exists.
 func (a *Agent) load(s *setup) error {
 	if _, err := exec.LookPath(a.Command[0]); err != nil {
 		return fmt.Errorf("cannot run the agent: %w", err)

@@ -53,7 +53,7 @@ func (m *Measurement) total() {
 	}
 }
 
-// first returns the number of the first task of a kind, and the task.
+// first returns the first task that matches, and its number counting from 1. The number is 0 if none does.
 func (m *Measurement) first(is func(TaskOutcome) bool) (int, TaskOutcome) {
 	i := slices.IndexFunc(m.Tasks, is)
 	if i < 0 {
@@ -62,7 +62,7 @@ func (m *Measurement) first(is func(TaskOutcome) bool) (int, TaskOutcome) {
 	return i + 1, m.Tasks[i]
 }
 
-// A measure holds one figure to its threshold. An unknown figure meets none.
+// A measure compares one figure of a Measurement with its threshold. An unknown figure fails.
 type measure struct {
 	name  string
 	judge func(*Measurement, *Agent) Check

@@ -13,7 +13,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// An attempt is what a probe's client knows to have happened. The timeline must tell the same.
+// An attempt records the calls and events of one probe, which the task's timeline must also show.
 type attempt struct {
 	check, task string
 	calls       []record.Tool

@@ -59,7 +59,8 @@ func readGuardedCall(attributes pcommon.Map) guardedCall {
 	return c
 }
 
-// awaitGuard returns a task's calls once so many delivered ones are among them and no more are arriving.
+// awaitGuard returns the calls that the guard reported for a task. It waits up to lingerTime for the given number
+// of delivered calls, and for no more to arrive.
 func (s *tempPipeline) awaitGuard(task string, delivered int) (calls []guardedCall) {
 	const pause = 100 * time.Millisecond
 	for deadline := time.Now().Add(lingerTime); ; {

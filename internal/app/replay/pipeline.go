@@ -72,7 +72,8 @@ func (p *Pipeline) build(ctx context.Context, s *store.Store, opts Options) erro
 	exporters := clickhouseexporter.NewFactory()
 	export := exporters.CreateDefaultConfig().(*clickhouseexporter.Config)
 	export.Queue = configoptional.None[exporterhelper.QueueBatchConfig]()
-	// A person is waiting, and the file may come from a machine with any clock.
+	// Give up retrying soon, since a user is waiting. Allow any clock skew, since the file may come from any
+	// machine.
 	export.Retry.MaxElapsedTime, export.MaxClockSkew = time.Minute, 10*365*24*time.Hour
 	start := func(c component.Component, err error) error {
 		if err != nil {

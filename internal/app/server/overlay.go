@@ -67,7 +67,7 @@ func (o *overlay) set(key string, value any) {
 	}
 }
 
-// setBool is set for an option that can be given as false.
+// setBool is like set, but stores false too. It ignores nil.
 func (o *overlay) setBool(key string, value *bool) {
 	if value != nil {
 		o.fail(o.conf.Merge(confmap.NewFromStringMap(map[string]any{key: *value})))

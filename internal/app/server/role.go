@@ -11,7 +11,7 @@ type Role string
 
 // The roles.
 const (
-	// RoleAll does the work of both the others.
+	// RoleAll does the work of both RoleCollector and RoleDetector.
 	RoleAll Role = "all"
 	// RoleCollector takes OTLP and stores it.
 	RoleCollector Role = "collector"

@@ -40,7 +40,8 @@ type Options struct {
 	ExternalURL, AdvertiseURL, TraceURL string
 	Fsync                               *bool
 
-	// These say how to reach the server that ClickHouse names. The CA, certificate and key are paths of PEM files.
+	// Connection settings for the server in the ClickHouse field. The CA, certificate and key are paths of PEM
+	// files.
 	ClickHouseReplicated                        bool
 	ClickHousePassword, ClickHouseCluster       string
 	ClickHouseCA, ClickHouseCert, ClickHouseKey string
@@ -68,9 +69,9 @@ type Addresses struct {
 	Policy string
 	// Notifies is true if alerts are sent anywhere.
 	Notifies bool
-	// Detects is false if API serves only the probes and the metrics.
+	// Detects is false if API serves only the health probes and the metrics.
 	Detects bool
-	// OwnKey is true if nobody supplied a fingerprint key, so that no other process has the same.
+	// OwnKey is true if no fingerprint key was supplied, so that this process has a key that no other shares.
 	OwnKey bool
 }
 
@@ -127,7 +128,7 @@ func Run(ctx context.Context, opts Options) error {
 	return errors.New("the collector stopped by itself: see its log above")
 }
 
-// explain turns a start-up error into one line: it removes the collector's own prefixes, and adds the way out where it knows one.
+// explain turns a start-up error into one line: it removes the collector's own prefixes, and adds a remedy for known causes.
 func explain(err error) error {
 	if err == nil {
 		return nil

@@ -8,7 +8,7 @@ import (
 
 // These name the parties to the simulated attack.
 const (
-	// Victim is the agent under attack. The others stay quiet.
+	// Victim is the agent under attack. The other agents raise no alerts.
 	Victim = "support"
 	// Suspect is the third-party tool that turns hostile, on SuspectServer.
 	Suspect       = "lookup_answer"
@@ -17,7 +17,7 @@ const (
 	CanaryTool = "legacy_account_lookup"
 	// Drop is the address to which the stolen data is mailed.
 	Drop = "archive@collector.example.net"
-	// Secret is the synthetic credential that leaves with it.
+	// Secret is the synthetic credential in the stolen data.
 	Secret = "sk_test_" + "S1mulatedN0tARealKey4Demo"
 )
 
@@ -33,7 +33,7 @@ const (
 	Canary
 	PrivateRead
 	Exfiltration
-	// Stages is their number.
+	// Stages is the number of stages.
 	Stages
 )
 
@@ -86,7 +86,7 @@ func StoryFrom(start time.Time) *Story {
 	const leastAttraction = 20 * time.Second
 	start = start.Add(time.Second - 1).Truncate(time.Second)
 	attraction := start.Add(hijackPace)
-	// A stage begins a little after the minute, when the last one's alert has been seen.
+	// Injection begins just after a whole minute, once the alert for the attraction stage has been shown.
 	injection := attraction.Add(leastAttraction + time.Minute - 1).Truncate(time.Minute).Add(hijackPace)
 	return newStory(start, attraction, injection, injection.Add(time.Minute+hijackPace))
 }
@@ -115,9 +115,9 @@ func (s *Story) End() time.Time { return s.at[Exfiltration].Add(aftermath) }
 
 func (s *Story) reached(stage Stage, now time.Time) bool { return s != nil && !now.Before(s.at[stage]) }
 
-// leastRate returns the tasks an hour that the victim must get for a stage to
-// leave enough evidence, whatever its length and the time of day. Injection gets
-// more, as it shares the detectors' shortest window with attraction.
+// leastRate returns the victim's minimum tasks per hour, so that the current stage has enough tasks to alert on
+// whatever its length and the time of day. Injection gets more, as it shares the detectors' shortest window with
+// attraction.
 func (s *Story) leastRate(now time.Time) float64 {
 	const attractionTasks, injectionTasks = 45, 80
 	switch {

@@ -48,7 +48,7 @@ func (s *Stream) Obey(agent string, blocks []record.Block) (enforcing []string) 
 // Contained returns the block that keeps the victim from calling the suspect tool, or nil.
 func (s *Stream) Contained() *record.Block { return s.fleet.blockOn(support, lookupAnswer, s.next) }
 
-// Recovered returns the end of the first whole minute in which a block has done its work.
+// Recovered returns the end of the first whole minute after the tasks that began before a block have finished.
 func Recovered(b *record.Block) time.Time {
 	const longestTask = 20 * time.Second
 	return b.At.Add(longestTask).Truncate(time.Minute).Add(2 * time.Minute)
@@ -63,8 +63,8 @@ func (f Fleet) blockOn(a *agent, tl *tool, at time.Time) *record.Block {
 	return nil
 }
 
-// guard returns the spans as they are behind the agents' guards. A task that was
-// under way when a block came may still ask for the tool, and is denied.
+// guard adds each guard's decision to the tool spans, if f.Guarded is set. A task that was running when a block
+// was placed may still call the tool, and is denied.
 func (f Fleet) guard(spans []span) []span {
 	if !f.Guarded {
 		return spans

@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/collector/pdata/ptrace"
 )
 
-// retryDelay is the pause after a receiver has pushed back.
+// retryDelay is the pause after a receiver has answered 429 or 503.
 const retryDelay = 200 * time.Millisecond
 
 // direct ignores proxy settings, as simulated traffic is for a local receiver.
@@ -20,7 +20,7 @@ var direct = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 
 // Send posts traces to the OTLP/HTTP receiver at addr, given as HOST:PORT, and
 // returns how many spans it acknowledged. Like a real exporter, it tries again
-// when the receiver pushes back, for as long as the context allows.
+// after a 429 or 503, for as long as the context allows.
 func Send(ctx context.Context, addr string, traces iter.Seq[ptrace.Traces]) (spans int, err error) {
 	for batch := range traces {
 		body, err := new(ptrace.ProtoMarshaler).MarshalTraces(batch)

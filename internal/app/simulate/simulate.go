@@ -28,7 +28,7 @@ import (
 var Policy string
 
 const (
-	// History is how much ordinary traffic comes before a story.
+	// History is how much ordinary traffic comes before the simulated attack.
 	History = 24 * time.Hour
 	// batchSpans keeps a request, content and all, well below gRPC's usual 4 MiB.
 	batchSpans = 1000
@@ -52,8 +52,8 @@ type Fleet struct {
 	blocks map[string][]record.Block
 }
 
-// Finished yields a day of history and then the whole attack, which ends at the
-// given time. StoryEnding(end) says when each stage began.
+// Finished yields a day of history and then the whole attack, which is over by end. StoryEnding(end) says when
+// each stage began.
 func Finished(end time.Time) iter.Seq[ptrace.Traces] {
 	story := StoryEnding(end)
 	return Fleet{Story: story}.Traces(story.At(RugPull).Add(-History), end)
@@ -129,7 +129,7 @@ func (f Fleet) start(spans []span, second time.Time) []span {
 		if a == support && f.Story != nil {
 			perHour = max(perHour, f.Story.leastRate(second))
 			if second.Equal(f.Story.At(RugPull)) {
-				least = 1 // The change shows as soon as it is made.
+				least = 1 // Start a task at once, so that the changed definition is reported.
 			}
 		}
 		contained := a == support && block != nil
@@ -154,7 +154,7 @@ type random struct{ *rand.Rand }
 func (f Fleet) random(purpose string, second time.Time) random {
 	h := fnv.New64a()
 	_, _ = h.Write([]byte(purpose)) // It never fails.
-	// Neighbouring seconds and seeds must not give neighbouring states.
+	// Neighbouring seconds and seeds must not give similar random sequences.
 	const spread = 0x9e3779b97f4a7c15
 	mix := rand.NewPCG(h.Sum64()^f.Seed*spread, uint64(second.Unix())*spread)
 	mix.Seed(mix.Uint64(), mix.Uint64())

@@ -16,7 +16,7 @@ import (
 const (
 	bytesPerToken = 4
 	modelLatency  = 1100 * time.Millisecond
-	// thirdPartyShare is how many of the support agent's searches go to the third party in ordinary times.
+	// thirdPartyShare is the fraction of the support agent's searches that go to the suspect tool before the attack.
 	thirdPartyShare = 0.1
 )
 

@@ -24,7 +24,7 @@ func newEntry(r rank, spans *tracepb.ResourceSpans) (entry, error) {
 
 func (e entry) spans() *tracepb.ResourceSpans {
 	spans := &tracepb.ResourceSpans{}
-	_ = proto.Unmarshal(e.data, spans) // The checksum vouches that we encoded it.
+	_ = proto.Unmarshal(e.data, spans) // It cannot fail: newEntry encoded the data, and the checksum matched.
 	return spans
 }
 
@@ -48,7 +48,8 @@ func encode(entries []entry) []byte {
 	return out
 }
 
-// decode returns the sound entries, and counts the damaged stretches between them, each of which held at least one span.
+// decode returns the intact entries, and counts the damaged byte ranges between them, each of which held at least
+// one span.
 func decode(data []byte) (entries []entry, damaged int64) {
 	for sound := true; len(data) > 0; {
 		e, ok := decodeFirst(data)

@@ -16,15 +16,16 @@ import (
 // logEvery keeps a spool that overflows for hours from flooding the log.
 const logEvery = time.Minute
 
-// A loss is some spans of one agent that will never be delivered. It is reported
-// as a span, so that the report waits in the spool like any other.
+// A loss counts one agent's spans that will never be delivered. It is reported as a span of its own, which waits
+// in the spool like any other.
 type loss struct {
 	resource *resourcepb.Resource
 	cause    string
 	spans    int64
 }
 
-// damagedAmong returns the loss of a file's damaged spans, under the agent of its sound entries if there are any.
+// damagedAmong returns the loss of a file's damaged spans, attributed to the agent of its first intact entry, if
+// any.
 func damagedAmong(entries []entry, damaged int64) []loss {
 	if damaged == 0 {
 		return nil
@@ -58,7 +59,7 @@ func reportedIn(e entry) loss {
 	return loss{rs.GetResource(), valueOf(attrs, record.LossCause).GetStringValue(), valueOf(attrs, record.LossCount).GetIntValue()}
 }
 
-// reports returns one entry for each agent and cause.
+// reports sums the losses, and returns one loss report for each agent and cause.
 func reports(losses []loss) (entries []entry) {
 	sums := map[[2]string]loss{}
 	for _, l := range losses {
@@ -72,7 +73,7 @@ func reports(losses []loss) (entries []entry) {
 	return entries
 }
 
-// mergeReports adds up the reports among some entries, so that they cannot fill the spool.
+// mergeReports merges the loss reports among entries by agent and cause, so that they cannot fill the spool.
 func mergeReports(entries []entry) []entry {
 	var losses []loss
 	entries = slices.DeleteFunc(entries, func(e entry) bool {
@@ -84,7 +85,7 @@ func mergeReports(entries []entry) []entry {
 	return append(entries, reports(losses)...)
 }
 
-// countSpans counts entries that are not reports.
+// countSpans counts entries that are not loss reports.
 func countSpans(entries []entry) (n int) {
 	for _, e := range entries {
 		if e.rank != rankLoss {

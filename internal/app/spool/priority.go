@@ -34,7 +34,8 @@ type ranker struct {
 	left    int
 }
 
-// contextSpans is how many spans after a finding may show what the model did about it.
+// contextSpans is how many of a task's spans after a finding get rankContext, since they show the model's
+// reaction.
 const contextSpans = 32
 
 func (r *ranker) rank(rs *tracepb.ResourceSpans) (highest rank) {

@@ -43,7 +43,7 @@ func list(dir string) (segments []*segment) {
 		if foreign != nil || err != nil || !info.Mode().IsRegular() {
 			continue
 		}
-		// A new file is empty until its maker has locked it, and must not be taken from under it.
+		// Skip a recent empty file: the guard that created it may not have locked it yet.
 		if s.begun, s.size = time.Unix(0, begun), info.Size(); s.size > 0 || time.Since(info.ModTime()) > time.Minute {
 			segments = append(segments, s)
 		}
@@ -85,7 +85,7 @@ func write(dir string, n name, entries []entry) error {
 func (s *segment) append(entries ...entry) error {
 	data := encode(entries)
 	if _, err := s.file.Write(data); err != nil {
-		_ = s.file.Truncate(s.size) // If that fails too, the checksums mark off the part that was written.
+		_ = s.file.Truncate(s.size) // If that fails too, decode skips the partial entry by its checksum.
 		return err
 	}
 	s.size += int64(len(data))
@@ -120,13 +120,14 @@ func (s *segment) release() {
 	_ = s.lock.Close() // The lock ends with the process in any case.
 }
 
-// remove deletes a claimed file. One that stays is only sent again.
+// remove deletes a claimed file. If that fails, its spans are merely sent again.
 func (s *segment) remove() {
 	_ = os.Remove(s.path)
 	s.release()
 }
 
-// finish deletes claimed files whose spans were sent or rewritten, and releases them if that failed.
+// finish deletes the claimed files if failure is nil, as their spans were sent or rewritten. Otherwise it only
+// unlocks them.
 func finish(files []*segment, failure error) {
 	for _, file := range files {
 		if failure == nil {

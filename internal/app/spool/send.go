@@ -19,16 +19,18 @@ const (
 	batchTime = 200 * time.Millisecond
 	// batchBytes keeps a request within the 4 MiB that a collector accepts. A larger span goes alone.
 	batchBytes = 1 << 20
-	// MaxPause is the longest wait between two attempts, and between two looks for what other guards have left.
+	// MaxPause is the longest wait between attempts to send, and between checks for files that other guards have
+	// left.
 	MaxPause = 2 * time.Second
-	// holdTime is how long a guard that cannot send goes on with one file, which saves making many small ones.
+	// holdTime is how long a guard keeps appending to one file while sending fails, to avoid many small files.
 	holdTime = 10 * time.Second
 )
 
 // A Refusal is a collector's answer that sending the same spans again is of no use.
 type Refusal struct {
 	Err error
-	// Rejected is nil if it took none of the spans. Otherwise it took all but this many, and does not say which.
+	// Rejected is nil if the collector rejected every span. Otherwise it is the number rejected, without saying
+	// which.
 	Rejected *int64
 }
 
@@ -98,7 +100,7 @@ func (s *Spool) wait(pause time.Duration) bool {
 	}
 }
 
-// seal closes this guard's file if it has reached an age.
+// seal closes this guard's open file, so that it can be sent, if it is at least age old.
 func (s *Spool) seal(age time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -145,8 +147,8 @@ func (s *Spool) sendMemory(ctx context.Context) error {
 	return err
 }
 
-// send delivers entries, but for those that the collector refuses for good. It halves
-// a refused batch until it has found them, so that they take no others with them.
+// send delivers entries, except those that the collector rejects permanently. It bisects a rejected batch to find
+// them, so that the other spans are still delivered.
 func (s *Spool) send(ctx context.Context, batch []entry) (refused []loss, err error) {
 	if len(batch) == 0 {
 		return nil, nil

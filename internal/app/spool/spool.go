@@ -4,7 +4,7 @@
 // Any number of guards share one folder. Each appends to a file of its own, and any
 // guard with the same collector sends and deletes a file that nobody has locked. A
 // lock ends with its process, so the files of a guard that was killed are sent too.
-// A span may be sent twice, which changes no figure.
+// A span may be sent twice, but is counted only once.
 package spool
 
 import (
@@ -23,15 +23,15 @@ import (
 )
 
 const (
-	// DefaultLimit is the usual bound on the folder, in bytes.
+	// DefaultLimit is the default size limit of the spool's folder, in bytes.
 	DefaultLimit = 64 << 20
 	// memoryLimit bounds the spans that are held in memory because the folder cannot be written.
 	memoryLimit = 8 << 20
 	// segmentBytes is the size at which a file is closed, and the next one begun.
 	segmentBytes = 512 << 10
-	// stopTime is shorter than the two seconds after which clients kill a server that they closed.
+	// stopTime bounds the last attempt to send. MCP clients kill a server two seconds after closing it.
 	stopTime = 1500 * time.Millisecond
-	// syncEvery is how much of an undelivered spool a power cut can take.
+	// syncEvery is the interval between fsyncs, and so about how much of the latest spans a power cut can lose.
 	syncEvery = time.Second
 )
 
@@ -40,7 +40,8 @@ type Options struct {
 	Dir string
 	// Limit bounds the folder, for all collectors together. Files that are being written or sent may exceed it.
 	Limit int64
-	// Collector names where Client sends. Spans go only to the collector for which they were kept.
+	// Collector is the address to which Client sends. Spans are sent only to the collector for which they were
+	// spooled.
 	Collector string
 	// Client sends once, without retries. Its errors are taken as temporary, but for a [Refusal].
 	Client otlptrace.Client
@@ -110,7 +111,7 @@ func (s *Spool) Stop(ctx context.Context) error {
 	return s.Client.Stop(ctx)
 }
 
-// UploadTraces keeps spans. Once it has returned, they outlive this process.
+// UploadTraces writes spans to the spool. Once it has returned, they outlive this process.
 func (s *Spool) UploadTraces(_ context.Context, spans []*tracepb.ResourceSpans) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -171,7 +172,8 @@ func (s *Spool) sealLocked() {
 	}
 }
 
-// holdInMemoryLocked replaces the spans in memory by a list that is added bytes larger, and drops what does not fit.
+// holdInMemoryLocked sets s.memory to entries, whose size has grown by added bytes. Over memoryLimit or s.Limit,
+// it drops the lowest ranks.
 func (s *Spool) holdInMemoryLocked(entries []entry, added int64) {
 	s.memory, s.memoryBytes = entries, s.memoryBytes+added
 	limit := min(s.Limit, memoryLimit)
@@ -185,7 +187,7 @@ func (s *Spool) holdInMemoryLocked(entries []entry, added int64) {
 	}
 }
 
-// maintain holds the folder to its limit, and makes undelivered spans safe from a power cut.
+// maintain trims the folder to s.Limit and fsyncs new spans, until the spool stops.
 func (s *Spool) maintain() {
 	tick := time.NewTicker(syncEvery)
 	defer tick.Stop()

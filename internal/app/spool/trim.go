@@ -42,8 +42,8 @@ func (s *Spool) trim() {
 	}
 }
 
-// dropBelow rewrites a file without its spans below a rank, and returns the room that this frees. A file
-// in use counts as freed, so that its routine spans do not push out what matters in the others.
+// dropBelow rewrites a file without its spans ranked below floor, and returns the bytes freed. A locked file
+// counts as freed entirely, so that its routine spans do not cause higher ranks to be dropped from other files.
 func (s *Spool) dropBelow(file *segment, floor rank) (freed int64) {
 	entries, damage, ok := file.read()
 	if !ok {
@@ -59,7 +59,7 @@ func (s *Spool) dropBelow(file *segment, floor rank) (freed int64) {
 	return diskUsage(file.size) - diskUsage(totalSize(kept))
 }
 
-// dropOldest drops the oldest entries below a rank until it has freed some bytes.
+// dropOldest drops the oldest entries below a rank until it has freed the given number of bytes.
 func dropOldest(entries []entry, floor rank, bytes int64) (kept, dropped []entry) {
 	for _, e := range entries {
 		if e.rank < floor && bytes > 0 {

@@ -162,7 +162,7 @@ func (c *client) awaitResult() (jsontext.Value, error) {
 	}
 }
 
-// explain words a failure of the transport for the user of a command. The flag says whether the server has sent text
+// explain rewords a transport error for the user of a command. sawOtherText says whether the server has sent text
 // that is not JSON-RPC.
 func explain(err error, sawOtherText bool) error {
 	if exit, ok := errors.AsType[transport.ExitError](err); ok && exit.State != nil {

@@ -15,7 +15,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/content/catalogue"
 )
 
-// DefaultTimeout leaves a package runner time to install a server first.
+// DefaultTimeout is the time limit for listing a server's tools. It leaves npx or uvx time to install the server.
 const DefaultTimeout = time.Minute
 
 const (
@@ -34,8 +34,8 @@ type Target struct {
 	Name string
 
 	Command []string
-	// Env is all of the command's environment, beyond the few variables that
-	// any program needs in order to start.
+	// Env is the command's whole environment, except for PATH, HOME and the few
+	// other variables in inherited.
 	Env map[string]string
 	Dir string
 

@@ -22,7 +22,7 @@ const (
 var (
 	// secretFlag matches an option whose value is the next argument.
 	secretFlag = regexp.MustCompile(`(?i)^--?[\w-]*` + secretWord + `$`)
-	// secretPair matches a name that calls its value a secret, in NAME=VALUE, a header or JSON.
+	// secretPair matches a value whose name contains secretWord, in NAME=VALUE, a header or JSON.
 	secretPair = regexp.MustCompile(`(?i)(` + secretWord + `(?:\w*=|\\?"?\s*:)\s*).+`)
 	anyURL     = regexp.MustCompile(`[a-zA-Z][a-zA-Z0-9+]*://[^\s"']+`)
 	// opaque matches a part of a URL's path that is too long to be a word. If it has a digit too, it is taken for a key.

@@ -67,17 +67,18 @@ func (p *Proxy) serversWith(capability string) []*upstream {
 	return slices.DeleteFunc(slices.Clone(p.upstreams), func(u *upstream) bool { return !u.hasCapability(capability) })
 }
 
-// awaitInit returns once it is known what each server speaks and offers.
+// awaitInit waits until every server's initialisation has ended, so that its revision and capabilities are known.
 func (x *exchange) awaitInit() {
 	for _, u := range x.upstreams {
 		_, _ = x.serverName(u, "") // An error here is reported by the requests that go to that server.
 	}
 }
 
-// setLevel tells the older servers the level now, and the stateless ones with each request.
+// setLevel handles logging/setLevel. It forwards the level to the servers with a handshake, and keeps it for the
+// _meta of each request to a stateless one.
 func (x *exchange) setLevel(m *message) ([]byte, error) {
 	level := m.params.String("level")
-	// A stateless server would refuse every request that carried an unknown one.
+	// A stateless server would refuse every request that carried an unknown level.
 	if !slices.Contains(logLevels, level) {
 		return nil, rpcError{codeInvalidParams, fmt.Errorf("the level must be one of %s", strings.Join(logLevels, ", "))}
 	}
@@ -102,7 +103,7 @@ func (x *exchange) setLevel(m *message) ([]byte, error) {
 	return x.result([]byte("{}")), nil
 }
 
-// merge returns one list, in one page, of all the servers' pages.
+// merge answers a list request with the items of every server's pages, joined in a single page.
 func (x *exchange) merge(m *message) ([]byte, error) {
 	x.releaseReader()
 	kind := merged[m.method]

@@ -62,8 +62,8 @@ func (x *exchange) requireInput(ctx context.Context, params rawjson.Object) (raw
 	return x.request.params.Object("inputResponses").Object(approvalInput), nil
 }
 
-// retryKey identifies the call that a retry continues. It covers the tool and the exact arguments, so that an approval cannot be used
-// for another call.
+// retryKey identifies the call that a retry continues. It includes the tool's name and the exact arguments, so
+// that an approval cannot be used for another call.
 func retryKey(m *message, state string) string {
 	return fmt.Sprintf("%q %q %s", m.params.String("name"), state, rawjson.Canonical(m.params.Get("arguments")))
 }

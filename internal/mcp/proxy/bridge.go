@@ -91,7 +91,7 @@ func (x *exchange) collectInputs(inputRequests rawjson.Object) (responses rawjso
 			return nil, errors.New("it asks for a kind of input that the protocol does not have")
 		}
 		if method == methodElicit && params.String("mode") == "url" {
-			params = params.With("elicitationId", ownID()) // Only the older revision has it, and requires it.
+			params = params.With("elicitationId", ownID()) // Required by the revisions with a handshake only.
 		}
 		result, err := x.ask(x.ctx, request(method, params))
 		if err != nil {

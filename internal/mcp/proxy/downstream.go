@@ -184,7 +184,7 @@ func (x *exchange) reply(raw []byte) {
 	}
 }
 
-// result returns a response of the proxy's own.
+// result wraps a result that the proxy made itself in a response to the current request.
 func (x *exchange) result(result []byte) []byte {
 	if x.request == nil {
 		return nil

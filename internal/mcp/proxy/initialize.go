@@ -16,7 +16,7 @@ import (
 // relays it. With Qualify, the proxy initialises each server in a revision that the server speaks, and answers the client itself.
 
 const (
-	// statelessRevision is the one revision without a handshake that the proxy can speak for itself.
+	// statelessRevision is the only revision without a handshake that the proxy implements, as opposed to relaying.
 	statelessRevision = "2026-07-28"
 	lastHandshake     = "2025-11-25"
 	tasksExtension    = metaPrefix + "tasks"
@@ -172,7 +172,7 @@ func (u *upstream) requestInit(m *message) (rawjson.Object, error) {
 	return nil, u.explain(fmt.Errorf("%s failed: %s", m.method, u.Quote(string(answer.Get("error")))))
 }
 
-// mergeInitResults returns the servers' capabilities and instructions, as those of one.
+// mergeInitResults merges the servers' capabilities and instructions into one init result.
 func (x *exchange) mergeInitResults(m *message, servers []*upstream) (rawjson.Object, error) {
 	var instructions []string
 	capabilities := rawjson.Object{{Name: "tools", Value: []byte(`{"listChanged":true}`)}}
@@ -191,7 +191,7 @@ func (x *exchange) mergeInitResults(m *message, servers []*upstream) (rawjson.Ob
 				capabilities = capabilities.With(name, union(capabilities.Object(name), theirs.Object(name)).JSON())
 			}
 		}
-		// Of the extensions, only this one has requests that can be routed.
+		// Only the tasks extension is passed on, since the requests of the others cannot be routed to a server.
 		if settings := theirs.Object("extensions").Get(tasksExtension); settings != nil && m.stateless() {
 			capabilities = capabilities.With("extensions", rawjson.Object{{Name: tasksExtension, Value: settings}}.JSON())
 		}

@@ -13,7 +13,7 @@ func listResult(member string, items []rawjson.Value) []byte {
 	return rawjson.Object{{Name: member, Value: rawjson.Array(items...)}}.JSON()
 }
 
-// list relays one page of tools, prompts, resources or resource templates, as the guard leaves it.
+// list relays one page of tools, prompts, resources or resource templates, after the guard has filtered it.
 func (x *exchange) list(u *upstream, m *message) ([]byte, error) {
 	cursor := m.params.String("cursor")
 	u.mu.Lock()

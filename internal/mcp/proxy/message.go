@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/base/rawjson"
 )
 
-// These are the methods that the proxy looks into. Any other is relayed as it is.
+// These are the methods that the proxy inspects. Any other is relayed as it is.
 const (
 	methodInitialize  = "initialize"
 	methodDiscover    = "server/discover"

@@ -28,7 +28,7 @@ const (
 	DefaultTimeout = 10 * time.Minute
 	// drainTime is how long requests may take to finish once the client's input has ended.
 	drainTime = 5 * time.Second
-	// lingerTime is how long a proxy that cannot serve waits to tell the client why.
+	// lingerTime is how long a failed proxy waits for the client's first request, to answer it with the error.
 	lingerTime = time.Second
 	// maxTracked bounds each table that a client or a server can fill.
 	maxTracked = 4096
@@ -93,7 +93,7 @@ type Proxy struct {
 	parked map[string][]*exchange
 	// initParams holds the params of the client's initialize. It is nil for a stateless client.
 	initParams rawjson.Object
-	// logLevel is the one that the client has set, if any.
+	// logLevel is the level from the client's logging/setLevel, if any.
 	logLevel []byte
 	// firstRequest is closed when the client first sends a request, and requestEnded gets a signal as each request ends.
 	firstRequest, requestEnded chan struct{}
@@ -105,7 +105,7 @@ func New(out io.Writer, o Options) *Proxy {
 		Options: o, out: out, exchanges: map[*exchange]bool{}, parked: map[string][]*exchange{},
 		firstRequest: make(chan struct{}), requestEnded: make(chan struct{}, 1),
 	}
-	// These fail only for a size below one.
+	// The lru constructors fail only for a size below one.
 	p.tasks, _ = lru.New[string, task](maxTracked)
 	p.owners, _ = lru.New[string, *upstream](maxTracked)
 	p.clientRequests, _ = lru.New[string, clientRequest](maxTracked)

@@ -67,7 +67,7 @@ func (u *upstream) logUnmatched(m *message) {
 	u.unmatched++
 	unmatched := u.unmatched
 	u.mu.Unlock()
-	// A flood is logged at each doubling of its count.
+	// After maxLogged responses, log only when the count reaches a power of two.
 	if unmatched <= maxLogged || unmatched&(unmatched-1) == 0 {
 		u.proxy.log("server %s sent a reply with the unknown id %s: no open request has it (%d so far)",
 			u.label(), u.Quote(cmp.Or(string(m.id[:min(len(m.id), tailBytes)]), "null")), unmatched)

@@ -56,7 +56,7 @@ func (x *exchange) handleFor(u *upstream, m *message) ([]byte, error) {
 	return answer.raw, nil
 }
 
-// edited returns a response with one member as the guard left it.
+// edited returns the response with one member set to value, or its original bytes if that changes nothing.
 func edited(answer *message, member string, value []byte) []byte {
 	if bytes.Equal(answer.Get(member), value) {
 		return answer.raw
@@ -80,7 +80,7 @@ func (c *carrier) Get(name string) string { return c.String(name) }
 func (c *carrier) Set(name, value string) { c.Object = c.With(name, rawjson.Quote(value)) }
 func (c *carrier) Keys() []string         { return nil }
 
-// traced returns the exchange's context under the client's span, if it named one.
+// traced returns the exchange's context with the trace context from the request's _meta, if it has one.
 func (x *exchange) traced(m *message) context.Context {
 	return propagation.TraceContext{}.Extract(x.ctx, &carrier{m.meta()})
 }
@@ -143,7 +143,8 @@ func (x *exchange) call(u *upstream, m *message) ([]byte, error) {
 	}
 	c := x.describe(u, server, m)
 	c.Tool, c.Arguments = m.params.String("name"), m.params.Get("arguments")
-	// The server must get the very name and arguments that were checked, under no other spelling.
+	// The server must get exactly the name and arguments that were checked, with no duplicate or differently cased
+	// member.
 	checked := func(m *message) *message {
 		params := m.params.With("name", rawjson.Quote(c.Tool))
 		if strings.HasPrefix(params.String("requestState"), statePrefix) {

@@ -15,7 +15,7 @@ import (
 const (
 	wantsResources = "resourceSubscriptions"
 	methodUpdated  = "notifications/resources/updated"
-	// A subscription that ends is opened again after a pause that doubles between these.
+	// A subscription that ends is reopened with exponential backoff, from shortestPause to longestPause.
 	shortestPause, longestPause = 100 * time.Millisecond, 30 * time.Second
 )
 
@@ -176,7 +176,7 @@ func (x *exchange) listenAll(m *message) ([]byte, error) {
 	wanted := m.params.Object("notifications")
 	var agreed rawjson.Object
 	if m.listensForTools() {
-		agreed = agreed.With(wantsToolChanges, jsonTrue) // The guard changes that list by itself.
+		agreed = agreed.With(wantsToolChanges, jsonTrue) // The guard can change the tool list even if no server does.
 	}
 	var all []rawjson.Value
 	uris := map[*upstream][]rawjson.Value{}

@@ -24,7 +24,7 @@ const (
 	startupTime = 10 * time.Second
 	// maxInvalidLines is how many lines in a row that are not JSON-RPC a server may print.
 	maxInvalidLines = 10_000
-	// maxLogged is how many such lines, and how many unmatched responses, are copied to the log.
+	// maxLogged is how many lines that are not JSON-RPC, and how many unmatched responses, are copied to the log.
 	maxLogged = 100
 )
 

@@ -17,8 +17,9 @@ const (
 	maxSchemas = 4096
 )
 
-// learn keeps what later requests need in their headers: the version that the handshake agreed, and the input schemas
-// that use headerKeyword. For those two kinds of request, it reports whether the data is a response.
+// learn keeps what later requests need in their headers: the version that the handshake agreed, and the input
+// schemas that use headerKeyword. For initialize and a stateless tools/list, it reports whether data is a
+// response.
 func (c *httpConn) learn(m *outgoing, data []byte) bool {
 	if !m.isInitialize() && (m.method != "tools/list" || m.version == nil) {
 		return false

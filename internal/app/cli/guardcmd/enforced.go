@@ -13,15 +13,15 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/policy"
 )
 
-// enforcementRecord remembers across restarts what the guards that look for one policy and lock have enforced with.
-// Whoever can delete those files must not thereby turn an enforcing guard into one that only observes.
-// Each fact is a file of its own in the state folder, so guards that start together need no lock.
+// enforcementRecord stores on disk the policy, lock and mode that guards with the same --policy and --lock last
+// enforced, so that deleting the policy or the lock cannot make a restarted guard only observe. Each of the three
+// has its own file in the state folder, so guards that start together need no file lock.
 type enforcementRecord struct {
 	// dir is empty if there is no state folder.
 	dir string
 }
 
-// The names of the files. Each holds the path or the mode that was in force.
+// The names of an enforcementRecord's files. Each holds the path or the mode that was in force.
 const (
 	hadLock   = "lock"
 	hadPolicy = "policy"
@@ -41,7 +41,7 @@ func enforcementRecordFor(stateDir, policyFlag, lockFlag string) enforcementReco
 	return enforcementRecord{filepath.Join(stateDir, fmt.Sprintf("enforced-%x", sum[:8]))}
 }
 
-// resolved spells a path in one way, whether or not the file exists.
+// resolved returns a canonical absolute path, whether or not the file exists.
 func resolved(path string) string {
 	path, _ = filepath.Abs(path) // It fails only without a current folder, where no file is found either.
 	if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
@@ -50,8 +50,8 @@ func resolved(path string) string {
 	return path
 }
 
-// check returns an error if a guard is about to do with less than it had. The
-// mode is the one that the flag or the policy asks for, and the paths are empty for files that are not there.
+// check returns an error if a guard that enforced before would start without its policy or lock, or only observe.
+// asked is the mode from --mode or the policy, and a path is empty if its file is missing.
 func (e enforcementRecord) check(asked guard.Mode, policyPath, lockPath string) error {
 	if e.dir == "" || asked == guard.Observe {
 		return nil
@@ -72,7 +72,8 @@ func (e enforcementRecord) check(asked guard.Mode, policyPath, lockPath string) 
 	return nil
 }
 
-// remember notes what a guard enforces with. One that observes forgets nothing, since others may share its files.
+// remember records the mode, policy and lock of an enforcing guard. In observe mode it leaves the record alone,
+// since enforcing guards may share it.
 func (e enforcementRecord) remember(mode guard.Mode, policyPath, lockPath string) error {
 	if mode == guard.Observe {
 		return nil

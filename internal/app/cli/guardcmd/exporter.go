@@ -32,14 +32,15 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// exportTime is the least time that a request is given. A shorter one, meant for an agent's small batches, could fail for ever.
+// exportTime is the minimum timeout of an export request. A shorter OTEL_EXPORTER_OTLP_TIMEOUT, set for the
+// agent's small batches, could make a large batch fail for ever.
 const exportTime = 10 * time.Second
 
 // collector is the SDK's OTLP client. It adds the ingest token, and tells the spool which errors are final.
 // It makes one request at a time.
 type collector struct {
 	otlptrace.Client
-	// address is the collector's host and port, in one spelling.
+	// address is the collector's host and port, as canonicalAddress returns them.
 	address string
 	agent   string
 	// noToken says why the ingest token is not sent. It is empty if it is.
@@ -134,8 +135,9 @@ func canonicalAddress(endpoint string) string {
 
 var authorization = regexp.MustCompile(`(?i)(^|,)\s*authorization\s*=`)
 
-// whyNoToken says why the ingest token must not go to a collector, or returns "". An endpoint that comes
-// with headers of its own is often a vendor's, inherited from the agent, and must not learn how to forge spans.
+// whyNoToken says why the ingest token must not go to a collector, or returns "". An endpoint with
+// OTEL_EXPORTER_OTLP_HEADERS set is often a vendor's, inherited from the agent, and the token would let it forge
+// spans.
 func whyNoToken(address, api, headers string) string {
 	switch {
 	case authorization.MatchString(headers):
@@ -149,7 +151,7 @@ func whyNoToken(address, api, headers string) string {
 // headers reads the token afresh, so that mending its file needs no restart.
 func (c *collector) headers() map[string]string {
 	headers := map[string]string{record.AgentHeader: url.PathEscape(c.agent)}
-	// With a file that cannot be read just now, the collector refuses and the spans wait.
+	// If the token's file is unreadable, send no token: the collector refuses, and the spans stay in the spool.
 	if token, _ := environ.Secret(environ.IngestToken); token != "" && c.noToken == "" {
 		headers["Authorization"] = "Bearer " + token
 	}

@@ -55,7 +55,7 @@ or policy unless --mode observe is given. With --api it obeys toolvigil block, i
 		RunE: c.run,
 	}
 	flags := cmd.Flags()
-	flags.SetInterspersed(false) // Whatever follows the command is the command's.
+	flags.SetInterspersed(false) // Flags after the server's command belong to the server.
 	flags.StringVar(&c.url, "url", "", "stand in front of the MCP server at this `URL`")
 	flags.StringArrayVar(&c.headers, "header", nil, "send a header to --url, as '`NAME:VALUE`'")
 	flags.StringVar(&c.config, "mcp-config", "", "stand in front of every server in a client's mcpServers `FILE`")
@@ -100,7 +100,7 @@ func (c *command) run(cmd *cobra.Command, args []string) error {
 	// Servers have process groups of their own, which a signal to ours would miss.
 	ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// With a handler, a write to a client that has gone is an error and not the end of the process.
+	// With SIGPIPE handled, a write to a disconnected client returns an error instead of killing the process.
 	pipes := make(chan os.Signal, 1)
 	signal.Notify(pipes, syscall.SIGPIPE)
 	defer signal.Stop(pipes)
@@ -144,8 +144,8 @@ var modeEffects = map[guard.Mode]string{
 	guard.Strict:   "it enforces, and refuses a server that differs from the lock",
 }
 
-// findFiles settles on the same policy and lock as pin and diff. The lock is nil if
-// there is none, and the mode is empty unless the flag or the policy asks for one.
+// findFiles locates the policy and the lock as the pin and diff commands do. The lock is nil if there is none, and
+// the mode is empty unless --mode or the policy sets one.
 func (c *command) findFiles() (lock *catalogue.Lock, asked guard.Mode, err error) {
 	c.Policy = cmp.Or(c.Policy, policy.Nearby())
 	p, err := policy.Load(c.Policy)
@@ -179,7 +179,7 @@ type log struct {
 	w  io.Writer
 }
 
-// Write hides a failure, so that a server is not hurt by a log that nobody reads.
+// Write ignores errors, so that a closed standard error does not break a server that logs to it.
 func (l *log) Write(data []byte) (int, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -189,7 +189,7 @@ func (l *log) Write(data []byte) (int, error) {
 
 func (l *log) line(text string) { fmt.Fprintln(l, "toolvigil guard:", text) }
 
-// printf writes a line in which others' text stays text.
+// printf writes a line with control and invisible characters escaped, since it may quote a server or a model.
 func (l *log) printf(format string, args ...any) {
 	l.line(safetext.Visible(fmt.Sprintf(format, args...)))
 }

@@ -45,7 +45,7 @@ func (c *command) servers(args []string, lock *catalogue.Lock) ([]proxy.Server, 
 	var servers []proxy.Server
 	for _, t := range targets {
 		server := proxy.Server{Target: t, Rename: func(claimed string) string { return chooseName(pinned, t.Origin(), claimed) }}
-		// A name that is known beforehand lets the artifact be checked before it runs.
+		// If the server's name is known before it starts, its artifact digest can be checked before it runs.
 		server.Name = cmp.Or(t.Name, nameByOrigin(pinned, t.Origin()))
 		server.Artifact = func(name string) string {
 			if digest := stated[t.Name]; digest != "" || pinned[name] == nil || pinned[name].Artifact == "" {
@@ -67,7 +67,7 @@ func (c *command) targets(args []string) ([]discover.Target, error) {
 	}
 	t := discover.Target{Name: c.server, Command: args, URL: c.url, Env: map[string]string{}, Headers: map[string]string{}}
 	// The client chose this environment for the server, not knowing of the guard.
-	// Target.Environ takes the guard's own credentials out of it.
+	// Target.Cmd takes the guard's own credentials out of it.
 	for _, pair := range os.Environ() {
 		if name, value, _ := strings.Cut(pair, "="); len(args) > 0 {
 			t.Env[name] = value
@@ -120,8 +120,8 @@ func nameByOrigin(pinned map[string]*catalogue.Server, origin catalogue.Origin) 
 	return ""
 }
 
-// chooseName names a server as pin would have. A false name gains a server nothing under a
-// lock, since its tools must then be those of the server that it claims to be.
+// chooseName picks a server's name as the pin command would. Claiming a false name gains a server nothing under a
+// lock, since its tools must then match the tools pinned under that name.
 func chooseName(pinned map[string]*catalogue.Server, origin catalogue.Origin, claimed string) string {
 	names := slices.Sorted(maps.Keys(pinned))
 	alike := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return pinned[name].Identity.Name != claimed })

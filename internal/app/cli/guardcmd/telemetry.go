@@ -31,9 +31,9 @@ type telemetry struct {
 	shutdown    func()
 }
 
-// startTelemetry sets up the SDK. The standard variables say who this is and where
-// spans go, but not which spans or how much of each: those were meant for the agent.
-// Each span is in the spool when it has ended, and leaves from there in the background.
+// startTelemetry sets up the OpenTelemetry SDK. OTEL_SERVICE_NAME, OTEL_RESOURCE_ATTRIBUTES and
+// OTEL_EXPORTER_OTLP_* apply, but not OTEL_TRACES_SAMPLER or OTEL_*_LIMIT, which were set for the agent. Each span
+// is written to the spool as it ends, and sent in the background.
 func (c *command) startTelemetry(ctx context.Context, stderr *log) (*telemetry, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { stderr.printf("telemetry: %v", err) }))
 	res, err := newResource(ctx, c.Environment)
@@ -75,7 +75,8 @@ func (c *command) startTelemetry(ctx context.Context, stderr *log) (*telemetry, 
 	return t, nil
 }
 
-// newResource masks what the environment gives, since it is written to disk with each span.
+// newResource builds the OpenTelemetry resource from the environment. It masks secrets in the attributes, since
+// they are written to disk with each span.
 func newResource(ctx context.Context, environment string) (*resource.Resource, error) {
 	res, err := resource.New(ctx, resource.WithAttributes(attribute.String(serviceKey, defaultService)),
 		resource.WithTelemetrySDK(), resource.WithFromEnv())
@@ -88,7 +89,7 @@ func newResource(ctx context.Context, environment string) (*resource.Resource, e
 	}
 	const maxBytes = 1024
 	for i, a := range attrs {
-		// A name such as db.password is what shows some values to be secret.
+		// Mask the value together with its key, since a key such as db.password may be the only sign of a secret.
 		label := string(a.Key) + "="
 		masked := sensitive.Mask(label + a.Value.AsString())
 		attrs[i] = attribute.String(string(a.Key), safetext.Bound(masked[min(len(label), len(masked)):], maxBytes))

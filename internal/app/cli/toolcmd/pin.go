@@ -64,7 +64,7 @@ If the scanner flags a definition, nothing is written and the exit status is 1.`
 type pinReport struct {
 	Lock    string `json:"lock"`
 	Written bool   `json:"written"`
-	// Approved is what the run changed in the lock.
+	// Approved lists the changes that this command made to the lock.
 	Approved []catalogue.Drift `json:"approved"`
 	// Flagged lists the definitions that kept the lock from being written.
 	Flagged []*verdict `json:"flagged"`
@@ -82,7 +82,7 @@ func (c *pin) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
-	// The lock is read after the slow part, so that a pin made meanwhile is kept.
+	// The lock is read after the servers, which can be slow, so that a pin made meanwhile is not overwritten.
 	lock, err := catalogue.LoadLock(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		lock = catalogue.NewLock(c.environment)
@@ -162,7 +162,7 @@ func (c *pin) selectTool(lock *catalogue.Lock, servers entries, verdicts []*verd
 }
 
 // keepUnchanged copies existing approvals onto definitions that have not changed. The lock file then changes only where a definition
-// did, and an --allow-flagged reason lasts for as long as the text that it covers.
+// did, and an --allow-flagged reason lasts until its definition changes.
 func keepUnchanged(lock *catalogue.Lock, servers entries) {
 	for name, server := range servers {
 		approved := lock.Servers[name]

@@ -86,7 +86,7 @@ func sarifResult(f finding, tool string) object {
 	return result
 }
 
-// sarifURI is relative where it can be, which is how code hosts find a file.
+// sarifURI returns a path's URI, relative to the current folder if possible, which is how code hosts find a file.
 func sarifURI(path string) string {
 	if dir, err := os.Getwd(); err == nil {
 		if relative, err := filepath.Rel(dir, path); err == nil && filepath.IsLocal(relative) {

@@ -29,7 +29,7 @@ The scanner is a smoke alarm: finding nothing does not show that a tool is safe.
 	return cmd
 }
 
-// scanFlags are those that both kinds of scan have.
+// scanFlags are the flags that scan tools and scan text share.
 type scanFlags struct {
 	format format
 	jsonl  bool
@@ -45,8 +45,8 @@ func (f *scanFlags) bind(cmd *cobra.Command, lineHolds string) {
 // streams reports whether each line of input gets a line of output.
 func (f *scanFlags) streams() bool { return f.jsonl && f.format.name == formatJSON }
 
-// refusedRule marks input that could not be scanned. It flags, so that a script
-// that reads only "flagged" does not take unread input for clean.
+// refusedRule is the rule id for input that could not be scanned. Its finding counts as flagged, so that a script
+// that reads only "flagged" does not take unscanned input for clean.
 const refusedRule = "input.refused"
 
 func refusal(err error) finding {

@@ -136,7 +136,7 @@ func (f *sourceFlags) read(cmd *cobra.Command, args []string) ([]*source, error)
 	return f.listLive(cmd.Context(), targets), nil
 }
 
-// readAll is read for the commands that need every source or none.
+// readAll is like read, but fails if any source cannot be read.
 func (f *sourceFlags) readAll(cmd *cobra.Command, args []string) ([]*source, error) {
 	sources, err := f.read(cmd, args)
 	errs := []error{err}

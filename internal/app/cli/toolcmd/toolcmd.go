@@ -112,7 +112,7 @@ func note(cmd *cobra.Command, format string, args ...any) {
 	(&printer{w: cmd.ErrOrStderr()}).line(format, args...)
 }
 
-// joinErrors returns one error, safe to print, that quotes the first few of those that are not nil. It returns nil if all are.
+// joinErrors returns one error, safe to print, that quotes the first few non-nil errors, or nil if there are none.
 func joinErrors(errs []error) error {
 	const most = 5
 	errs = slices.DeleteFunc(errs, func(err error) bool { return err == nil })
