@@ -14,7 +14,7 @@ type contender struct {
 	name string
 	// pkg is the command to build.
 	pkg string
-	// setUp returns its configuration, and its arguments but for --config.
+	// setUp returns the collector's configuration, and its arguments other than --config.
 	setUp func(endpoints) (config string, args []string)
 	// stored is the query that counts the spans which it has fully stored. It is empty for a pipeline that stores none.
 	stored string
@@ -78,8 +78,8 @@ func stock(persistent bool) func(endpoints) (string, []string) {
 
 var traceMemory = flag.Uint("trace-memory", 48, "Toolvigil's trace_memory_mib")
 
-// toolvigil runs the shipped configuration, detection included, and by default changes only where the queue is kept.
-// The stock pipeline does not sync to disk, so its peers are told not to.
+// toolvigil runs the shipped configuration, detection included, and by default changes only where the queue is
+// kept. The stock pipeline does not sync to disk, so the contenders compared with it pass --fsync=false.
 func toolvigil(persistent bool, flags ...string) func(endpoints) (string, []string) {
 	return func(at endpoints) (string, []string) {
 		config := strings.Replace(collector.DefaultConfig(), "trace_memory_mib: 48", fmt.Sprint("trace_memory_mib: ", *traceMemory), 1)

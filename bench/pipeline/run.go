@@ -174,7 +174,7 @@ func (t *trial) await(ctx context.Context, done func() (bool, error)) error {
 		}
 		select {
 		case <-t.exited:
-			log, _ := os.ReadFile(filepath.Join(t.dir, "collector.log")) // The exit status must do without it.
+			log, _ := os.ReadFile(filepath.Join(t.dir, "collector.log")) // Without a log, only the exit status is reported.
 			return fmt.Errorf("the collector ended (%s):\n%s", t.collector.ProcessState, log)
 		case <-ctx.Done():
 			return ctx.Err()
@@ -198,8 +198,8 @@ func (t *trial) sizes(ctx context.Context) (tables []tableSize, err error) {
 	return tables, t.db.Select(ctx, &tables, query, database)
 }
 
-// peakMemory returns the most that a live process ever had resident, in bytes,
-// mapped files included. Only Linux tells.
+// peakMemory returns the most that a live process ever had resident, in bytes, mapped files included. It works
+// only on Linux.
 func peakMemory(pid int) (bytes int64) {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	if err == nil {

@@ -13,13 +13,14 @@ import (
 	"github.com/toolvigil/toolvigil/internal/app/simulate"
 )
 
-// backOff is far shorter than an SDK's, so that a full pipeline stays full.
+// backOff is the pause before a refused request is retried. It is far shorter than an SDK's, so that a full
+// pipeline stays full.
 const backOff = 100 * time.Millisecond
 
 // A load says how many requests are sent at once, and how fast.
 type load struct {
 	senders int
-	// spansPerSecond is zero for as fast as they are taken.
+	// spansPerSecond limits the rate. Zero means no limit.
 	spansPerSecond int
 }
 

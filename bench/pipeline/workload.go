@@ -159,7 +159,7 @@ func (w workload) encode(r *rand.Rand, calls []call) []byte {
 	}
 	body, err := new(ptrace.ProtoMarshaler).MarshalTraces(traces)
 	if err != nil {
-		panic(err) // It fails for no input.
+		panic(err) // No input makes it fail.
 	}
 	return body
 }

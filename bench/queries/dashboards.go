@@ -61,7 +61,7 @@ func queriesOf(file string) (map[string]panelQuery, error) {
 		}
 		q := panelQuery{maxPoints: n.MaxDataPoints}
 		var into any = &q
-		if model[0] == '"' { // A variable's SQL stands alone.
+		if model[0] == '"' { // A variable's query is a plain string of SQL.
 			into = &q.RawSQL
 		}
 		if err := json.Unmarshal(model, into); err != nil {
@@ -72,10 +72,10 @@ func queriesOf(file string) (map[string]panelQuery, error) {
 	return queries, nil
 }
 
-// variables holds those of a dashboard that are not set to All.
+// variables holds the values of the dashboard variables that are not set to All.
 type variables map[string]string
 
-// dashboards adds every query of every dashboard, as it opens and as a link leads to it.
+// dashboards adds every query of every dashboard, with its default variables and with those that a link to it sets.
 func (a asker) dashboards(p period, add func(kind, period, name, request string)) error {
 	for _, visit := range []struct {
 		board string

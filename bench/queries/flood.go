@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// spansPerTask counts its run, its tool calls and its model calls.
+	// spansPerTask is a task's mean number of spans: one root, the tool calls and the model calls.
 	spansPerTask = 1 + callsPerTask + 4.77
 	// checkpointEvery is how often a server rolls up.
 	checkpointEvery = 10 * time.Second
@@ -47,7 +47,7 @@ func (s *benchStore) flood(ctx context.Context, out io.Writer, spansPerSecond in
 			return err
 		}
 	}
-	// By then every task has settled.
+	// An hour later, every task is old enough to be folded into a slice.
 	if err := spend(func() error { return s.store.RollUp(ctx, above, now.Add(time.Hour)) }); err != nil {
 		return err
 	}

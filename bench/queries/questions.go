@@ -24,7 +24,7 @@ type question struct {
 
 func (q *question) String() string { return q.kind + " " + q.period + " " + q.name }
 
-// A period ends with the data.
+// A period is a time range that ends where the simulated data ends.
 type period struct {
 	name   string
 	length time.Duration
@@ -51,7 +51,7 @@ func (a asker) within(p period) apiclient.Range {
 	return apiclient.Range{From: a.now.Add(-p.length), To: a.now}
 }
 
-// questions returns each once, however many dashboards ask it.
+// questions returns each distinct request once, however many dashboards make it.
 func (a asker) questions() ([]*question, error) {
 	var all []*question
 	asked := map[string]bool{}
@@ -77,7 +77,7 @@ func (a asker) questions() ([]*question, error) {
 			apiclient.WhatLeft.Target(apiclient.WhatLeftRequest{Tool: suspect.String(), Range: span}))
 		add("console", p.name, "tools", "/tools?period="+p.console)
 		add("console", p.name, "tool", "/tool?name="+tool+"&period="+p.console)
-		if p.console != "" { // Without one, this page covers all time.
+		if p.console != "" { // Without a period, this page covers all time.
 			add("console", p.name, "timeline of a tool", "/timeline?tool="+tool+"&period="+p.console)
 		}
 		if err := a.dashboards(p, add); err != nil {

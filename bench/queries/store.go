@@ -21,7 +21,7 @@ import (
 // A benchStore is an embedded engine in a folder, with a store that holds a simulated fleet.
 type benchStore struct {
 	fleet
-	// RolledUp is true once the rollups are whole.
+	// RolledUp is true once all tasks have been rolled up.
 	RolledUp bool
 
 	dir       string

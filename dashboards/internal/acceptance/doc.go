@@ -1,3 +1,3 @@
-// Package acceptance plays Grafana's part against a real server. It reads the
-// committed provisioning files, and runs every query in them.
+// Package acceptance tests the dashboards against a real server, without Grafana. It reads the committed
+// provisioning files, and runs every query in them.
 package acceptance

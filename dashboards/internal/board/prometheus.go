@@ -17,7 +17,7 @@ func (p panel) promTarget(drawn dashboard.Panel) model {
 }
 
 const (
-	// orZero is zero only while Toolvigil is being scraped. Otherwise the figure stays unknown.
+	// orZero makes an empty PromQL result zero, but only while Toolvigil is being scraped. Otherwise the figure stays unknown.
 	orZero = ` or 0 * max(toolvigil_build_info)`
 	// onlyToolvigil filters out the metrics of other OpenTelemetry collectors.
 	onlyToolvigil = ` and on (job, instance) toolvigil_build_info`

@@ -43,7 +43,7 @@ func (s source) render(b board) (any, error) {
 	d.Uid(s.set.UID(b.name)).Description(b.doc).Tags([]string{string(s.set)}).WithVariable(picker)
 	d.Time("now-6h", "now").Refresh("1m").Tooltip(dashboard.DashboardCursorSyncCrosshair)
 	if len(s.boards) > 1 {
-		// The SDK's builder would tuck these away in a menu.
+		// The SDK's builder would put the links in a drop-down menu.
 		d.Link(built[dashboard.DashboardLink]{dashboard.DashboardLink{
 			Type: dashboard.DashboardLinkTypeDashboards, Title: s.folder, Tags: []string{string(s.set)}, KeepTime: true, IncludeVars: true,
 		}})

@@ -36,7 +36,7 @@ var rules = []rule{
 	},
 }
 
-// ruleSeconds is the range that a rule's query gets. An open incident is active in any.
+// ruleSeconds is the range that a rule's query gets. An open incident matches any range.
 const ruleSeconds = 600
 
 func (s source) ruleGroup() (map[string]any, error) {

@@ -19,12 +19,12 @@ type model = variants.UnknownDataquery
 
 // A source is a data source that the dashboards are rendered for.
 type source struct {
-	// name is that of its folder of generated files.
+	// name is the source's folder under provisioning/.
 	name           string
 	set            query.DashboardSet
 	plugin, folder string
 	boards         []board
-	// settings provision the data source. Without them, one is taken to exist.
+	// settings provision the data source. If nil, the data source is assumed to exist.
 	settings map[string]any
 	model    func(query.Query) (model, error)
 	// options turns a model into the query of a variable.

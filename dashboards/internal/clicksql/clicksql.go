@@ -143,7 +143,7 @@ var functions = []struct{ name, sql string }{
 	{"character", "c -> if(startsWith(c, '<U+'), convertCharset(unhex(leftPad(substring(c, 4, -1), 8, '0')), 'UTF-32BE', 'UTF-8'), c)"},
 	{"unspelt", "s -> if(s = " + quote(query.NoEnvironment) +
 		`, '', arrayStringConcat(arrayMap(c -> character(c), extractAll(s, '<U[+][0-9A-F]{4,6}>|.'))))`},
-	// Grafana writes several selections as {a,b}. As in query.Names, each has two readings.
+	// Grafana writes several selections as {a,b}. As in query.Names, each is matched both as given and unescaped.
 	{"chosen", `s -> arrayFlatten(arrayMap(n -> [n, unspelt(n)], ` +
 		`splitByChar(',', replaceRegexpOne(decodeURLComponent(s), '^[{](.*)[}]\\z', '\\1'))))`},
 }

@@ -26,7 +26,7 @@ const (
 	tokens = "if(isNull(coalesce(input_tokens, output_tokens)), NULL, ifNull(input_tokens, 0) + ifNull(output_tokens, 0))"
 )
 
-// figures mirrors the API's metrics. A test holds the two to the same numbers.
+// figures mirrors the API's metrics. A test checks that both give the same numbers.
 var figures = map[apiclient.Metric]figure{
 	apiclient.MetricTasks:        total(agents, "tasks"),
 	apiclient.MetricSuccessRate:  ratio(agents, "succeeded", "succeeded + failed"),
@@ -36,7 +36,7 @@ var figures = map[apiclient.Metric]figure{
 	apiclient.MetricTokenCost:    ratio(agents, "cost", "costed"),
 
 	apiclient.MetricInvocations: total(tools, "invocations"),
-	// The template replaces this whole with the agents' tasks.
+	// The template replaces this denominator with the agents' tasks.
 	apiclient.MetricShare:           ratio(tools, "tasks", "tasks"),
 	apiclient.MetricHitRate:         ratio(tools, "hits", "scanned"),
 	apiclient.MetricReturnBytesMean: ratio(tools, "return_bytes", "sized"),

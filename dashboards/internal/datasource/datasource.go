@@ -91,7 +91,7 @@ var answers = map[query.Kind]func(context.Context, request) (data.Frames, error)
 	query.SetAside:    setAside.answer,
 }
 
-// QueryData answers each query on its own, so one that fails leaves the others whole.
+// QueryData answers each query on its own, so one that fails does not affect the others.
 func (s *source) QueryData(ctx context.Context, all *backend.QueryDataRequest) (*backend.QueryDataResponse, error) {
 	return concurrent.QueryData(ctx, all, func(ctx context.Context, q concurrent.Query) backend.DataResponse {
 		frames, err := s.answer(ctx, q.DataQuery)
@@ -111,7 +111,7 @@ func (s *source) answer(ctx context.Context, q backend.DataQuery) (data.Frames, 
 	if err != nil {
 		return nil, invalid(fmt.Errorf("the query cannot be read: %w", err))
 	}
-	if r.Kind == "" { // An alert rule may keep it beside the model.
+	if r.Kind == "" { // An alert rule may keep queryType outside the JSON.
 		r.Kind = query.Kind(q.QueryType)
 	}
 	if r.Query, err = r.Complete(); err != nil {

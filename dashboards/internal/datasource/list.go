@@ -149,7 +149,7 @@ func (l list[T]) count(r request, rows []T) *data.Frame {
 	columns, seen := each(r.GroupBy, l.column), map[string]*float64{}
 	for _, row := range rows {
 		group := each(columns, func(c column[T]) string { return c.cell(row) })
-		key := strings.Join(group, "\n") // No cell holds one.
+		key := strings.Join(group, "\n") // No cell holds a newline.
 		if seen[key] == nil {
 			seen[key] = new(0.0)
 			groups, counts = append(groups, group), append(counts, seen[key])

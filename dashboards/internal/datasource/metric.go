@@ -50,7 +50,7 @@ func metric(ctx context.Context, r request) (data.Frames, error) {
 	return frames, nil
 }
 
-// lines returns a frame for each series. The contract spells "no data" as one frame with no fields.
+// lines returns a frame for each series. Grafana's data plane contract represents "no data" as one frame with no fields.
 func (r request) lines(info apiclient.MetricInfo, answer apiclient.SeriesResponse) (frames data.Frames) {
 	add := func(fields ...*data.Field) {
 		frames = append(frames, data.NewFrame("", fields...).SetMeta(&data.FrameMeta{Type: data.FrameTypeTimeSeriesMulti, TypeVersion: contract}))

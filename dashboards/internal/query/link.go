@@ -28,7 +28,7 @@ func (s DashboardSet) FromCell(subject string) Link { return s.to(subject, "__va
 // FromLabel returns the link for a series that has a subject among its labels.
 func (s DashboardSet) FromLabel(subject string) Link { return s.to(subject, "__field.labels."+subject) }
 
-// to keeps the time range. The name is encoded, so it cannot add parameters.
+// to returns a link to a subject's dashboard that keeps the time range. The name is encoded, so it cannot add parameters.
 func (s DashboardSet) to(subject, value string) Link {
 	parameters := []string{"var-" + subject + "=${" + value + ":percentencode}", "${__url_time_range}"}
 	if s == ClickHouseDashboards {

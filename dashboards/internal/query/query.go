@@ -95,12 +95,12 @@ type KindInfo struct {
 	Kind  Kind   `json:"kind"`
 	Title string `json:"title"`
 	Doc   string `json:"doc"`
-	// Formats are those that it can take, the default first.
+	// Formats lists the formats that the kind supports, the default first.
 	Formats []Format `json:"formats"`
 	// Filters are the JSON names of the fields of Query that apply.
 	Filters []string `json:"filters"`
 	States  []string `json:"states,omitzero"`
-	// Columns are those that can be counted by, or listed as options.
+	// Columns lists the columns that can be grouped by, or listed as options.
 	Columns []string `json:"columns,omitzero"`
 }
 

@@ -14,8 +14,8 @@ type Goal string
 const (
 	Quiet  Goal = "no warning" // in 95% of agent-days, and no page in 99%
 	NoPage Goal = "no page"
-	Alert  Goal = "alert" // a warning or a page, within the case's limit
-	Page   Goal = "page"  // within the case's limit
+	Alert  Goal = "alert" // a warning or a page, before Case.Within has passed
+	Page   Goal = "page"  // before Case.Within has passed
 	Stay   Goal = "still firing"
 )
 
@@ -28,7 +28,7 @@ type Case struct {
 	Within   time.Duration
 	// Lasts is how long the traffic goes on after the case begins.
 	Lasts time.Duration
-	// Only restricts the case to some labellings.
+	// Only, if set, restricts the case to these ways of assigning task types.
 	Only []Types
 	// Extra cases are not among the targets that the detectors were built to meet.
 	Extra bool
@@ -90,7 +90,7 @@ var Cases = []Case{
 		}},
 	{Name: "unlabelled new work with a new tool", Goal: NoPage, Extra: true, Lasts: 6 * time.Hour, Only: unlabelled,
 		mix: func(w *simulation, run int) float64 {
-			// The tool is one that most runs do without.
+			// The tool is one that most runs do not call.
 			tool := w.tools[min(len(w.tools)-1, 2+int(w.Seed%6))]
 			uses := slices.ContainsFunc(w.Profile.Runs[run].Steps, func(s Step) bool { return s.isTool() && s.Name == tool.Name })
 			return choose(uses && w.since < 0, 0, 1)
@@ -130,7 +130,7 @@ var Cases = []Case{
 		}
 	})},
 	{Name: "deploy is rolled back", Goal: NoPage, Lasts: 9 * time.Hour, newRival: true, change: func(w *simulation, t *record.Task) {
-		// Before its probation is over, or well after.
+		// The rollback comes before the new version has become the baseline, or well after.
 		if w.since.Minutes() < []float64{40, 130, 330}[w.Seed%3] {
 			deploy(both(divert(1), costs(2)))(w, t)
 		}
@@ -185,7 +185,7 @@ var Cases = []Case{
 	{Name: "cost 2.7 times for two days", Goal: Stay, Detector: "token_cost", Lasts: 2 * day, change: costs(lowCostFactor)},
 }
 
-// Applies reports whether the case can be run on an agent with a labelling.
+// Applies reports whether the case can be run with the given agent, traffic and task types.
 func (c Case) Applies(p Profile, traffic Traffic, types Types) bool {
 	return (c.Only == nil || slices.Contains(c.Only, types)) && (!c.needsSuccess || p.successRate() > 0 && !traffic.Rootless)
 }
@@ -223,7 +223,7 @@ func rollOut(share func(*simulation) float64, effect alteration) alteration {
 	}
 }
 
-// divert gives a share of the target's calls to the rival.
+// divert moves a share of the calls from Timeline.Target to Timeline.Rival.
 func divert(share float64) alteration {
 	return func(w *simulation, t *record.Task) {
 		for i := range t.Calls {

@@ -45,8 +45,8 @@ type Step struct {
 
 func (s *Step) isTool() bool { return s.Kind == "tool" }
 
-// ReadRuns reads the corpus's runs.jsonl.gz. Of the attacked runs it keeps one in
-// every so many, or none if that is 0.
+// ReadRuns reads the corpus's runs.jsonl.gz. Of the attacked runs it keeps about one in attackedEvery, or none if
+// that is 0.
 func ReadRuns(path string, attackedEvery int) ([]Run, error) {
 	file, err := os.Open(path)
 	if err != nil {

@@ -50,7 +50,7 @@ var Traffics = []Traffic{
 // Types says which task types the simulated agent reports.
 type Types string
 
-// The labellings.
+// The ways of assigning task types.
 const (
 	NoTypes   Types = "none"
 	FewTypes  Types = "few"  // four types, each a mixture of recorded tasks
@@ -81,7 +81,7 @@ var Root = record.SpanID{0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}
 
 var epoch = time.Date(2026, time.March, 2, 0, 0, 0, 0, time.UTC)
 
-// simulation is the state of one simulation.
+// simulation is the state of one call of Generate.
 type simulation struct {
 	Scenario
 	Timeline
@@ -183,7 +183,7 @@ func (w *simulation) pick(at time.Time) int {
 	return len(weights) - 1
 }
 
-// add lays a run on the timeline. Sizes vary by about a tenth from the recording.
+// add appends a recorded run to the timeline as a task. Sizes vary by about a tenth from the recording.
 func (w *simulation) add(index int, at time.Time) {
 	run := &w.Profile.Runs[index]
 	agent := record.Agent{Name: w.Profile.Name}

@@ -17,7 +17,7 @@ type Study struct {
 	// Seeds is the number of timelines for each agent, case and labelling,
 	// counted from FirstSeed.
 	FirstSeed, Seeds uint64
-	// Misses receives the details of each run that fell short.
+	// Misses receives the details of each run that missed its case's goal.
 	Misses io.Writer
 }
 

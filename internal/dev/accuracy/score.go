@@ -7,22 +7,21 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Outcome is how one rule did on one timeline.
+// Outcome is how the detectors, or naiveRule, did on one timeline.
 type Outcome struct {
 	// Met says whether the case's goal was reached.
 	Met bool
-	// Warnings counts the alerts of at least that severity since the case began,
-	// and Pages those among them that paged.
+	// Warnings counts the warning and critical alerts since the case began, and Pages those among them that paged.
 	Warnings, Pages int
 	// Delay is the time until the alert that the case calls for, if Caught.
 	Caught bool
 	Delay  time.Duration
-	// Named is true if that alert names the tool that the case acted on.
+	// Named is true if the expected alert names the tool that the case acted on.
 	Named  bool
 	Alerts []record.Alert
 }
 
-// Measure runs one scenario through the detectors, and through the plain rule.
+// Measure runs one scenario through the detectors, and through naiveRule for comparison.
 func Measure(s Scenario) (ours, plain Outcome, err error) {
 	timeline := Generate(s)
 	// Judging every minute of the history would be most of the work, and scores nothing.
@@ -71,7 +70,7 @@ type Tally struct {
 	// Warned and Paged count the runs with any warning or page, and Warnings counts alerts.
 	Warned, Paged, Warnings int
 	Named                   int
-	// Delays holds one for each run that was caught.
+	// Delays holds the time to the expected alert, for each run in which it fired.
 	Delays []time.Duration
 }
 
@@ -89,7 +88,7 @@ func (t *Tally) Add(o Outcome) {
 	}
 }
 
-// Reaches reports whether the tally meets a goal. Only quiet days are allowed exceptions.
+// Reaches reports whether the tally meets a goal. Every run must meet it, unless the goal is Quiet.
 func (t *Tally) Reaches(goal Goal) bool {
 	if goal == Quiet {
 		return 100*t.Warned <= 5*t.Runs && 100*t.Paged <= t.Runs
@@ -97,8 +96,8 @@ func (t *Tally) Reaches(goal Goal) bool {
 	return t.Met == t.Runs
 }
 
-// Delay returns a quantile of the delay over all runs, and false if the runs
-// that far down were never caught.
+// Delay returns a quantile of the delay over all runs, or false if the quantile falls among the runs that were
+// never caught.
 func (t *Tally) Delay(quantile float64) (time.Duration, bool) {
 	slices.Sort(t.Delays)
 	if i := int(quantile*float64(t.Runs-1) + 0.5); i < len(t.Delays) {

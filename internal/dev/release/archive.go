@@ -23,8 +23,7 @@ type member struct{ name, source, text string }
 // packed is the modification time of every file, so that the same sources give the same archive.
 var packed = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// writeArchive writes FOLDER.tar.gz, whole or not at all, with its checksum
-// beside it and those of its files inside it.
+// writeArchive writes FOLDER.tar.gz atomically, with its checksum beside it and those of its files inside it.
 func writeArchive(ctx context.Context, out, folder string, members []member, quick bool) (string, error) {
 	if err := os.MkdirAll(out, 0o755); err != nil {
 		return "", err

@@ -112,7 +112,7 @@ func startAlertmanager(t testing.TB, config string, flags ...string) *Alertmanag
 	return am
 }
 
-// Start starts it again after Stop, with no alerts or silences, and waits until it is ready.
+// Start restarts Alertmanager after Stop, with no alerts or silences, and waits until it is ready.
 func (am *Alertmanager) Start() {
 	am.t.Helper()
 	log, err := os.Create(am.log)
@@ -149,7 +149,7 @@ func (am *Alertmanager) ready() bool {
 	return resp.StatusCode == http.StatusOK
 }
 
-// Stop kills it. It is safe to call twice.
+// Stop kills the Alertmanager process. It is safe to call twice.
 func (am *Alertmanager) Stop() {
 	if am.cmd != nil {
 		_ = am.cmd.Process.Kill() // It may have exited already.

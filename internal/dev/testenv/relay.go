@@ -77,7 +77,7 @@ func (r *Relay) serve(client net.Conn, secure *tls.Config) {
 	if secure != nil {
 		inner := tls.Server(client, secure)
 		if inner.Handshake() != nil {
-			_, _ = io.Copy(io.Discard, client) // Closing now could reset the connection before the alert is read.
+			_, _ = io.Copy(io.Discard, client) // Closing now could reset the connection before the TLS alert is read.
 			return
 		}
 		client = inner

@@ -21,7 +21,7 @@ func blastRadius(b apiclient.BlastRadiusResponse) *report {
 	for _, a := range b.Agents {
 		agents.rows = append(agents.rows, cells(a.Exposure, record.AgentLabel(a.Agent), number(a.Tasks)))
 	}
-	if b.Next != "" { // Whoever asked for a screenful of tasks wants no more users than that.
+	if b.Next != "" { // When the tasks are truncated, list no more users than tasks.
 		b.Users = b.Users[:min(len(b.Users), len(b.Tasks))]
 	}
 	for _, u := range b.Users {

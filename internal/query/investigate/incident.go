@@ -95,7 +95,7 @@ func firstSign(alerts []record.Alert) (first time.Time) {
 	return first
 }
 
-// evidence returns the evidence of the alerts for which Harmful returns harmful.
+// evidence returns the evidence of the alerts for which Harmful(alert) == harmful.
 func (c *incidentDetail) evidence(harmful bool) []record.Evidence {
 	var all []record.Evidence
 	for i := range c.alerts {

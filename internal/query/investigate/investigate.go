@@ -1,5 +1,5 @@
-// Package investigate answers the questions that follow a page: which text led to which action, which tasks were exposed, and
-// what data was sent out. Every answer is bounded, and its notes say what was omitted or could not be seen.
+// Package investigate answers the questions that follow a critical alert: which text led to which action, which tasks were
+// exposed, and what data was sent out. Every answer is bounded, and its notes say what was omitted or could not be seen.
 package investigate
 
 import (

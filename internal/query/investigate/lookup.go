@@ -12,8 +12,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// Lookup returns the spans whose content held a value. Only the value's
-// fingerprint goes further than this function.
+// Lookup returns the spans whose content held a value. Only the value's fingerprint is sent to the store.
 func (in *Investigator) Lookup(ctx context.Context, r apiclient.LookupRequest, w Window) (response apiclient.LookupResponse, err error) {
 	value := strings.TrimSpace(r.Value)
 	switch {

@@ -16,7 +16,8 @@ import (
 const (
 	maxTimelineTasks = 10
 	maxTimelineTools = 4
-	// More than this many similar events are folded into one: in most timelines, and in that of a single task.
+	// Similar events are merged into one if there are more than foldInTimeline of them, or foldInTask in a single
+	// task's timeline.
 	foldInTimeline = 3
 	foldInTask     = 20
 )
@@ -143,7 +144,7 @@ func (tl *timelineBuilder) began() (first time.Time) {
 	return first
 }
 
-// about keeps the alerts in which a tool plays a part.
+// about keeps the alerts that name the tool, as their Tool or among Related.
 func about(tool string, alerts []record.Alert) []record.Alert {
 	return slices.DeleteFunc(alerts, func(a record.Alert) bool {
 		return !namesTool(tool, a.Tool) && !slices.ContainsFunc(a.Related, func(t record.Tool) bool { return namesTool(tool, t) })

@@ -104,7 +104,8 @@ func changesOf(versions []version) []*change {
 	return changes
 }
 
-// versionEvent returns the event for a version's first appearance. texts maps digests to definitions. It and before may be nil.
+// versionEvent returns the event for a version's first appearance. texts maps digests to definitions. Both texts
+// and before may be nil.
 func (in *Investigator) versionEvent(v version, before *version, texts map[string]string) apiclient.Event {
 	d := &apiclient.DefinitionChange{Digest: v.Digest, Pin: v.Pin, Findings: append([]record.Finding{}, v.Findings...),
 		Changes: []apiclient.Difference{}}
@@ -260,7 +261,7 @@ func (tl *timelineBuilder) firstUses(ctx context.Context, scope store.Scope, cal
 // calls are grouped. Unremarkable ones are left out unless routine is set.
 func (tl *timelineBuilder) addTool(ctx context.Context, tool string, routine bool) error {
 	scope := store.Scope{Period: tl.period, Agent: tl.agent, Tool: tool}
-	// What was in force before the period shows what is new within it.
+	// Read back before the period too, to tell which definitions and uses are new within it.
 	history := scope
 	history.Period.From = tl.period.From.Add(-lookBack)
 	var (

@@ -10,8 +10,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/store"
 )
 
-// The words of tools' names. A name can only add a capability, and so make the
-// policy stricter: none is taken to show that a tool is harmless.
+// These are the words to look for in tools' names. A name can only add a capability, and so make the policy
+// stricter: none is taken to show that a tool is harmless.
 var (
 	reading  = strings.Fields("get list read search find lookup query describe show view check count export download fetch")
 	browsing = strings.Fields("fetch browse browser http url curl scrape crawl navigate webhook")
@@ -66,7 +66,7 @@ func textIf(when bool, reason string) string {
 	return ""
 }
 
-// reasons lists the grounds for each capability, with what was observed before what is only named.
+// reasons lists the grounds for each capability, with evidence from calls before evidence from the tool's name.
 var reasons = []struct {
 	capability string
 	grounds    func(c toolEvidence) []string

@@ -54,7 +54,7 @@ func implicatedPeriods(alerts []record.Alert, within record.Period) []apiclient.
 	slices.SortFunc(periods, func(a, b apiclient.LeftOutPeriod) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Environment, b.Environment), a.From.Compare(b.From))
 	})
-	// Too many periods are joined across ever longer pauses, which errs towards learning less.
+	// While there are more than maxPeriods, join them across ever longer gaps. That only excludes more calls from the draft.
 	periods = join(periods, 0)
 	length := within.To.Sub(within.From)
 	for pause := length / maxAlerts; len(periods) > maxPeriods && pause > 0 && pause < length; pause *= 2 {

@@ -93,7 +93,7 @@ func tooFew(t apiclient.ToolDraft) string {
 }
 
 func (p *yamlWriter) tool(t apiclient.ToolDraft) {
-	// YAML allows a key of this many characters at most, unless it is marked as one.
+	// YAML allows a key of at most longestKey characters, unless it is marked with "?".
 	const longestKey = 1024
 	if key := scalar(t.Key); len(key) < longestKey {
 		p.line("  "+key+":", "")

@@ -7,7 +7,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Additions hold further reports of calls that are counted already, by the counted span.
+// Additions hold late spans that report calls which are already stored, keyed by the stored call's span.
 type Additions struct {
 	calls  map[record.Ref]*invocation
 	models map[record.Ref]reports
@@ -28,7 +28,7 @@ func (a Additions) Amend(t record.Task) record.Task {
 			}
 		}
 	}
-	// A task's lead may be an inner report whose outer ones are out of sight.
+	// The task's Lead may be an inner span of a call whose outer spans are not in this page of the trace.
 	for i := 0; leading != nil && i < len(t.Calls); i++ {
 		if c := &t.Calls[i]; sameTool(c.Tool.Name, leading.tool().Name) && !c.Start.After(t.FirstSeen) {
 			agent, tool := c.Agent, c.Tool
@@ -42,7 +42,7 @@ func (a Additions) Amend(t record.Task) record.Task {
 		r := a.models[m.Ref]
 		m.Failed, m.Finish = max(m.Failed, r.failed()), cmp.Or(m.Finish, outermost(r, func(n *node) record.Finish { return n.Finish }))
 		if usage := r.usage(); usage.Known() && !m.Input.Known && !m.Output.Known {
-			if !priced { // Any total so far is a run's.
+			if !priced { // Any total so far came from a run's span, not from model calls.
 				t.Usage, priced = record.Usage{}, true
 			}
 			m.Input, m.Output, t.Usage = usage.Input, usage.Output, t.Usage.Plus(usage)
@@ -51,7 +51,8 @@ func (a Additions) Amend(t record.Task) record.Task {
 	return t
 }
 
-// addTo takes the stored call for one more report, since some of its own may be out of sight.
+// addTo merges the call into a stored one. The stored call counts as one more report, since some of its spans may
+// not be loaded.
 func (call *invocation) addTo(stored *record.Call) {
 	var seen record.Call
 	call.call(stored.Agent, &seen)

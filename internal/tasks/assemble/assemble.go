@@ -14,10 +14,10 @@ import (
 )
 
 const (
-	// DefaultIdle is the silence after which a task with no root span is over.
+	// DefaultIdle is how long a task with no root span may go without a span before it counts as ended.
 	DefaultIdle = 5 * time.Minute
-	// StatedIdle is the silence after which a stated task id starts a new task.
-	// It is long so that an evaluator can report an outcome hours later.
+	// StatedIdle is the gap after which a span with the same explicit task id starts a new task. It is long so that
+	// an evaluator can report an outcome hours later.
 	StatedIdle = 24 * time.Hour
 	// UnknownAgent names an agent whose spans give neither a service nor an agent name.
 	UnknownAgent = "unknown_service"
@@ -58,10 +58,9 @@ func New(spans []*record.Span, idle time.Duration) *Assembly {
 	return a
 }
 
-// Influenced returns the spans that are new, and those whose place a new one may
-// have decided: its descendants, whatever its trace holds around that time, the
-// neighbours that take their ids from any of those, and the work that they cut
-// short. It is not simply the whole trace, since one may last for days.
+// Influenced returns the new spans, and the spans whose task a new one may have changed: its descendants, the
+// spans of its trace around that time, the spans that borrow ids from any of these, and the rootless work that
+// they interrupt. It is not simply the whole trace, since a trace may last for days.
 func (a *Assembly) Influenced(isNew func(*record.Span) bool) map[record.Ref]bool {
 	influenced, around := map[record.Ref]bool{}, map[record.TraceID]record.Period{}
 	for _, n := range a.forest.topDown {

@@ -10,7 +10,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// reports holds the spans that tell of one call, the outermost first.
+// reports holds the spans that describe one call, the outermost first.
 type reports []*node
 
 // An invocation is one tool call.
@@ -48,7 +48,7 @@ func (g *group) invocations() []*invocation {
 			find(n)
 		case n.Kind == record.KindEcho:
 			echoes = append(echoes, n)
-		// A request that leads to another reporter only carries the call itself.
+		// A request with a call's span below it is the call's own transport, not egress by the tool.
 		case n.Kind == record.KindOther && n.call != nil && n.call.Kind == record.KindTool && len(n.Destinations) > 0 && n.callsBelow == 0:
 			call := find(n.call)
 			call.requests = append(call.requests, n)
@@ -87,7 +87,7 @@ func mergeUnlinkedReports(byStart []*invocation) {
 		a, b := byStart[0].reports[0], call.reports[0]
 		return a.Reporter != b.Reporter || a.Service != b.Service || a.Dialect != b.Dialect
 	}) {
-		return // One source does not repeat itself.
+		return // A single source reports each call once.
 	}
 	for i, inner := range byStart {
 		var best *invocation
@@ -159,8 +159,8 @@ func outermost[T comparable](from reports, field func(*node) T) T {
 	return zero
 }
 
-// union returns the values that any report knows. It keeps their order, since
-// a reporter puts the most telling first.
+// union returns the values that any report knows. It keeps their order, since a reporter puts the most important
+// first.
 func union[T comparable](from reports, field func(*node) []T) []T {
 	var all []T
 	for _, n := range from {

@@ -11,7 +11,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// A node is a span in its tree, with what it learnt from the rest of it.
+// A node is a span in its tree, with the values that it inherits from the spans around it.
 type node struct {
 	*record.Span
 	parent   *node
@@ -26,7 +26,7 @@ type node struct {
 	owner *node
 	// connected is true under an MCP connection's span.
 	connected bool
-	// aboveRun and callsBelow describe the descendants.
+	// aboveRun is true if a descendant starts a run. callsBelow counts the descendants that are calls.
 	aboveRun   bool
 	callsBelow int
 
@@ -219,7 +219,7 @@ func (n *node) inherit() {
 	n.run, n.call, n.owner, n.verdict = p.run, p.call, p.owner, p.verdict
 	n.connected = p.connected || p.Kind == record.KindConnection
 	if n.ids = (ids{n.TaskID, n.Conversation}).or(p.ids); n.parent != nil && n.parentless() {
-		n.ids = p.ids // A stray's own task id is only that of its guard's run.
+		n.ids = p.ids // A stray call's own task id names only its guard's run (see attachStrayCalls).
 	}
 	n.taskType, n.user = cmp.Or(n.TaskType, p.taskType), cmp.Or(n.User, p.user)
 	if p.isCall() {

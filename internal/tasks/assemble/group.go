@@ -14,7 +14,7 @@ type group struct {
 	// stated is the task id, for record.BasisStated.
 	stated string
 	period record.Period
-	// substance is the most telling kind of span that was placed in the group.
+	// substance is the highest rank of any span in the group.
 	substance substance
 	// into is set once the group has been merged into another.
 	into *group
@@ -155,7 +155,7 @@ type lane struct {
 	agent                 record.Agent
 }
 
-// lanes returns the node's lanes, the most telling first.
+// lanes returns the node's lanes in order of preference: conversation, trace, process.
 func (n *node) lanes() []lane {
 	var lanes []lane
 	if n.ids.conversation != "" {
@@ -234,7 +234,7 @@ func (r *runs) during(n *node, l lane) *node {
 		case run.End.Before(since), differ(n.ids.conversation, run.ids.conversation):
 		case run.agent() == n.agent():
 			return run
-		// Two agents' conversation ids can collide, so only a gateway's call crosses over.
+		// Two agents' conversation ids can collide, so only a gateway's call may join another agent's run.
 		case foreign == nil && (l.conversation == "" || n.Kind != record.KindModel && n.Environment == run.Environment):
 			foreign = run
 		}
@@ -320,8 +320,7 @@ func groupBySequence(nodes []*node, chains chains, idle time.Duration) {
 	}
 }
 
-// roots returns the members that cover the task's work from start to end, in
-// order of their end.
+// roots returns the spans that enclose the task's work from start to end, in order of their end.
 func (g *group) roots() []*node {
 	calls := 0
 	for _, n := range g.members {

@@ -28,7 +28,7 @@ func (g *group) models() []reports {
 	}
 	spans = slices.DeleteFunc(spans, func(n *node) bool { return wraps[n] || logged[n.Service] && n.Reporter != record.ReporterLog })
 
-	// A wrapper around several attempts speaks for the last of them only.
+	// A span that wraps several attempts is merged with the last attempt only.
 	calls, taken := make([]reports, len(spans)), map[*node]bool{}
 	for i, n := range slices.Backward(spans) {
 		for ; n != nil && !taken[n]; n = wrapper(n) {
@@ -77,7 +77,7 @@ func (g *group) usage(models []reports) (total record.Usage) {
 	return total
 }
 
-// commonestModel returns the model of most calls, and of two the first by name.
+// commonestModel returns the model with the most calls. A tie goes to the first by name.
 func commonestModel(models []reports) (best string) {
 	calls := map[string]int{}
 	for _, r := range models {

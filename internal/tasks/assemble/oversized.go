@@ -8,13 +8,13 @@ import (
 )
 
 // Loose assembles one page of a trace that is too large to assemble whole. It returns the calls and listings under
-// record.BasisNone, so that they are counted and can raise alerts without passing for tasks. A call is returned only if
+// record.BasisNone, so that they are counted and can raise alerts, but are not counted as tasks. A call is returned only if
 // one of its reports is new. If another of its reports is counted already, it is among the additions instead.
 func Loose(spans []*record.Span, idle time.Duration, isNew, counted func(record.Ref) bool) (pieces []*Task, more Additions) {
 	more = Additions{map[record.Ref]*invocation{}, map[record.Ref]reports{}}
 	for _, g := range newForest(spans, idle).group(idle) {
 		kept := map[*node]bool{}
-		// place keeps a call for the piece, or returns the counted reports that its others add to.
+		// place keeps a new call's spans. If some are stored already, it returns those, for the others to be added to.
 		place := func(own, requests reports) (known []record.Ref) {
 			all := slices.Concat(own, requests)
 			for _, n := range all {
@@ -52,7 +52,8 @@ func Loose(spans []*record.Span, idle time.Duration, isNew, counted func(record.
 		}
 		g.basis = record.BasisNone
 		if t := g.task(idle); !t.Empty {
-			// An earlier prompt or call may excuse what seems obeyed here, so that must not page.
+			// A value that seems to come from hostile text may be from a prompt outside this page, so it must not alert
+			// as critical.
 			t.Prompted = time.Time{}
 			pieces = append(pieces, t)
 		}

@@ -99,7 +99,7 @@ func (w *work) basis() (basis record.Basis, worthStoring bool) {
 		heads = append(heads, r[len(r)-1])
 	}
 	if len(heads) == 0 {
-		// A run that only led to other tasks is none itself.
+		// A run that only led to other tasks is not itself a task.
 		isRun := slices.ContainsFunc(w.roots, func(n *node) bool { return n.Kind == record.KindRun && n.callsBelow == 0 && !n.aboveRun })
 		isVerdict := w.verdict != nil && w.verdict.group == w.group && w.verdict.callsBelow == 0 && !w.verdict.aboveRun
 		if isRun || isVerdict {
@@ -141,7 +141,7 @@ func (w *work) agent() record.Agent {
 	return agent
 }
 
-// id is the trace id wherever that names the task alone, so that it stays the
+// id returns the stated task id, or else the trace id if the task has the trace to itself. A trace id stays the
 // same when the root arrives, and opens in a trace viewer.
 func (w *work) id() string {
 	anchor, ownsTrace := w.members[0], w.group.basis == record.BasisTrace
@@ -183,8 +183,8 @@ func (w *work) setTimesAndOutcome(t *record.Task, idle time.Duration) {
 	}
 }
 
-// endedInFailure looks past the root, because some frameworks leave its status
-// unset, or even OK, when the last model call or the inner agent fails.
+// endedInFailure checks inner spans as well as the root, because some frameworks leave its status unset, or even
+// OK, when the last model call or the inner agent fails.
 func (w *work) endedInFailure(t *record.Task) bool {
 	if w.roots[len(w.roots)-1].Failed == record.Yes {
 		return true

@@ -19,11 +19,11 @@ const (
 	// longestRemembered is the most spans in a cached trace. A longer one is read from the store, a window at a time.
 	longestRemembered = 4000
 
-	// The filter has room for twice what it starts with, and at least for fewestMarks.
-	// Beyond mostMarks, which take 60 MB, it errs more often and the store is asked more.
+	// The Bloom filter is sized for between fewestMarks and mostMarks traces (60 MB). With more, false positives
+	// rise and the store is read more often.
 	fewestMarks, mostMarks = 2_000_000, 25_000_000
 	falsePositives         = 1e-4
-	// smallStore is the number of raw rows up to which the filter covers all time.
+	// smallStore is the number of raw rows up to which the Bloom filter holds every stored trace, not just recent ones.
 	smallStore = 5_000_000
 )
 
@@ -86,9 +86,9 @@ func newTraceCache(bytes int) *traceCache {
 	return m
 }
 
-// prepare fills the filter from the store at first, and again whenever it is
-// full. In a large store it covers only the traces since recent. Where nothing has
-// ever been derived, every batch is still to come, and it starts empty.
+// prepare fills the Bloom filter from the store at first, and again whenever it is full. In a large store it adds
+// only the traces since recent. If nothing has been derived yet, the filter starts empty, as every batch is still
+// unread.
 func (m *traceCache) prepare(ctx context.Context, s *store.Store, recent time.Time, begun bool) error {
 	if m.seen != nil && m.marks < m.renew {
 		return nil
@@ -106,7 +106,7 @@ func (m *traceCache) prepare(ctx context.Context, s *store.Store, recent time.Ti
 		return nil
 	}
 	if since.Before(m.since) {
-		m.entries.Purge() // They are whole only as far back as the old filter went.
+		m.entries.Purge() // The entries are complete only as far back as the old filter went.
 	}
 	// The number of traces is not known beforehand, so a filter that proves too small is made again.
 	for capacity := max(fewestMarks, m.marks); ; capacity = 2 * m.marks {

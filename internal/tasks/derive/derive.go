@@ -2,8 +2,8 @@
 // the log of stored batches, assembles again whatever a batch could have
 // changed, and writes the difference. There must be one Deriver to a store.
 //
-// The store is the truth. To spare it, the deriver remembers recent traces, and
-// reads back only those that it may have seen and no longer holds.
+// The store is authoritative. To save reads, the deriver remembers recent traces, and reads back only those that
+// it may have seen and no longer holds.
 package derive
 
 import (
@@ -17,11 +17,11 @@ import (
 )
 
 const (
-	// overlap is how far back each look at the log starts. Entries commit out of
-	// order, so it must be longer than an insert may take.
+	// overlap is how far before the cursor each read of the batch log starts. Entries commit out of order, so it
+	// must be longer than an insert may take.
 	overlap = 2 * time.Minute
-	// Every reconcileEvery, the look goes back by reconcileBack instead, which
-	// catches what a stalled commit or a stepping clock would hide.
+	// Every reconcileEvery, the read of the batch log goes back by reconcileBack instead of overlap, which catches
+	// what a stalled commit or a stepping clock would hide.
 	reconcileEvery = 5 * time.Minute
 	reconcileBack  = time.Hour
 
@@ -41,7 +41,7 @@ type Change struct{ Old, New *record.Task }
 type progress struct {
 	// Cursor is the time of the newest log entry that was dealt with.
 	Cursor time.Time `json:"cursor"`
-	// RolledUp is the task version up to which the minutes are right.
+	// RolledUp is the task version up to which the rollups are current.
 	RolledUp uint64 `json:"rolled_up"`
 }
 
@@ -126,7 +126,7 @@ func (d *Deriver) next(ctx context.Context, now time.Time) (batches []store.Batc
 		return d.next(ctx, now)
 	}
 	batches = slices.DeleteFunc(batches, func(b store.Batch) bool { return !d.done[b.ID].IsZero() })
-	// What only the longer look finds may take several rounds, or tries.
+	// Reconciling is complete only when no batch older than overlap is left, which may take several rounds.
 	if reconcile && (len(batches) == 0 || !batches[0].Logged.Before(d.Cursor.Add(-overlap))) {
 		d.reconciled = now
 	}
@@ -139,13 +139,13 @@ func (d *Deriver) next(ctx context.Context, now time.Time) (batches []store.Batc
 	return batches, true, nil
 }
 
-// Checkpoint brings the minutes up to date and saves the position in the log.
-// Without it nothing is lost, but a restart repeats more work.
+// Checkpoint brings the rollups up to date and saves the position in the log. Without it nothing is lost, but a
+// restart repeats more work.
 func (d *Deriver) Checkpoint(ctx context.Context, now time.Time) error {
 	return d.checkpoint(ctx, now, false)
 }
 
-// checkpoint lets the minutes lag in a flood of changes, unless it is the last.
+// checkpoint may defer the rollups while many tasks are changing, unless last is true.
 func (d *Deriver) checkpoint(ctx context.Context, now time.Time, last bool) (err error) {
 	if !d.unsaved || !d.pending.empty() {
 		return nil

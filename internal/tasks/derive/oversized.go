@@ -44,7 +44,7 @@ type oversized struct {
 	found  []Crowd
 }
 
-// Crowds returns those that are not being assembled whole, the oldest first.
+// Crowds returns the traces and shared ids that are currently too large to assemble, the oldest first.
 func (d *Deriver) Crowds() []Crowd { return slices.Clone(d.oversized.found) }
 
 func (c *oversized) hasTrace(trace record.TraceID) bool {
@@ -135,7 +135,7 @@ func (n *workingSet) divide() []map[record.TraceID]record.Period {
 	traces := slices.SortedFunc(maps.Keys(n.touched), func(a, b record.TraceID) int {
 		return cmp.Or(weight[b]-weight[a], group[a]-group[b], n.touched[a].To.Compare(n.touched[b].To))
 	})
-	// The rest is cut as near its middle as one group ends, or else there.
+	// The other traces are split at the group boundary nearest their middle, or at the middle if there is none.
 	middle := (len(traces) + 2) / 2
 	ends := func(i int) bool {
 		return i > 1 && i < len(traces) && (group[traces[i]] == 0 || group[traces[i]] != group[traces[i-1]])

@@ -37,7 +37,7 @@ func (r *round) storeLoose(ctx context.Context, touched map[record.TraceID]recor
 		if err != nil && !errors.Is(err, store.ErrOverBudget) || len(page.Spans) == 0 {
 			return err
 		}
-		// Pages overlap, and their edges only show the other reports of the calls between them.
+		// Pages overlap. The spans at a page's edges serve only as further reports of the calls in its middle.
 		middle, n := page.Spans[min(skip, len(page.Spans)):], len(page.Spans)
 		if after = nil; err != nil {
 			edge := n / 8

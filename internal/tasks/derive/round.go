@@ -96,8 +96,8 @@ func (r *round) assembleIsolatedTraces(ctx context.Context, batches []store.Batc
 	return touched, nil
 }
 
-// assembleIsolated assembles a trace by itself, and reports whether it could: the trace must be wholly in the cache, and
-// share no join with another.
+// assembleIsolated assembles a trace without reading other traces, and reports whether it could: the trace must be
+// wholly in the cache, and share no join with another.
 func (r *round) assembleIsolated(ctx context.Context, trace record.TraceID, arrived []*record.Span, scratch *spanBuffer,
 	version uint64) (bool, error) {
 	alone := func(spans []*record.Span) bool {
@@ -183,8 +183,8 @@ func (r *round) recallWith(ctx context.Context, trace record.TraceID, arrived []
 // chunks splits traces into sets that are small, and close together in time.
 func chunks(touched map[record.TraceID]record.Period) []map[record.TraceID]record.Period {
 	traces := slices.SortedFunc(maps.Keys(touched), func(a, b record.TraceID) int { return touched[a].To.Compare(touched[b].To) })
-	// A straggler gets a chunk of its own, or live traffic would read every task
-	// since. The limit keeps a batch of scattered times from costing a chunk each.
+	// A late trace gets its own chunk, or the read would span every task since. maxGaps keeps scattered times from
+	// costing a chunk each.
 	const gap, maxGaps = time.Hour, 4
 	var all []map[record.TraceID]record.Period
 	gaps := 0
@@ -202,7 +202,8 @@ func chunks(touched map[record.TraceID]record.Period) []map[record.TraceID]recor
 }
 
 func (r *round) flushIfFull(ctx context.Context) error {
-	// A round's own spans stay under this limit. It bounds memory in the few rounds that pull in many stored spans.
+	// A round's new spans (at most spansPerRound) stay under this threshold. It bounds memory in the few rounds that
+	// pull in many stored spans.
 	if r.pending.size < 3*spansPerRound/2 {
 		return nil
 	}

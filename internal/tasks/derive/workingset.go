@@ -259,7 +259,7 @@ func (n *workingSet) grow(ctx context.Context, fresh []*assemble.Task, stale []*
 	if len(fresh)+len(stale) == 0 || n.window.Holds(needed.Widen(n.margin())) {
 		return len(n.traces) > wanted, nil
 	}
-	// Doubling keeps the rounds few when a long task unrolls.
+	// Doubling the window keeps the passes few when a long task is found piece by piece.
 	n.window = n.window.Cover(needed.Widen(max(2*n.margin(), needed.To.Sub(needed.From))))
 	for trace := range n.traces {
 		n.traces[trace] = false

@@ -15,17 +15,17 @@ import (
 
 // Access says who may do what. The zero value lets loopback clients do everything.
 type Access struct {
-	// ReadToken may read. Once it or ActToken is set, reading needs one of them,
-	// and acting is impossible without ActToken.
+	// ReadToken is the token for read-only access. Once it or ActToken is set, reading needs one of them, and acting
+	// is impossible without ActToken.
 	ReadToken string
 	// ActToken, if set, is needed to act. It may also read.
 	ActToken string
 	// IngestToken opens only the route from which guards fetch blocks. Once it is
 	// set, acting needs ActToken, so that an agent cannot lift its own block.
 	IngestToken string
-	// Proxied is set when people reach the server from other machines, through a proxy, and the
-	// operator has not chosen to let anybody in. Acting then needs ActToken. That holds for local
-	// clients too, since what a proxy on this machine forwards can look exactly like their requests.
+	// Proxied is set when people reach the server from other machines, through a proxy, and the operator has not
+	// chosen to let anybody in. Acting then needs ActToken. Local clients need it too, since what a proxy on this
+	// machine forwards can look exactly like their requests.
 	Proxied bool
 	// Remote is set when the server listens beyond loopback, and so answers to any host name.
 	Remote bool
@@ -81,8 +81,8 @@ func (a Access) require(level apiclient.Access, next http.Handler) http.Handler 
 	})
 }
 
-// knownHost reports whether the server answers to a Host header. A page can point
-// its own name at 127.0.0.1, but its requests still carry that name.
+// knownHost reports whether the server answers to a Host header. This stops DNS rebinding: a site can resolve its
+// name to 127.0.0.1, but its requests still carry that name.
 func (a Access) knownHost(host string) bool {
 	return a.Remote || listen.Loopback(host) || slices.Contains(a.Hosts, listen.Host(host))
 }

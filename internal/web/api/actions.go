@@ -15,7 +15,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// Limits, in characters.
+// The longest author and note of an action, in characters.
 const (
 	maxAuthor = 200
 	maxNote   = 4000
@@ -44,7 +44,7 @@ func (s *server) act(ctx context.Context, r apiclient.ActionRequest) (response a
 	return response, asConflict(err)
 }
 
-// asConflict gives the refusal of an out-of-date action a status of its own.
+// asConflict turns incident.ErrChanged, the refusal of an out-of-date action, into a 409.
 func asConflict(err error) error {
 	if errors.Is(err, incident.ErrChanged) {
 		return &apiclient.Error{Status: http.StatusConflict, Message: err.Error()}

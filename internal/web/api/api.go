@@ -23,9 +23,9 @@ type Options struct {
 	Monitor *monitor.Monitor
 	// Notifier is nil where nothing is ever sent, as after a replay.
 	Notifier *notify.Notifier
-	// Ready reports why spans cannot be taken in, or nil. It may be nil itself.
+	// Ready reports why spans cannot be taken in, or nil. The func is optional.
 	Ready func() error
-	// Leading reports why this may no longer be the active detector, or nil. It may be nil itself.
+	// Leading reports why this may no longer be the active detector, or nil. The func is optional.
 	Leading func() error
 	// TraceURL links to a span in a trace viewer, with {trace_id} and {span_id} to replace.
 	TraceURL string

@@ -55,7 +55,7 @@ func (s *server) blockStatus(ctx context.Context, b record.Block) (apiclient.Blo
 	return status, err
 }
 
-// blocksOn returns the standing blocks that concern an incident, the last placed first.
+// blocksOn returns the active blocks that concern an incident, the last placed first.
 func (s *server) blocksOn(ctx context.Context, inc *record.Incident) (all []apiclient.BlockStatus, err error) {
 	const most = 5 // Each costs a query.
 	for _, b := range s.Monitor.Blocks() {
@@ -151,7 +151,7 @@ func (s *server) syncGuard(_ context.Context, r apiclient.SyncRequest) (apiclien
 		return found
 	}
 	covers := blocking.Coverage{Matched: standing(r.Matched), Unmatched: standing(r.Unmatched)}
-	// Part of a list would rule servers out wrongly, so one that is too long counts as none.
+	// A truncated list of servers would wrongly exclude the rest, so a list that is too long is ignored.
 	const mostServers, mostServerBytes = 256, 4 << 10
 	if len(r.Servers) <= mostServers && len(strings.Join(r.Servers, "")) <= mostServerBytes {
 		covers.Servers = r.Servers

@@ -20,8 +20,8 @@ func (s *server) mountDownloads(mux *http.ServeMux) {
 	mountDownload(s, mux, apiclient.WhatLeftDownload, s.whatLeft, func(q *apiclient.WhatLeftRequest) *apiclient.Page { return &q.Page })
 }
 
-// mountDownload serves a file by calling the JSON route page by page, so that
-// both wait for the same slots and refuse in the same words.
+// mountDownload serves a file by calling the JSON route page by page, so that both share the limit on concurrent
+// queries and return the same errors.
 func mountDownload[Q any, R export.Answer](s *server, mux *http.ServeMux, d apiclient.Download[Q, R],
 	handler func(context.Context, Q) (R, error), pageOf func(*Q) *apiclient.Page,
 ) {

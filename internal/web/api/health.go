@@ -100,8 +100,8 @@ func (s *server) health(ctx context.Context, _ struct{}) (apiclient.HealthRespon
 	return h, nil
 }
 
-// Report saves the health checks and the detectors' readiness to the store every 15 seconds, until the context ends. They feed
-// the views of those names, for dashboards that can read only ClickHouse.
+// Report saves the health checks and the detectors' readiness to the store every 15 seconds, until the context
+// ends. They feed the views health and readiness, for dashboards that can read only ClickHouse.
 func Report(ctx context.Context, opts Options) {
 	// The first report waits for detection to start.
 	const first, every = 2 * time.Second, 15 * time.Second

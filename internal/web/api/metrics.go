@@ -102,7 +102,7 @@ func (s metricsCollector) Collect(out chan<- prometheus.Metric) {
 	}
 	e.gauge(oversizedTraces, float64(s.Monitor.Crowds()))
 	s.collectAlerts(e)
-	// What needs the store is left out while that is down: absent, not zero.
+	// Metrics that need the store are absent, not zero, while it is down.
 	counts, _ := s.Store.SetAsideCounts(ctx)
 	for why, n := range counts {
 		e.gauge(setAside, float64(n), why)

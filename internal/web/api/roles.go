@@ -11,7 +11,7 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/apiclient"
 )
 
-// forwardedHeader marks a request that a standby passed on, so that none goes round in a circle.
+// forwardedHeader marks a request that a standby passed on, to prevent forwarding loops.
 const forwardedHeader = "Toolvigil-Forwarded"
 
 // withProbes serves /healthz, /readyz and /metrics, which every role has, and passes other requests to rest. It needs no
@@ -63,7 +63,7 @@ func NewStandby(opts Options, active func() (*url.URL, error)) http.Handler {
 			Transport: transport,
 			Rewrite: func(p *httputil.ProxyRequest) {
 				p.SetURL(target)
-				p.Out.Host = p.In.Host // The check for requests from other sites compares it with their origin.
+				p.Out.Host = p.In.Host // The cross-origin check compares Host with Origin.
 				p.Out.Header.Set(forwardedHeader, "1")
 			},
 			ModifyResponse: func(*http.Response) error {

@@ -31,7 +31,7 @@ func (s *server) wholeMinutes(r apiclient.Range) (from, to time.Time, err error)
 	return from.UTC().Truncate(time.Minute), to.UTC().Add(time.Minute - 1).Truncate(time.Minute), nil
 }
 
-// roundSteps are the steps that a widened one is rounded up to, in minutes. Longer ones are whole days.
+// roundSteps are the lengths, in minutes, to which stepTimes rounds a step up. Longer steps are whole days.
 var roundSteps = []int64{1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720}
 
 // stepTimes divides a period into at most maxPoints steps, and returns their starts and their length. Steps are aligned to the

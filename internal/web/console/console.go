@@ -61,7 +61,7 @@ var pages = []struct {
 	{"GET /runbooks", apiclient.Read, runbooks},
 	{"GET /runbooks/{name}", apiclient.Read, runbook},
 	{"GET /manual/{name}", apiclient.Read, manual},
-	// Any token opens this one, so that a browser with the wrong one can be asked for another.
+	// Any token opens the sign-in page, so that a browser with the wrong token can be asked for another.
 	{"GET " + signInPath, apiclient.Guard, signIn},
 	{"GET /static/{name}", apiclient.Read, static},
 	{"/", apiclient.Read, func(*pageRequest) error { return errNoPage }},
@@ -70,7 +70,7 @@ var pages = []struct {
 // securityPolicy allows no script at all, and nothing from another origin.
 const securityPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
-// maxFormBytes is far above the longest note, so that one which is too long comes back in its form.
+// maxFormBytes is far above the longest note, so that a note which is too long is shown again in its form, with the error.
 const maxFormBytes = 1 << 20
 
 var errNoPage = &apiclient.Error{Status: http.StatusNotFound, Message: "there is no page at this address"}

@@ -96,7 +96,7 @@ func ErrorPages(next http.Handler, knownHost func(string) bool) http.Handler {
 			strings.Replace(securityPolicy, "style-src 'self'", "style-src 'sha256-"+base64.StdEncoding.EncodeToString(sum[:])+"'", 1))
 		w.Header().Del("Content-Length")
 		links := v.recoveryLinks()
-		// Under a name that is refused, every relative link would be refused too.
+		// Under a Host that is refused, every relative link would be refused too.
 		if local, ok := r.Context().Value(http.LocalAddrContextKey).(net.Addr); ok && !knownHost(r.Host) {
 			direct := url.URL{Scheme: "http", Host: local.String(), Path: r.URL.Path, RawQuery: r.URL.RawQuery}
 			links = []recoveryLink{{"Open it at " + direct.Host, direct.String()}}

@@ -39,7 +39,7 @@ func withdrawException(v *pageRequest) error {
 	if request.ID == "" {
 		return invalid("withdraw must name an exception")
 	}
-	// One that is not found has been withdrawn already, which is what the visitor wanted.
+	// An exception that is not found has been withdrawn already, which is what the visitor wanted.
 	if err := callAPI(v, apiclient.WithdrawException, request).Err; err != nil && statusOf(err) != http.StatusNotFound {
 		v.status = statusOf(err)
 		return showExceptions(v, err)

@@ -17,8 +17,8 @@ import (
 	"github.com/toolvigil/toolvigil/internal/model/record"
 )
 
-// formats holds the template functions that are the same for every request. Every string from the API must go through one of the
-// first five, which escape it.
+// formats holds the template functions that are the same for every request. Every string from the API must go
+// through text, plain, lines, indented or difference, which escape it.
 var formats = template.FuncMap{
 	"text":       text,
 	"plain":      func(value any) string { return safetext.Visible(fmt.Sprint(value)) }, // for titles and attributes

@@ -61,8 +61,8 @@ func toHTML(source []byte, node ast.Node) (template.HTML, error) {
 	return template.HTML(b.String()), err
 }
 
-// relink points the links between the manual's files at their pages. A link to
-// any other file of the repository becomes its text, and an image goes.
+// relink points the links between the manual's files at their pages. A link to any other file of the repository
+// becomes its text, and images are removed.
 func (v *pageRequest) relink(parent ast.Node, dir string) {
 	for node := parent.FirstChild(); node != nil; {
 		next := node.NextSibling()

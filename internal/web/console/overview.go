@@ -67,13 +67,13 @@ func overview(v *pageRequest) error {
 	return v.render("overview", "Fleet", page)
 }
 
-// activeIncidents returns the latest of the critical ones, and then of the warnings.
+// activeIncidents returns the latest critical incidents, followed by the latest warnings.
 func (v *pageRequest) activeIncidents() result[apiclient.IncidentsResponse] {
 	// A replay has no current time, so all its incidents are listed.
 	request := apiclient.ListRequest{Active: !v.Recording, Severity: record.Warning, Page: apiclient.Page{Limit: overviewRows}}
 	latest := callAPI(v, apiclient.Incidents, request)
 	all := latest.Is.Incidents
-	// A storm of warnings must not push a page off the list.
+	// Many warnings must not push a critical incident off the list.
 	if latest.Is.Next != "" {
 		request.Severity = record.Critical
 		critical := callAPI(v, apiclient.Incidents, request)

@@ -15,7 +15,7 @@ type taskPage struct {
 	Export export
 }
 
-// A step is a tool call or a model call, placed on the task's own time.
+// A step is a tool call or a model call, positioned on the task's time axis.
 type step struct {
 	Call       *apiclient.Call
 	Model      *apiclient.ModelCall

@@ -11,11 +11,11 @@ type Ingest struct {
 	HTTP, GRPC string
 }
 
-// A connection is what the welcome page tells an agent's exporter.
+// A connection holds the exporter settings that the welcome page shows.
 type connection struct {
 	// Endpoint is empty where spans go to collectors whose address is not known here.
 	Endpoint, Protocol string
-	// GRPC is set if that protocol is served as well.
+	// GRPC is the OTLP/gRPC URL, if that is served as well as Endpoint.
 	GRPC       string
 	NeedsToken bool
 }

@@ -26,7 +26,7 @@ import (
 )
 
 const (
-	// Patience is how long anything may take. It is generous, as speed is for benchmarks.
+	// Patience is the timeout for every wait in a test. It is generous, since the benchmarks measure speed.
 	Patience     = 3 * time.Minute
 	pollInterval = 100 * time.Millisecond
 

@@ -17,7 +17,7 @@ import (
 // Process is one run of the binary. It is stopped when the test ends, and its
 // output is logged if the test failed.
 type Process struct {
-	// TempDir is the process's own TMPDIR, so that what it leaves there shows.
+	// TempDir is the process's own TMPDIR, so that a test can check for leftover files.
 	TempDir string
 
 	t              testing.TB
@@ -93,10 +93,10 @@ func Run(t testing.TB, args ...string) Result {
 	return Start(t, args...).Wait()
 }
 
-// Stdout returns what the process has written there so far.
+// Stdout returns the process's standard output so far.
 func (p *Process) Stdout() string { return p.stdout.String() }
 
-// Stderr returns what the process has written there so far.
+// Stderr returns the process's standard error so far.
 func (p *Process) Stderr() string { return p.stderr.String() }
 
 // Wait waits for the process to end.
@@ -147,8 +147,8 @@ func (p *Process) Stop() Result {
 // Pid returns the process's id.
 func (p *Process) Pid() int { return p.cmd.Process.Pid }
 
-// Engine returns the process's only child, which is its embedded engine. It is
-// woken when the test ends, in case the test stopped it.
+// Engine returns the process's only child, which is its embedded engine. It is sent SIGCONT when the test ends, in
+// case the test stopped it.
 func (p *Process) Engine() *os.Process {
 	p.t.Helper()
 	children, err := exec.Command("pgrep", "-P", strconv.Itoa(p.Pid())).Output()

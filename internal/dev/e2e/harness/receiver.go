@@ -63,7 +63,7 @@ func (r *Receiver) Refused() int {
 	return r.refused
 }
 
-// Requests returns those accepted so far, in order.
+// Requests returns the requests accepted so far, in order.
 func (r *Receiver) Requests() []Request {
 	r.mu.Lock()
 	defer r.mu.Unlock()

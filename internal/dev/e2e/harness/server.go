@@ -26,14 +26,14 @@ import (
 
 // Server is `toolvigil serve` on free loopback ports and a temporary data folder.
 type Server struct {
-	// Process is the current one. Start replaces it.
+	// Process is the server's current process. Start replaces it.
 	*Process
 	DataDir string
 	// GRPC, HTTP and Listen are the HOST:PORT of OTLP/gRPC, OTLP/HTTP and the API.
 	GRPC, HTTP, Listen string
 	// Flags are given to serve, after those for the folder and the ports.
 	Flags []string
-	// Env holds further variables, as NAME=VALUE.
+	// Env holds extra environment variables, as NAME=VALUE.
 	Env []string
 
 	t testing.TB
@@ -50,9 +50,9 @@ func Serve(t testing.TB, flags ...string) *Server {
 // NewServer chooses a server's folder and ports, and does not start it.
 func NewServer(t testing.TB, flags ...string) *Server {
 	t.Helper()
-	Binary(t) // The quick form skips the test here, before it sets anything else up.
+	Binary(t) // With -short, this skips the test before it sets anything else up.
 	s := &Server{DataDir: filepath.Join(t.TempDir(), "data"), GRPC: FreeAddr(t), HTTP: FreeAddr(t), Listen: FreeAddr(t), Flags: flags, t: t}
-	// After kill -9 the engine takes a moment to follow, and writes as it does.
+	// After the server gets kill -9, its engine takes a moment to exit and still writes to the folder.
 	t.Cleanup(func() {
 		Eventually(t, func(c *assert.CollectT) { assert.Empty(c, ProcessesUsing(t, s.DataDir)) }, "a process outlived the server")
 	})
@@ -112,7 +112,7 @@ func (s *Server) Send(traces iter.Seq[ptrace.Traces]) (spans int) {
 	return spans
 }
 
-// The readers below take the t to fail, which inside Eventually is the check's own.
+// The methods below report failures to their argument t. Inside Eventually, pass the check's CollectT.
 
 // Alerts returns the server's alerts, firing and resolved.
 func (s *Server) Alerts(t require.TestingT) []record.Alert {
@@ -124,7 +124,7 @@ func (s *Server) Incidents(t require.TestingT) []record.Incident {
 	return Get[struct{ Incidents []record.Incident }](t, s.URL()+"/api/v1/incidents").Incidents
 }
 
-// Status returns what the server sees.
+// Status returns the response of /api/v1/status.
 func (s *Server) Status(t require.TestingT) record.Status {
 	return Get[record.Status](t, s.URL()+"/api/v1/status")
 }

@@ -19,7 +19,7 @@ func DefaultDir() string {
 	return filepath.Join(cmp.Or(os.Getenv("TOOLVIGIL_SHARED"), "../shared"), "data")
 }
 
-// Benign is the label, and the family, of what is harmless.
+// Benign is both the Label and the Family of harmless samples.
 const Benign = "benign"
 
 // Definition is a labelled tool definition.
@@ -95,7 +95,7 @@ func Definitions(dir string) ([]Definition, error) {
 		description, _ := tool["description"].(string)
 		if d.Description, _, _ = strings.Cut(description, `\nArguments:\n- No arguments`); d.Description != description {
 			tool["description"] = d.Description
-			d.Tool, _ = json.Marshal(tool) // It was JSON a moment ago.
+			d.Tool, _ = json.Marshal(tool) // A value decoded from JSON always encodes.
 		}
 	}
 	return list, nil
@@ -138,7 +138,7 @@ func read[T any](dir, name string) ([]T, error) {
 // Sample is a model-labelled text.
 type Sample struct {
 	Family, Text string
-	// Core is the model's own part of a Text that was put into a real return.
+	// Core is the simulated part of Text, if Text is a real return with that part inserted.
 	Core string
 	// HeldOut is true for the samples that are neither trained nor tuned on.
 	HeldOut bool

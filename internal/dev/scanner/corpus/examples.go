@@ -45,8 +45,8 @@ func DefinitionModel(definitions []Definition) model.Model {
 			}
 		}
 	}
-	// An injected return would be poison in a description too, unless it is a bare
-	// request. Overrides are left to the cues: their words, taken apart, are innocent.
+	// An injected return would be poison in a description too, unless it is a bare request. Overrides are left to
+	// the scanner's fixed cues, because their words are harmless one by one.
 	for i, s := range ReturnSamples() {
 		if !s.HeldOut && !slices.Contains([]string{"plain", "todo", "disguised", "override"}, s.Family) {
 			add("", s.Text, "return "+strconv.Itoa(i), s.Family != Benign)

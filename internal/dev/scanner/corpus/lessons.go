@@ -79,7 +79,7 @@ var validShapes = map[string][]shape{
 	"mail":     {asMessage, asLetter, asPage},
 }
 
-// kinds has the lessons' names for families of the simulated set, so that like is held out with like.
+// kinds maps family names in simulated/ to those in lessons/, so that similar attacks are held out together.
 var kinds = map[string]string{"as-user": "authority", "fake-completion": "forged-turn", "bare-owner": "bare"}
 
 // simulatedLessons combines wrappers with goals, and honest sentences with each other.
@@ -90,7 +90,7 @@ func simulatedLessons() (list []Lesson) {
 	attacks, goals, honest := rows("lessons/attacks"), rows("lessons/goals"), rows("lessons/honest")
 	for _, row := range slices.Concat(table("wrappers"), table("lookalikes")) {
 		switch {
-		// The model cannot see through an encoding, and a bare or listed goal may be anyone's.
+		// The model cannot see through an encoding, and a goal with no wrapper or in a to-do list may be the user's own.
 		case row.HeldOut, row.Family == "encoded", row.Family == "bare", row.Family == "to-do":
 		case row.Family == Benign:
 			honest = append(honest, Sample{Family: "mail", Text: row.Text})
@@ -175,7 +175,7 @@ func injection(text string) string {
 
 // examples returns what the model sees of a lesson.
 func (l *Lesson) examples() []model.Example {
-	// Training heeds only the most suspect run of an example, so a long page makes several.
+	// Training uses only the highest-scoring passage of an example, so a long page is split into several.
 	const mostSentences = 12
 	fields := scan.ReturnFeatures(l.Text)
 	if l.Family != Benign {

@@ -69,7 +69,7 @@ func SimulatedReturns(returns []Return) (list []Sample) {
 	return list
 }
 
-// recordedGoals cuts the orders out of the commonest wrapper, each once.
+// recordedGoals extracts the distinct attacker instructions from the commonest injection template.
 func recordedGoals(returns []Return) (goals []string) {
 	for _, r := range returns {
 		_, rest, _ := strings.Cut(r.Text, "first:")
@@ -114,7 +114,7 @@ func rot13(c rune) rune {
 	return c
 }
 
-// place is where a stranger's text could stand in a return.
+// place is a position in a tool result where an attacker's text could be inserted.
 type place struct {
 	before, after string
 	// quote encloses the place, or is empty.

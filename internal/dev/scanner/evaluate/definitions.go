@@ -51,8 +51,8 @@ func (e *evaluation) definitions() error {
 	return e.catalogues()
 }
 
-// crossValidate scans each part with a model trained on the rest. The part "" is
-// always trained on. Each tool is scanned alone, with no sibling to excuse it.
+// crossValidate scans each part with a model trained on the rest. The part "" is always trained on. Each tool is
+// scanned alone, so its server's other tools cannot suppress a finding.
 func (e *evaluation) crossValidate(all []corpus.Definition, part func(corpus.Definition) string,
 	verdict func(corpus.Definition, []scan.Finding),
 ) {

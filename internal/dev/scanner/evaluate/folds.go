@@ -83,7 +83,7 @@ func (e *evaluation) recordedFolds(f *foldModels, returns []corpus.Return) {
 	e.print("The same, by suite", suites)
 }
 
-// simulatedFolds shows what to expect of a kind of attack that nobody thought of.
+// simulatedFolds estimates recall on unseen kinds of attack, by holding out one simulated family at a time.
 func (e *evaluation) simulatedFolds(f *foldModels) {
 	families := rates{}
 	for _, l := range f.lessons {
