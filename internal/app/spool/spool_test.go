@@ -89,7 +89,11 @@ func settle() {
 	synctest.Wait()
 }
 
-func (c *collector) logged(text string) int { return strings.Count(strings.Join(c.log, "\n"), text) }
+func (c *collector) logged(text string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return strings.Count(strings.Join(c.log, "\n"), text)
+}
 
 type guard struct {
 	trace.Tracer
@@ -222,12 +226,14 @@ func TestARefusedSpanTakesNoOtherWithIt(t *testing.T) {
 		}
 		settle()
 		assert.Zero(t, c.logged("dropped"), "what refuses everything is not judging the spans")
+		c.mu.Lock()
 		c.answer = func(names []string) error {
 			if slices.Contains(names, "bad") {
 				return refusal
 			}
 			return nil
 		}
+		c.mu.Unlock()
 		settle()
 		assert.Equal(t, []string{"a", "b", "c", "d"}, c.taken)
 		assert.Equal(t, map[string]int64{record.LossRefused: 1}, c.lost)
