@@ -102,7 +102,8 @@ func (t *Tracker) LessonsOf(a record.Alert, revision string) ([]record.Lesson, e
 		return l.Secret != lessons[0].Secret || l.Secret != "" && l.Destination != lessons[0].Destination
 	}
 	if revision == "" && slices.ContainsFunc(lessons, another) {
-		return nil, fmt.Errorf("%w: the alert covers several cases, and a secret among them: read `toolvigil incidents %s`, and give its revision",
+		return nil, fmt.Errorf("%w: the alert covers several cases, and a secret among them: read `toolvigil incidents %s`, "+
+			"and give its revision",
 			ErrRefused, d.ID)
 	}
 	return lessons, nil
